@@ -1,0 +1,169 @@
+// Package h2 reads the client's side of an HTTP/2 connection, and builds
+// myleaks-h2-v1 and the Akamai string.
+//
+// A frame is at most MaxFrameSize bytes; a header block is at most 128 KiB in 256
+// frames. Stream states and flow control are left to net/http.
+package h2
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/net/http2/hpack"
+)
+
+// Preface opens every HTTP/2 connection (RFC 9113, section 3.4).
+const Preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+
+// MaxFrameSize is the protocol's default, which the server must not raise.
+const MaxFrameSize = 1 << 14
+
+const (
+	frameHeaderLen = 9
+	settingLen     = 6
+	priorityLen    = 5
+	streamMask     = 1<<31 - 1
+)
+
+// Tap copies a client's HTTP/2 stream, summarising its start and adding
+// wire.TapField to each request. The zero value is ready.
+type Tap struct {
+	preface int    // bytes of the preface that have arrived
+	partial []byte // the unfinished frame
+
+	decoder    *hpack.Decoder // shadows the server's, so it sees every block
+	block      block
+	lastStream uint32 // the newest that the client opened
+
+	summary     Summary
+	sawSettings bool
+	summarised  bool
+}
+
+// Summary returns the connection's summary, or nil until the first header block
+// has ended. From then on the result is never written to.
+func (t *Tap) Summary() *Summary {
+	if !t.summarised {
+		return nil
+	}
+	return &t.summary
+}
+
+// Feed appends to out what the server should read in place of in. After an error
+// the connection must end.
+func (t *Tap) Feed(out, in []byte) ([]byte, error) {
+	if n := min(len(Preface)-t.preface, len(in)); n > 0 {
+		if string(in[:n]) != Preface[t.preface:t.preface+n] {
+			return out, errors.New("read HTTP/2: wrong preface")
+		}
+		t.preface += n
+		out, in = append(out, in[:n]...), in[n:]
+	}
+	buffered := len(t.partial) > 0
+	if buffered {
+		t.partial = append(t.partial, in...)
+		in = t.partial
+	}
+	for len(in) >= frameHeaderLen {
+		frame := Frame{
+			Length: binary.BigEndian.Uint32(in) >> 8,
+			Type:   in[3],
+			Flags:  in[4],
+			Stream: binary.BigEndian.Uint32(in[5:]) & streamMask,
+		}
+		if frame.Length > MaxFrameSize {
+			return out, fmt.Errorf("read HTTP/2: %s frame of %d bytes", frame.Name(), frame.Length)
+		}
+		end := frameHeaderLen + int(frame.Length)
+		if len(in) < end {
+			break
+		}
+		next, err := t.handle(out, frame, in[frameHeaderLen:end])
+		if err != nil {
+			return out, fmt.Errorf("read HTTP/2: %s frame: %w", frame.Name(), err)
+		}
+		out, in, buffered = next, in[end:], false
+	}
+	if !buffered {
+		t.partial = append([]byte(nil), in...)
+	}
+	return out, nil
+}
+
+// RFC 9113, section 6.
+func (t *Tap) handle(out []byte, frame Frame, payload []byte) ([]byte, error) {
+	if t.block.open != (frame.Type == frameContinuation) || t.block.open && frame.Stream != t.block.stream {
+		return nil, errors.New("header block out of sequence")
+	}
+	switch frame.Type {
+	case frameHeaders, frameContinuation:
+		return t.handleHeaders(out, frame, payload)
+	case frameSettings, framePing:
+		if frame.Flags&flagAck != 0 {
+			return appendFrame(out, frame, payload), nil
+		}
+		if frame.Type == frameSettings {
+			if len(payload)%settingLen != 0 {
+				return nil, errors.New("length is not a multiple of six")
+			}
+			payload = t.handleSettings(payload)
+		}
+	case framePriority:
+		if len(payload) != priorityLen {
+			return nil, errors.New("length is not five")
+		}
+		frame.Priority = parsePriority(payload)
+	case frameWindowUpdate:
+		if len(payload) != 4 {
+			return nil, errors.New("length is not four")
+		}
+		frame.Increment = binary.BigEndian.Uint32(payload) & streamMask
+	}
+	t.list(frame)
+	return appendFrame(out, frame, payload), nil
+}
+
+// handleSettings records the first frame's entries, and returns a payload of equal
+// effect that net/http accepts. That server ends the connection over a repeated
+// id or a long list, though RFC 9113 allows both, so only the last value of each
+// registered id is passed on.
+func (t *Tap) handleSettings(payload []byte) []byte {
+	var last [10][]byte
+	for entry := range slices.Chunk(payload, settingLen) {
+		setting := Setting{ID: binary.BigEndian.Uint16(entry), Value: binary.BigEndian.Uint32(entry[2:])}
+		if !t.sawSettings && !t.summarised {
+			t.summary.Settings = append(t.summary.Settings, setting)
+		}
+		if int(setting.ID) < len(last) {
+			last[setting.ID] = entry
+		}
+	}
+	t.sawSettings = true
+	return slices.Concat(last[:]...)
+}
+
+func (t *Tap) list(frame Frame) {
+	switch {
+	case t.summarised:
+	case len(t.summary.Frames) == MaxFrames:
+		t.summary.Truncated = true
+	default:
+		t.summary.Frames = append(t.summary.Frames, frame)
+	}
+}
+
+func parsePriority(field []byte) *Priority {
+	return &Priority{
+		DependsOn: binary.BigEndian.Uint32(field) & streamMask,
+		Exclusive: field[0]&0x80 != 0,
+		Weight:    int(field[4]) + 1,
+	}
+}
+
+func appendFrame(out []byte, frame Frame, payload []byte) []byte {
+	out = binary.BigEndian.AppendUint32(out, uint32(len(payload))<<8|uint32(frame.Type))
+	out = binary.BigEndian.AppendUint32(append(out, frame.Flags), frame.Stream)
+	return append(out, payload...)
+}

@@ -1,0 +1,99 @@
+package quic
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/sha256"
+	"errors"
+	"slices"
+)
+
+// suite is what sets one version's Initial packets apart: RFC 9001, section 5.2,
+// and RFC 9369, section 3.
+type suite struct {
+	initialType byte
+	salt, label string
+}
+
+var suites = map[uint32]suite{
+	Version1: {0, "\x38\x76\x2c\xf7\xf5\x59\x34\xb3\x4d\x17\x9a\xe6\xa4\xc8\x0c\xad\xcc\xbb\x7f\x0a", "quic"},
+	Version2: {1, "\x0d\xed\xe3\xde\xf7\x00\xa6\xdb\x81\x93\x81\xbe\x6e\x26\x9d\xcb\xf9\xbd\x2e\xd9", "quicv2"},
+}
+
+// keys protect the client's Initial packets on one connection.
+type keys struct {
+	header  cipher.Block
+	payload cipher.AEAD
+	iv      []byte
+}
+
+func newKeys(version uint32, destinationID []byte) (*keys, error) {
+	suite := suites[version]
+	secret, err := hkdf.Extract(sha256.New, destinationID, []byte(suite.salt))
+	expand := func(secret []byte, label string, length int) (out []byte) { // RFC 8446, section 7.1
+		if err == nil {
+			label = "tls13 " + label
+			info := append(append([]byte{0, byte(length), byte(len(label))}, label...), 0)
+			out, err = hkdf.Expand(sha256.New, secret, string(info), length)
+		}
+		return out
+	}
+	secret = expand(secret, "client in", sha256.Size)
+	headerKey, payloadKey := expand(secret, suite.label+" hp", 16), expand(secret, suite.label+" key", 16)
+	k := &keys{iv: expand(secret, suite.label+" iv", 12)}
+	if err != nil {
+		return nil, err
+	}
+	if k.header, err = aes.NewCipher(headerKey); err != nil {
+		return nil, err
+	}
+	block, err := aes.NewCipher(payloadKey)
+	if err != nil {
+		return nil, err
+	}
+	k.payload, err = cipher.NewGCM(block)
+	return k, err
+}
+
+// open returns a packet's frames and number (RFC 9001, sections 5.3 and 5.4),
+// leaving its bytes as they were. expected is the number most likely to come next.
+func (k *keys) open(p Initial, expected uint64) (frames []byte, number uint64, err error) {
+	const maxNumberLen = 4
+	sample := p.numberOffset + maxNumberLen
+	if len(p.packet) < sample+aes.BlockSize {
+		return nil, 0, errors.New("too short to sample")
+	}
+	var mask [aes.BlockSize]byte
+	k.header.Encrypt(mask[:], p.packet[sample:])
+
+	header := slices.Clone(p.packet[:sample])
+	header[0] ^= mask[0] & 0x0f
+	numberLen := int(header[0]&3) + 1
+	header = header[:p.numberOffset+numberLen]
+	for i := range numberLen {
+		header[p.numberOffset+i] ^= mask[1+i]
+		number = number<<8 | uint64(header[p.numberOffset+i])
+	}
+	number = widen(number, numberLen, expected)
+
+	nonce := slices.Clone(k.iv)
+	for i := range 8 {
+		nonce[len(nonce)-1-i] ^= byte(number >> (8 * i))
+	}
+	frames, err = k.payload.Open(nil, nonce, p.packet[len(header):], header)
+	return frames, number, err
+}
+
+// widen restores the high bits of a packet number (RFC 9000, appendix A.3).
+func widen(truncated uint64, length int, expected uint64) uint64 {
+	window := uint64(1) << (8 * length)
+	candidate := expected&^(window-1) | truncated
+	switch {
+	case candidate+window/2 <= expected:
+		return candidate + window
+	case candidate > expected+window/2 && candidate >= window:
+		return candidate - window
+	}
+	return candidate
+}
