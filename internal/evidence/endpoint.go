@@ -1,0 +1,64 @@
+package evidence
+
+import (
+	"net/netip"
+
+	"dyetrace/internal/ipaddr"
+)
+
+// IP is an address with its family and scope.
+type IP struct {
+	Address netip.Addr   `json:"address"`
+	Version int          `json:"version"`
+	Scope   ipaddr.Scope `json:"scope"`
+}
+
+// Owner is what IP data says about an address.
+type Owner struct {
+	Location LocationSection `json:"location"`
+	Network  NetworkSection  `json:"network"`
+}
+
+// Endpoint is an address with what IP data says about it.
+type Endpoint struct {
+	IP
+	Owner
+}
+
+// LocationSection is a Location, or the reason for having none.
+type LocationSection struct {
+	Availability
+	*Location
+}
+
+// Location is a database's estimate for an address, not the position of a device.
+type Location struct {
+	CountryCode      string   `json:"country_code,omitempty"`
+	Country          string   `json:"country,omitempty"`
+	Subdivision      string   `json:"subdivision,omitempty"`
+	City             string   `json:"city,omitempty"`
+	Latitude         *float64 `json:"latitude,omitempty"`
+	Longitude        *float64 `json:"longitude,omitempty"`
+	AccuracyRadiusKm int      `json:"accuracy_radius_km,omitempty"`
+	TimeZone         string   `json:"time_zone,omitempty"`
+	Source           Source   `json:"source"`
+}
+
+// NetworkSection is a Network, or the reason for having none.
+type NetworkSection struct {
+	Availability
+	*Network
+}
+
+// Network is the autonomous system that announces an address.
+type Network struct {
+	ASN          uint32 `json:"asn"`
+	Organization string `json:"organization,omitempty"`
+	Source       Source `json:"source"`
+}
+
+// Source names the data set behind an answer.
+type Source struct {
+	Name string `json:"name"`
+	Date string `json:"date"` // when it was built, as YYYY-MM-DD
+}

@@ -1,0 +1,71 @@
+package evidence
+
+import (
+	"net/netip"
+	"time"
+)
+
+// Visit is everywhere that one visit's dye surfaced. Each list is in the order of
+// first sight, and an empty one means only that nothing arrived.
+type Visit struct {
+	Schema    int       `json:"schema"`
+	ID        string    `json:"id"`
+	ExpiresAt time.Time `json:"expires_at"`
+
+	HTTP []Endpoint   `json:"http"` // sources of requests over TCP
+	QUIC []Connection `json:"quic"` // one for each source
+	STUN []Endpoint   `json:"stun"`
+
+	Resolvers     []Resolver `json:"resolvers"`
+	DNSProbesSeen int        `json:"dns_probes_seen"` // distinct names, over all resolvers
+
+	// Truncated means that a bound was reached, and some sources are not listed.
+	Truncated bool `json:"truncated"`
+}
+
+// Resolver is an address that asked the authoritative server for a visit's names.
+type Resolver struct {
+	Endpoint
+
+	Queries       int            `json:"queries"`
+	QueryTypes    map[string]int `json:"query_types"`
+	Transports    []string       `json:"transports"`
+	Probes        []string       `json:"probes"` // the part of each name after the token
+	ProbesSeen    int            `json:"probes_seen"`
+	EDNS          bool           `json:"edns"`
+	ClientSubnets []ClientSubnet `json:"client_subnets"`
+}
+
+// ClientSubnet is a network on whose behalf a resolver said it was asking (RFC
+// 7871), with what IP data says about its first address.
+type ClientSubnet struct {
+	Prefix netip.Prefix `json:"prefix"`
+	Endpoint
+}
+
+// Query is one DNS question under a visit's token.
+type Query struct {
+	Source       netip.Addr
+	Probe        string
+	Type         string
+	Transport    string // "udp" or "tcp"
+	EDNS         bool
+	ClientSubnet netip.Prefix // the zero value where none was sent
+}
+
+// Describe fills in every listed address, given a way to look one up. QUIC
+// connections come described.
+func (v *Visit) Describe(lookup func(netip.Addr) Endpoint) {
+	for _, list := range [][]Endpoint{v.HTTP, v.STUN} {
+		for i := range list {
+			list[i] = lookup(list[i].Address)
+		}
+	}
+	for i := range v.Resolvers {
+		resolver := &v.Resolvers[i]
+		resolver.Endpoint = lookup(resolver.Address)
+		for j, subnet := range resolver.ClientSubnets {
+			resolver.ClientSubnets[j].Endpoint = lookup(subnet.Prefix.Addr())
+		}
+	}
+}

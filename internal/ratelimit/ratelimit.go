@@ -1,0 +1,57 @@
+// Package ratelimit limits how often each source network is served, in constant memory.
+//
+// Sources are hashed, under a secret seed, onto a fixed number of buckets. Forged
+// sources therefore cannot grow the table or evict a victim's entry; the price is
+// that two networks now and then share an allowance.
+package ratelimit
+
+import (
+	"hash/maphash"
+	"net/netip"
+	"sync"
+	"time"
+
+	"dyetrace/internal/ipaddr"
+)
+
+const buckets = 1 << 14
+
+// Policy is a sustained rate with a burst, for each prefix of the given lengths.
+type Policy struct {
+	PerSecond, Burst int
+	Bits4, Bits6     int
+}
+
+// Limiter applies one Policy. A nil Limiter allows everything.
+type Limiter struct {
+	policy Policy
+	seed   maphash.Seed
+	start  time.Time
+
+	mu sync.Mutex // guards due
+	// due is the time, after start, at which each bucket will be full again.
+	due [buckets]time.Duration
+}
+
+// New returns a limiter whose buckets are all full.
+func New(policy Policy) *Limiter {
+	return &Limiter{policy: policy, seed: maphash.MakeSeed(), start: time.Now()}
+}
+
+// Allow reports whether the source may be served now, and if so counts it.
+func (l *Limiter) Allow(source netip.Addr) bool {
+	if l == nil {
+		return true
+	}
+	bucket := maphash.Comparable(l.seed, ipaddr.Mask(source, l.policy.Bits4, l.policy.Bits6)) % buckets
+	cost, now := time.Second/time.Duration(l.policy.PerSecond), time.Since(l.start)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	due := max(l.due[bucket], now) + cost
+	if due-now > cost*time.Duration(l.policy.Burst) {
+		return false
+	}
+	l.due[bucket] = due
+	return true
+}

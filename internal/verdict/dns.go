@@ -1,0 +1,83 @@
+package verdict
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/ipaddr"
+)
+
+var (
+	resolverRule = rule{"dns.resolver", "It shows who asked this server, not the path that your query took to them."}
+	subnetRule   = rule{"dns.client_subnet", "A resolver may shorten the subnet, or send another in its place."}
+)
+
+// judgeResolvers gives one finding for each operator, since a large resolver asks
+// from many addresses. A resolver's family says nothing about its client's, so it
+// is compared with the web addresses of both.
+func judgeResolvers(resolvers []evidence.Resolver, web []evidence.Endpoint) (findings []Finding) {
+	if len(resolvers) == 0 {
+		return []Finding{resolverRule.finding(Unknown, "No DNS query arrived, so your resolver is unknown.")}
+	}
+	type group struct {
+		status  Status
+		summary string
+	}
+	var order []group
+	members := map[group][]evidence.Endpoint{}
+	for _, resolver := range resolvers {
+		g := group{Unknown, "A resolver was seen, but without operator data for it and for your address, whose it is remains unknown."}
+		switch grade := closest(resolver.Endpoint, web); {
+		case grade <= sameOperator:
+			g = group{Consistent, withOperator("DNS is resolved by the same operator as your web requests", resolver.Endpoint) + "."}
+		case grade == otherOperator:
+			g = group{Informational, withOperator("DNS is resolved by a third party", resolver.Endpoint) +
+				", over a path unknown to this test. That is normal for a public resolver. With a VPN on, check that it is not your own provider."}
+		}
+		if members[g] == nil {
+			order = append(order, g)
+		}
+		members[g] = append(members[g], resolver.Endpoint)
+	}
+	for _, g := range order {
+		findings = append(findings, resolverRule.finding(g.status, g.summary, values("Resolver", members[g]...), values(webLabel, web...)))
+	}
+	return findings
+}
+
+func judgeClientSubnets(resolvers []evidence.Resolver, web []evidence.Endpoint) (findings []Finding) {
+	judged := map[netip.Prefix]bool{}
+	for _, resolver := range resolvers {
+		for _, subnet := range resolver.ClientSubnets {
+			if judged[subnet.Prefix] {
+				continue
+			}
+			judged[subnet.Prefix] = true
+			status, relation := gradeSubnet(subnet, resolver, web)
+			findings = append(findings, subnetRule.finding(status,
+				fmt.Sprintf("Your resolver tells name servers that you are in %s, %s.", subnet.Prefix, relation),
+				[]Value{{"Client subnet", withOperator(subnet.Prefix.String(), subnet.Endpoint)}}, values(webLabel, web...)))
+		}
+	}
+	return findings
+}
+
+func gradeSubnet(subnet evidence.ClientSubnet, resolver evidence.Resolver, web []evidence.Endpoint) (Status, string) {
+	switch grade := closest(subnet.Endpoint, web); {
+	case slices.ContainsFunc(web, func(e evidence.Endpoint) bool { return subnet.Prefix.Contains(e.Address) }):
+		return Consistent, "which holds the address of your web requests"
+	case subnet.Scope != ipaddr.Public:
+		return Informational, "which is not a public network"
+	case grade <= sameOperator:
+		return Compatible, "another part of the network that your web requests use"
+	case grade == operatorUnknown:
+		return Unknown, "which does not hold a web address of yours; whose network that is remains unknown"
+	case relate(subnet.Endpoint, resolver.Endpoint) <= sameOperator:
+		// An ISP's resolver naming the ISP's subscriber looks just like a public
+		// resolver that hides its users behind a subnet of its own.
+		return Informational, "a network of the resolver's own operator. With a VPN on, check that it is not your own"
+	}
+	return Warning, "a different network than your web requests use"
+}

@@ -1,0 +1,93 @@
+package verdict
+
+import (
+	"fmt"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/ipaddr"
+)
+
+const twoPathsLimit = "It cannot say which address is your own. A tunnel broker, or a router with two uplinks, looks the same as a leak."
+
+var (
+	webAddressesRule = rule{"http.addresses", twoPathsLimit}
+	familiesRule     = rule{"http.families", twoPathsLimit}
+	quicRule         = rule{"quic.address", twoPathsLimit}
+)
+
+// judgeWebAddresses compares web requests of one family with each other. The other
+// rules accept a match with any of them, so a split must be reported here.
+func judgeWebAddresses(web []evidence.Endpoint) (findings []Finding) {
+	for _, version := range []int{4, 6} {
+		family := inFamily(web, version)
+		if len(family) < 2 {
+			continue
+		}
+		worst := sameAddress
+		for _, other := range family[1:] {
+			worst = max(worst, relate(family[0], other))
+		}
+		status, summary := Compatible, "Web requests came from several IPv%d addresses of one network."
+		if worst > sameOperator {
+			status, summary = Warning, "Web requests came from more than one public IPv%d address."
+		}
+		findings = append(findings, webAddressesRule.finding(status, fmt.Sprintf(summary, version), values(webLabel, family...)))
+	}
+	return findings
+}
+
+func judgeFamilies(web []evidence.Endpoint) []Finding {
+	v4, v6 := inFamily(web, 4), inFamily(web, 6)
+	if len(v4) == 0 || len(v6) == 0 {
+		return nil
+	}
+	status, summary := Consistent, "IPv4 and IPv6 leave through the same network operator."
+	switch relate(v4[0], v6[0]) {
+	case otherOperator:
+		status, summary = Warning, "IPv4 and IPv6 leave through different networks. With a VPN on, one of them may be going around it."
+	case operatorUnknown:
+		status, summary = Unknown, "Whether IPv4 and IPv6 leave through the same network is unknown: the server has no operator data for one or both."
+	}
+	return []Finding{familiesRule.finding(status, summary, values("IPv4", v4[0]), values("IPv6", v6[0]))}
+}
+
+func judgeQUIC(connections []evidence.Connection, web []evidence.Endpoint) (findings []Finding) {
+	if len(connections) == 0 {
+		return []Finding{quicRule.finding(Unknown, "No QUIC connection arrived, so its path is unknown.")}
+	}
+	for _, connection := range connections {
+		source := connection.Endpoint()
+		status, summary := gradeQUIC(source, web)
+		findings = append(findings, quicRule.finding(status, fmt.Sprintf(summary, source.Version),
+			values("QUIC", source), values(webLabel, counterparts(source, web)...)))
+	}
+	return findings
+}
+
+// counterparts returns the web addresses of the source's family or, where web
+// requests did not use that family, the others, which can still share an operator.
+func counterparts(source evidence.Endpoint, web []evidence.Endpoint) []evidence.Endpoint {
+	if family := inFamily(web, source.Version); len(family) > 0 {
+		return family
+	}
+	return web
+}
+
+// gradeQUIC returns a summary with a place for the IP version.
+func gradeQUIC(source evidence.Endpoint, web []evidence.Endpoint) (Status, string) {
+	if source.Scope != ipaddr.Public || len(web) == 0 {
+		return Unknown, "QUIC over IPv%d could not be compared: it takes a public address on both sides."
+	}
+	sameFamily := len(inFamily(web, source.Version)) > 0
+	switch grade := closest(source, counterparts(source, web)); {
+	case grade == sameAddress:
+		return Consistent, "QUIC came from the same IPv%d address as your web requests."
+	case grade <= sameOperator:
+		return Compatible, "QUIC came from another IPv%d address in the same network as your web requests."
+	case grade == otherOperator:
+		return Warning, "QUIC over IPv%d left through a different network than your web requests."
+	case sameFamily:
+		return Warning, "QUIC came from a different public IPv%d address than your web requests."
+	}
+	return Unknown, "QUIC used IPv%d and your web requests did not, so there is no address to compare it with."
+}

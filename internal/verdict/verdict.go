@@ -1,0 +1,94 @@
+// Package verdict holds the rules: pure functions from evidence to findings.
+//
+// Missing input gives Unknown, never a pass and never an alarm. No rule here says
+// "leak", since that needs something known to compare with.
+package verdict
+
+import (
+	"fmt"
+	"slices"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/ipaddr"
+)
+
+// Status is the relationship that a rule found between the values it compared.
+type Status string
+
+// The statuses.
+const (
+	Consistent    Status = "consistent"    // the values agree
+	Compatible    Status = "compatible"    // they differ in a way that is normal
+	Informational Status = "informational" // a fact worth knowing, neither good nor bad
+	Warning       Status = "warning"       // they differ in the way that a leak would
+	Unknown       Status = "unknown"       // an input was missing
+)
+
+// Finding is one rule's answer about one subject.
+type Finding struct {
+	Rule     string  `json:"rule"`
+	Status   Status  `json:"status"`
+	Summary  string  `json:"summary"`
+	Compared []Value `json:"compared"`
+	Limit    string  `json:"limit"` // what the rule cannot prove
+}
+
+// Value is one side of a comparison.
+type Value struct {
+	Label string `json:"label"`
+	Value string `json:"value"`
+}
+
+// Judge applies every rule to a visit whose addresses have been described.
+func Judge(visit evidence.Visit) []Finding {
+	web := slices.DeleteFunc(slices.Clone(visit.HTTP), func(e evidence.Endpoint) bool { return e.Scope != ipaddr.Public })
+	return slices.Concat(
+		judgeWebAddresses(web), judgeFamilies(web), judgeQUIC(visit.QUIC, web),
+		judgeResolvers(visit.Resolvers, web), judgeClientSubnets(visit.Resolvers, web), judgeBounds(visit),
+	)
+}
+
+type rule struct{ id, limit string }
+
+func (r rule) finding(status Status, summary string, compared ...[]Value) Finding {
+	return Finding{
+		Rule: r.id, Status: status, Summary: summary, Limit: r.limit,
+		Compared: append([]Value{}, slices.Concat(compared...)...),
+	}
+}
+
+func judgeBounds(visit evidence.Visit) []Finding {
+	if !visit.Truncated {
+		return nil
+	}
+	bounds := rule{"visit.bounds", "Nothing is known about the sources that were left out."}
+	return []Finding{bounds.finding(Unknown, "More sources took part than the server keeps for one visit, so some are not shown.")}
+}
+
+const webLabel = "Web requests"
+
+func values(label string, endpoints ...evidence.Endpoint) []Value {
+	var out []Value
+	for _, e := range endpoints {
+		out = append(out, Value{label, withOperator(e.Address.String(), e)})
+	}
+	return out
+}
+
+func withOperator(text string, e evidence.Endpoint) string {
+	if name := operatorName(e); name != "" {
+		return text + " (" + name + ")"
+	}
+	return text
+}
+
+func operatorName(e evidence.Endpoint) string {
+	switch network := e.Network.Network; {
+	case network == nil:
+		return ""
+	case network.Organization == "":
+		return fmt.Sprintf("AS%d", network.ASN)
+	default:
+		return fmt.Sprintf("%s, AS%d", network.Organization, network.ASN)
+	}
+}

@@ -1,0 +1,159 @@
+package visit
+
+import (
+	"encoding/json"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"dyetrace/internal/evidence"
+)
+
+// Bounds on one visit. Passing one that could hide a source marks it truncated.
+const (
+	maxAddresses  = 16  // for each of HTTP, QUIC and STUN
+	maxResolvers  = 128 // large resolvers ask from a new address for almost every query
+	maxProbes     = 64
+	maxQueryTypes = 16
+	maxSubnets    = 4
+)
+
+// Bytes charged to the budget: generous estimates, indexes included.
+const (
+	visitCost    = 1024
+	resolverCost = 768
+	itemCost     = 96
+)
+
+type record struct {
+	Ticket
+	size int
+
+	http, stun []netip.Addr
+	quic       []evidence.Connection
+	resolvers  []*evidence.Resolver
+	truncated  bool
+}
+
+// add appends an item that is not yet listed. It reports false if there is no room.
+func add[T comparable](r *record, list *[]T, item T, limit int) bool {
+	if slices.Contains(*list, item) {
+		return true
+	}
+	if len(*list) == limit {
+		return false
+	}
+	*list = append(*list, item)
+	r.size += itemCost
+	return true
+}
+
+func (r *record) addAddress(list *[]netip.Addr, source netip.Addr) {
+	if !add(r, list, source, maxAddresses) {
+		r.truncated = true
+	}
+}
+
+// AddHTTP notes the source of a request over TCP. Like every method that takes an
+// id or a token, it reports whether that belongs to a live visit.
+func (s *Store) AddHTTP(id string, source netip.Addr) bool {
+	return s.with(s.byID, id, func(r *record) { r.addAddress(&r.http, source) })
+}
+
+// AddSTUN notes the source of a STUN request.
+func (s *Store) AddSTUN(token string, source netip.Addr) bool {
+	return s.with(s.bySTUN, token, func(r *record) { r.addAddress(&r.stun, source) })
+}
+
+// AddQUIC keeps the first request from each source over QUIC. The caller must not
+// change the connection afterwards.
+func (s *Store) AddQUIC(id string, connection evidence.Connection) bool {
+	encoded, _ := json.Marshal(connection) // only for its size
+	return s.with(s.byID, id, func(r *record) {
+		switch {
+		case slices.ContainsFunc(r.quic, func(c evidence.Connection) bool { return c.IP.Address == connection.IP.Address }):
+		case len(r.quic) == maxAddresses:
+			r.truncated = true
+		default:
+			r.quic = append(r.quic, connection)
+			r.size += 2 * len(encoded)
+		}
+	})
+}
+
+// AddQuery counts a DNS query.
+func (s *Store) AddQuery(token string, query evidence.Query) bool {
+	return s.with(s.byDNS, token, func(r *record) {
+		resolver := r.resolver(query.Source)
+		if resolver == nil {
+			r.truncated = true
+			return
+		}
+		resolver.Queries++
+		resolver.EDNS = resolver.EDNS || query.EDNS
+		if resolver.QueryTypes[query.Type] == 0 {
+			if len(resolver.QueryTypes) >= maxQueryTypes {
+				query.Type = "other"
+			} else {
+				r.size += itemCost
+			}
+		}
+		resolver.QueryTypes[query.Type]++
+		add(r, &resolver.Transports, query.Transport, 2)
+		add(r, &resolver.Probes, strings.Clone(query.Probe), maxProbes)
+		if subnet := (evidence.ClientSubnet{Prefix: query.ClientSubnet}); subnet.Prefix.IsValid() {
+			r.truncated = !add(r, &resolver.ClientSubnets, subnet, maxSubnets) || r.truncated
+		}
+	})
+}
+
+// resolver finds or adds a source, or returns nil if there is no room.
+func (r *record) resolver(source netip.Addr) *evidence.Resolver {
+	for _, resolver := range r.resolvers {
+		if resolver.Address == source {
+			return resolver
+		}
+	}
+	if len(r.resolvers) == maxResolvers {
+		return nil
+	}
+	resolver := &evidence.Resolver{QueryTypes: map[string]int{}}
+	resolver.Address = source
+	r.resolvers = append(r.resolvers, resolver)
+	r.size += resolverCost
+	return resolver
+}
+
+// Get returns a copy of a visit, with its addresses not yet described.
+func (s *Store) Get(id string) (visit evidence.Visit, found bool) {
+	found = s.with(s.byID, id, func(r *record) {
+		visit = evidence.Visit{
+			Schema: evidence.Schema, ID: r.ID, ExpiresAt: r.ExpiresAt.UTC().Truncate(time.Second), Truncated: r.truncated,
+			HTTP: endpoints(r.http), STUN: endpoints(r.stun), QUIC: append([]evidence.Connection{}, r.quic...),
+			Resolvers: make([]evidence.Resolver, len(r.resolvers)),
+		}
+		probes := map[string]bool{}
+		for i, kept := range r.resolvers {
+			resolver := *kept
+			resolver.QueryTypes, resolver.Transports = maps.Clone(kept.QueryTypes), slices.Clone(kept.Transports)
+			resolver.Probes, resolver.ProbesSeen = slices.Clone(kept.Probes), len(kept.Probes)
+			resolver.ClientSubnets = append([]evidence.ClientSubnet{}, kept.ClientSubnets...)
+			visit.Resolvers[i] = resolver
+			for _, probe := range kept.Probes {
+				probes[probe] = true
+			}
+		}
+		visit.DNSProbesSeen = len(probes)
+	})
+	return visit, found
+}
+
+func endpoints(addresses []netip.Addr) []evidence.Endpoint {
+	out := make([]evidence.Endpoint, len(addresses))
+	for i, address := range addresses {
+		out[i].Address = address
+	}
+	return out
+}
