@@ -77,9 +77,6 @@ func openFile(path string) (*file, error) {
 		Name: cmp.Or(reader.Metadata.DatabaseType, name),
 		Date: reader.Metadata.BuildTime().UTC().Format(time.DateOnly),
 	}}
-	if strings.Contains(strings.ToLower(name), "dbip") && !strings.Contains(strings.ToLower(f.source.Name), "dbip") {
-		f.source.Name = "DBIP " + f.source.Name // repackaged copies drop the name that the licence asks us to credit
-	}
 
 	// Type names are free text, so the first records tell what a file holds.
 	const sample = 256
@@ -107,6 +104,14 @@ func (d *Data) Files() (names []string) {
 		names = append(names, f.name)
 	}
 	return names
+}
+
+// UsesDBIP reports whether any file is DB-IP's, whose licence asks for a link. The
+// file's name counts too, as repackaged copies have another type.
+func (d *Data) UsesDBIP() bool {
+	return slices.ContainsFunc(d.files, func(f *file) bool {
+		return strings.Contains(strings.ReplaceAll(strings.ToLower(f.name+" "+f.source.Name), "-", ""), "dbip")
+	})
 }
 
 // Close releases the files.

@@ -50,7 +50,7 @@ func TestLayouts(t *testing.T) {
 	flat := lookup("::ffff:198.51.100.7")
 	expect.Equal(t, "flat", *flat.Location.Location, evidence.Location{
 		CountryCode: "DE", Subdivision: "Land Berlin", City: "Berlin", Latitude: new(52.52), Longitude: new(0.0),
-		Source: evidence.Source{Name: "DBIP city ipv4", Date: "2026-01-01"},
+		Source: evidence.Source{Name: "city ipv4", Date: "2026-01-01"},
 	})
 	expect.Equal(t, "network", *flat.Network.Network, evidence.Network{
 		ASN: 4200000000, Organization: "Example", Source: evidence.Source{Name: "ASN", Date: "2026-01-01"},

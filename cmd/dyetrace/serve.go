@@ -1,0 +1,144 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"dyetrace/internal/listen"
+	"dyetrace/internal/server"
+)
+
+func serveCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve the page that shows visitors what their connection reveals",
+		Long: `Serve the page that shows visitors what their connection reveals.
+
+Without --domain it runs in local mode, on loopback only. With it, it runs in
+public mode, on all addresses, and is the name server for that domain.
+
+Every flag is also a variable (--data-dir is DYETRACE_DATA_DIR) and a key in the
+--config file. A flag wins over a variable, and a variable over the file.`,
+		Example: `  dyetrace serve
+  dyetrace serve --domain leak.example.com --tls-cert chain.pem --tls-key key.pem`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("serve takes flags only, and got %q", args[0])
+			}
+			return nil
+		},
+		RunE: serve,
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.String("domain", "", "`NAME` delegated to this server; turns on public mode")
+	flags.StringArray("public-ip", nil, "`ADDRESS` that the domain resolves to; repeatable (default: this machine's)")
+	flags.String("https", "", "`HOST:PORT` or off (local: localhost:8443, public: :443)")
+	flags.String("quic", "", "`HOST:PORT` or off (default: as --https)")
+	flags.String("http", "", "`HOST:PORT` or off (local: localhost:8080, public: :80)")
+	flags.String("dns", "", "`HOST:PORT` or off (local: off, public: :53)")
+	flags.String("stun", "", "`HOST:PORT` or off (local: localhost:3478, public: :3478)")
+	flags.String("tls", "", "certificate `SOURCE`: self-signed or files (local: self-signed)")
+	flags.String("tls-cert", "", "PEM `FILE` with the certificate chain; implies --tls files")
+	flags.String("tls-key", "", "PEM `FILE` with its key")
+	flags.String("data-dir", "", "`FOLDER` for .mmdb files and the self-signed certificate")
+	flags.String("store", "memory", "`KIND` of store for visits: memory")
+	flags.String("rate-limits", "on", "`on|off`: limits on new visits and on DNS and STUN replies")
+	flags.StringArray("treat-as-public", nil, "`PREFIX` to judge as public, for labs and intranets; repeatable")
+	flags.Bool("offline", false, "never download data sets")
+	flags.String(configFlag, "", "TOML `FILE` with settings")
+	return command
+}
+
+func serve(command *cobra.Command, _ []string) error {
+	settings, err := loadSettings(command.Flags())
+	if err != nil {
+		return err
+	}
+	config, err := serverConfig(settings)
+	if err != nil {
+		return err
+	}
+	config.Log = slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil))
+	// quic-go warns about buffers that matter for bulk transfer, which we never do.
+	_ = os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true")
+
+	s, err := server.Open(config)
+	if failed, ok := errors.AsType[*server.ListenError](err); ok {
+		return usageError(err, listenHint(failed))
+	}
+	if err != nil {
+		return usageError(err, "check the data folder, or choose another with --data-dir")
+	}
+	announce(command.OutOrStdout(), command.ErrOrStderr(), s, config)
+	if err := s.Run(command.Context()); err != nil {
+		return &failure{err, "start it again; a listener's socket failed", exitCouldNot}
+	}
+	return nil
+}
+
+func listenHint(failed *server.ListenError) string {
+	flag := "--" + failed.Service
+	switch cause := failed.Socket.Cause; {
+	case cause == listen.InUse && failed.Service == "dns" && failed.Socket.Address.Addr().IsUnspecified():
+		return fmt.Sprintf("a resolver such as systemd-resolved may hold the port; listen on one address with --dns ADDRESS:%d", failed.Socket.Address.Port())
+	case cause == listen.InUse && failed.Service == "https" && failed.Socket.Protocol == "UDP":
+		return "QUIC shares the HTTPS port, and something else holds it; pass --quic HOST:PORT or --quic off"
+	case cause == listen.InUse:
+		return "something else holds the port; stop it, or pass " + flag + " HOST:PORT with another, or " + flag + " off"
+	case cause == listen.Forbidden:
+		return "ports below 1024 need root or CAP_NET_BIND_SERVICE; grant that, or pass " + flag + " with a higher port"
+	case cause == listen.NoSuchAddress:
+		return "this machine does not have that address; pass " + flag + " :PORT to listen on all of them"
+	}
+	return "pass " + flag + " with another HOST:PORT, or " + flag + " off"
+}
+
+// announce prints the page's URL as the result, and the rest as remarks.
+func announce(result, remarks io.Writer, s *server.Server, config server.Config) {
+	var text strings.Builder
+	if config.Domain == "" {
+		text.WriteString("dyetrace is running in local mode. Press Ctrl-C to stop.\n")
+	} else {
+		fmt.Fprintf(&text, "dyetrace is running in public mode for %s, at %s.\n", config.Domain, strings.Trim(fmt.Sprint(config.PublicIPs), "[]"))
+	}
+	for _, service := range []string{"http", "https", "quic", "dns", "stun"} {
+		fmt.Fprintf(&text, "  %-12s %s\n", service, s.Sockets[service].Address)
+	}
+	if s.SelfSignedPath != "" {
+		fmt.Fprintf(&text, "  %-12s self-signed, %s\n", "certificate", oneLine(s.SelfSignedPath))
+	}
+	data := strings.Join(s.Data.Files(), ", ")
+	if data == "" {
+		data = "none; for locations and operators put .mmdb files in " + string(config.DataDir)
+	}
+	fmt.Fprintf(&text, "  %-12s %s\n", "IP data", oneLine(data))
+	for _, warning := range s.Warnings {
+		fmt.Fprintf(&text, "warning: %s\n", oneLine(warning.Error()))
+	}
+	_, _ = fmt.Fprintln(remarks, text.String())
+	_, _ = fmt.Fprintln(result, pageURL(s, config))
+}
+
+// pageURL prefers plain HTTP in local mode, which opens without a warning.
+func pageURL(s *server.Server, config server.Config) string {
+	host := func(address listen.Address) string {
+		if len(address.Hosts) == 1 && !address.Hosts[0].IsUnspecified() {
+			return address.Hosts[0].WithZone("").String()
+		}
+		return "localhost"
+	}
+	switch {
+	case config.Domain != "":
+		return s.Layout.Origin(string(config.Domain))
+	case config.HTTP.Off():
+		return s.Layout.Origin(host(config.HTTPS))
+	}
+	return s.Layout.PlainOrigin(host(config.HTTP))
+}

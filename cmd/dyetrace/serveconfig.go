@@ -1,0 +1,195 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"dyetrace/internal/certs"
+	"dyetrace/internal/datadir"
+	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/listen"
+	"dyetrace/internal/observe/httptap"
+	"dyetrace/internal/server"
+	"dyetrace/internal/zone"
+)
+
+// serverConfig checks the settings of serve, and fills in the defaults of its mode.
+func serverConfig(s *settings) (server.Config, error) {
+	config := server.Config{Timeouts: httptap.DefaultTimeouts}
+	// In this order: each step may use what those before it have set.
+	for _, step := range []func(*settings, *server.Config) error{
+		readDomain, readListeners, readClassifier, readStorage, readCertificate, readPublicIPs,
+	} {
+		if err := step(s, &config); err != nil {
+			return server.Config{}, err
+		}
+	}
+	return config, nil
+}
+
+func readDomain(s *settings, config *server.Config) (err error) {
+	if text := s.text("domain"); text != "" {
+		if config.Domain, err = zone.ParseDomain(text); err != nil {
+			return s.invalid("domain", err, "give the name that is delegated to this server, such as leak.example.com")
+		}
+	}
+	return nil
+}
+
+func readListeners(s *settings, config *server.Config) error {
+	local := func(port uint16) listen.Address {
+		address := listen.Loopback(port)
+		address.Movable = true
+		return address
+	}
+	var quic listen.Address
+	for _, service := range []struct {
+		name          string
+		address       *listen.Address
+		local, public listen.Address
+	}{
+		{"https", &config.HTTPS, local(8443), listen.Everywhere(443)},
+		{"http", &config.HTTP, local(8080), listen.Everywhere(80)},
+		{"dns", &config.DNS, listen.Address{}, listen.Everywhere(53)},
+		{"stun", &config.STUN, local(3478), listen.Everywhere(3478)},
+		{name: "quic", address: &quic},
+	} {
+		var err error
+		switch text := s.text(service.name); {
+		case text != "":
+			if *service.address, err = listen.Parse(text); err != nil {
+				return s.invalid(service.name, err, "write it like localhost:8443, 203.0.113.10:443, [2001:db8::10]:443, or :443 for all addresses")
+			}
+		case config.Domain == "":
+			*service.address = service.local
+		default:
+			*service.address = service.public
+		}
+	}
+	if s.text("quic") != "" {
+		config.QUIC = &quic
+	}
+	if config.HTTP.Off() && config.HTTPS.Off() {
+		return usageError(errors.New("HTTP and HTTPS are both off, which leaves no way to the page"), "give --http or --https an address")
+	}
+	if config.Domain == "" && !config.DNS.Off() {
+		return s.invalid("dns", errors.New("a name server needs a domain to answer for"), "add --domain NAME")
+	}
+	return nil
+}
+
+func readClassifier(s *settings, config *server.Config) (err error) {
+	const name = "treat-as-public"
+	var prefixes []netip.Prefix
+	for _, text := range s.list(name) {
+		prefix, err := ipaddr.ParsePrefix(text)
+		if err != nil {
+			return s.invalid(name, err, "write it like 198.51.100.0/24 or 2001:db8::/32")
+		}
+		prefixes = append(prefixes, prefix)
+	}
+	if config.Classifier, err = ipaddr.NewClassifier(prefixes); err != nil {
+		return s.invalid(name, err, "loopback and link-local addresses are never public; give a narrower prefix")
+	}
+	return nil
+}
+
+func readStorage(s *settings, config *server.Config) (err error) {
+	if !strings.EqualFold(s.text("store"), "memory") { // not echoed: a store's URL may hold a password
+		return s.invalid("store", errors.New("this release keeps visits in memory only"), "pass --store memory, or leave it out")
+	}
+	switch limits := strings.ToLower(s.text("rate-limits")); limits {
+	case "on", "true":
+		config.RateLimits = true
+	case "off", "false":
+	default:
+		return s.invalid("rate-limits", fmt.Errorf("%q is not on or off", limits), "keep them on for any server that the internet can reach")
+	}
+	if config.DataDir = datadir.Dir(s.text("data-dir")); config.DataDir == "" {
+		if config.DataDir, err = datadir.Default(); err != nil {
+			return usageError(fmt.Errorf("no place for the data folder: %w", err), "pass --data-dir FOLDER")
+		}
+	}
+	if err := config.DataDir.Check(); err != nil {
+		return usageError(err, "choose another with --data-dir")
+	}
+	return nil
+}
+
+func readCertificate(s *settings, config *server.Config) (err error) {
+	const choices = "pass --tls-cert FILE and --tls-key FILE, or --tls self-signed for a trial"
+	source, chain, key := strings.ToLower(s.text("tls")), s.text("tls-cert"), s.text("tls-key")
+	hasFiles := chain != "" || key != ""
+	usesTLS := !config.HTTPS.Off() || config.QUIC != nil && !config.QUIC.Off()
+	switch {
+	case source != "" && source != "self-signed" && source != "files":
+		return s.invalid("tls", fmt.Errorf("%q is not self-signed or files", source), choices)
+	case source == "self-signed" && hasFiles:
+		return s.invalid("tls", errors.New("self-signed cannot go with certificate files"), choices)
+	case source == "files" || hasFiles:
+		if chain == "" || key == "" {
+			return usageError(errors.New("certificate files need both --tls-cert and --tls-key"), "name one file twice if it holds both")
+		}
+		if config.Certificate, err = certs.Load(chain, key); err != nil {
+			return usageError(err, "--tls-cert takes the PEM chain, leaf first, and --tls-key its unencrypted PEM key")
+		}
+	case source == "" && config.Domain != "" && usesTLS:
+		return usageError(fmt.Errorf("public mode needs a certificate for %s", strings.Join(config.Domain.CertificateNames(), ", ")), choices)
+	}
+	return nil
+}
+
+func readPublicIPs(s *settings, config *server.Config) error {
+	const name = "public-ip"
+	for _, text := range s.list(name) {
+		addr, err := ipaddr.Parse(text)
+		if err == nil && (addr.IsUnspecified() || addr.IsMulticast()) {
+			err = fmt.Errorf("nobody can connect to %s", addr)
+		}
+		if err != nil {
+			return s.invalid(name, err, "give the address that visitors connect to, once for each family")
+		}
+		if !slices.Contains(config.PublicIPs, addr) {
+			config.PublicIPs = append(config.PublicIPs, addr)
+		}
+	}
+	switch given := len(config.PublicIPs) > 0; {
+	case config.Domain == "" && given:
+		return s.invalid(name, errors.New("it is the address of a domain, and there is none"), "add --domain NAME")
+	case config.Domain == "" || given:
+		return nil
+	}
+	web := config.HTTPS
+	if web.Off() {
+		web = config.HTTP
+	}
+	if config.PublicIPs = ownAddresses(web, config.Classifier); len(config.PublicIPs) == 0 {
+		return usageError(errors.New("this machine has no public address for the domain to resolve to"), "behind NAT, pass --public-ip ADDRESS")
+	}
+	return nil
+}
+
+// ownAddresses returns, for each host that the site listens on, that host or, for
+// "all addresses", the machine's first public one in that family.
+func ownAddresses(web listen.Address, classifier ipaddr.Classifier) (own []netip.Addr) {
+	assigned, _ := net.InterfaceAddrs() // the caller reports an empty result
+	for _, host := range web.Hosts {
+		if host.IsLoopback() {
+			own = append(own, host)
+			continue
+		}
+		for _, candidate := range assigned {
+			prefix, _ := netip.ParsePrefix(candidate.String())
+			addr := prefix.Addr()
+			if classifier.Scope(addr) == ipaddr.Public && (addr == host || host.IsUnspecified() && addr.Is4() == host.Is4()) {
+				own = append(own, addr)
+				break
+			}
+		}
+	}
+	return own
+}

@@ -1,0 +1,182 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"dyetrace/internal/textfile"
+)
+
+const (
+	configFlag = "config"
+	// configVersion is the format of the settings file. One without a version key has format 1.
+	configVersion = 1
+)
+
+// settings gives each flag two more sources: a DYETRACE_* variable, and a key in a
+// TOML file. The flag wins, then the variable.
+type settings struct {
+	flags   *pflag.FlagSet
+	sources map[string]string // where each value that is not from a flag came from
+}
+
+func loadSettings(flags *pflag.FlagSet) (*settings, error) {
+	s := &settings{flags: flags, sources: map[string]string{}}
+	for _, name := range settingNames(flags) {
+		variable := "DYETRACE_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+		if value := os.Getenv(variable); value != "" {
+			if err := s.fill(name, variable, value); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if path := s.text(configFlag); path != "" {
+		return s, s.loadFile(path)
+	}
+	return s, nil
+}
+
+func settingNames(flags *pflag.FlagSet) (names []string) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Name != "help" {
+			names = append(names, flag.Name)
+		}
+	})
+	return names
+}
+
+// fill sets a flag that no stronger source has set.
+func (s *settings) fill(name, source string, values ...string) error {
+	if s.flags.Changed(name) {
+		return nil
+	}
+	s.sources[name] = source
+	for _, value := range values {
+		if s.flags.Set(name, value) != nil { // only a switch can refuse a value
+			return s.invalid(name, fmt.Errorf("%q is not true or false", value), "write true, false, 1 or 0")
+		}
+	}
+	return nil
+}
+
+func (s *settings) loadFile(path string) error {
+	content, err := textfile.Read(path)
+	if err != nil {
+		return s.invalid(configFlag, err, "give the path of a TOML file")
+	}
+	var file map[string]any
+	if err := toml.Unmarshal(content, &file); err != nil {
+		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ := syntax.Position()
+			path = fmt.Sprintf("%s, line %d", path, line)
+		}
+		return usageError(fmt.Errorf("%s: %w", path, err), `settings are TOML in UTF-8, with text in straight quotes, as in: https = ":8443"`)
+	}
+	if version, stated := file["version"]; stated && fmt.Sprint(version) != fmt.Sprint(configVersion) {
+		return usageError(fmt.Errorf("%s has version %v, and this release reads version %d", path, version, configVersion), "use the release that it was written for")
+	}
+	delete(file, "version")
+
+	known := slices.DeleteFunc(settingNames(s.flags), func(name string) bool { return name == configFlag })
+	seen := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(file)) {
+		name := strings.ToLower(strings.ReplaceAll(key, "_", "-"))
+		if _, isTable := file[key].(map[string]any); isTable {
+			return usageError(fmt.Errorf("%s: [%s] is a section", path, key), "settings stand at the top of the file, under the names of the flags")
+		}
+		if !slices.Contains(known, name) {
+			return usageError(fmt.Errorf("%s: unknown setting %q", path, key), suggest(name, known, "", "the keys are the flags in 'dyetrace serve --help'"))
+		}
+		if seen[name] != "" {
+			return usageError(fmt.Errorf("%s: %q and %q are one setting", path, seen[name], key), "remove one of them")
+		}
+		seen[name] = key
+		values, isList := file[key].([]any)
+		if !isList {
+			values = []any{file[key]}
+		} else if s.flags.Lookup(name).Value.Type() != "stringArray" {
+			return usageError(fmt.Errorf("%s: %s takes one value, not a list", path, key), "remove the square brackets")
+		}
+		texts := make([]string, len(values))
+		for i, value := range values {
+			texts[i] = fmt.Sprint(value)
+		}
+		if err := s.fill(name, key+" in "+path, texts...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *settings) text(name string) string {
+	return strings.TrimSpace(s.flags.Lookup(name).Value.String())
+}
+
+// list returns a repeatable setting, any of whose values may hold several.
+func (s *settings) list(name string) (items []string) {
+	for _, value := range s.flags.Lookup(name).Value.(pflag.SliceValue).GetSlice() {
+		for item := range strings.SplitSeq(value, ",") {
+			if item = strings.TrimSpace(item); item != "" {
+				items = append(items, item)
+			}
+		}
+	}
+	return items
+}
+
+// invalid names a setting in the way that the user gave it.
+func (s *settings) invalid(name string, err error, hint string) error {
+	source, elsewhere := s.sources[name]
+	if !elsewhere {
+		source = "--" + name
+	}
+	return usageError(fmt.Errorf("%s: %w", source, err), hint)
+}
+
+func explainFlagError(command *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		name := unknown.GetSpecifiedName()
+		if letters := unknown.GetSpecifiedShortnames(); letters != "" { // one hyphen where two belong
+			name, _, _ = strings.Cut(letters, "=")
+		}
+		return usageError(err, suggest(name, settingNames(command.Flags()), "--", fmt.Sprintf("see '%s --help'", command.CommandPath())))
+	}
+	return err
+}
+
+// suggest names the nearest known name, if one is near.
+func suggest(typed string, known []string, prefix, otherwise string) string {
+	hint, nearest := otherwise, 1+min(2, len(typed)/3)
+	for _, name := range known {
+		if distance := editDistance(typed, name); distance < nearest {
+			hint, nearest = "did you mean "+prefix+name+"?", distance
+		}
+	}
+	return hint
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

@@ -1,0 +1,67 @@
+package certs
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/hex"
+	"sync"
+	"time"
+)
+
+const (
+	// pinnedLife is under the two weeks that browsers allow a certificate known by its hash.
+	pinnedLife = 13 * day
+	// pinnedTurn is how long each is in use. One is made a turn ahead, so it is at
+	// most three turns old.
+	pinnedTurn = 2 * day
+)
+
+// Pinned is the certificate that a page names by its hash when it opens a
+// WebTransport session, which then needs no authority. It lives in memory only.
+// The zero value is ready.
+type Pinned struct {
+	mu            sync.Mutex // guards the fields below
+	current, next *tls.Certificate
+	turned        time.Time
+}
+
+// Certificate returns the certificate in use.
+func (p *Pinned) Certificate() (*tls.Certificate, error) {
+	current, _, err := p.both()
+	return current, err
+}
+
+// Hashes returns the SHA-256, in hexadecimal, of the certificate in use and of its
+// successor, so that a turn in the middle of a visit does no harm.
+func (p *Pinned) Hashes() (hashes []string, err error) {
+	current, next, err := p.both()
+	if err != nil {
+		return nil, err
+	}
+	for _, certificate := range []*tls.Certificate{current, next} {
+		sum := sha256.Sum256(certificate.Leaf.Raw)
+		hashes = append(hashes, hex.EncodeToString(sum[:]))
+	}
+	return hashes, nil
+}
+
+func (p *Pinned) both() (current, next *tls.Certificate, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now().Round(0) // the wall clock, which runs on while a laptop sleeps
+	age := now.Sub(p.turned)
+	if age >= 0 && age < pinnedTurn {
+		return p.current, p.next, nil
+	}
+	names := []string{"localhost"} // browsers check the hash alone
+	if current = p.next; age < 0 || age >= 2*pinnedTurn {
+		if current, err = generate(names, pinnedLife); err != nil {
+			return nil, nil, err
+		}
+	}
+	if next, err = generate(names, pinnedLife); err != nil {
+		return nil, nil, err
+	}
+	p.current, p.next, p.turned = current, next, now
+	return current, next, nil
+}

@@ -1,0 +1,80 @@
+// Package datadir looks after the data folder: where it is, which format it has,
+// and how files get into it whole.
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+)
+
+// The folder's layout has the version that formatFile holds. A folder without
+// that file, such as one that an operator filled with mmdb files, has version 1.
+const (
+	formatFile = "FORMAT"
+	format     = "1"
+)
+
+// Dir is the path of a data folder, which need not exist until it is written to.
+type Dir string
+
+// Default returns the system's usual place for a user's application data.
+func Default() (Dir, error) {
+	if runtime.GOOS == "windows" || runtime.GOOS == "darwin" {
+		base, err := os.UserConfigDir()
+		return Dir(filepath.Join(base, "dyetrace")), err
+	}
+	if base := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(base) {
+		return Dir(filepath.Join(base, "dyetrace")), nil
+	}
+	home, err := os.UserHomeDir()
+	return Dir(filepath.Join(home, ".local", "share", "dyetrace")), err
+}
+
+// Check refuses a folder whose format this release does not know.
+func (d Dir) Check() error {
+	if info, err := os.Stat(string(d)); err == nil && !info.IsDir() {
+		return fmt.Errorf("the data folder %s is a file", d)
+	}
+	content, err := os.ReadFile(d.Path(formatFile))
+	switch found := strings.TrimSpace(string(content)); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return fmt.Errorf("read the data folder: %w", err)
+	case found != format:
+		return fmt.Errorf("the data folder %s has format %q, and this release reads format %s", d, found, format)
+	}
+	return nil
+}
+
+// Path returns the full path of a name, which uses forward slashes.
+func (d Dir) Path(name string) string { return filepath.Join(string(d), filepath.FromSlash(name)) }
+
+// Write replaces a file in one step, so that no reader and no crash sees half of it.
+func (d Dir) Write(name string, content []byte, mode fs.FileMode) error {
+	if _, err := os.Stat(d.Path(formatFile)); err != nil && name != formatFile {
+		if err := d.Write(formatFile, []byte(format+"\n"), 0o644); err != nil {
+			return err
+		}
+	}
+	path := d.Path(name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	temporary, err := os.CreateTemp(filepath.Dir(path), ".new-*")
+	if err != nil {
+		return err
+	}
+	_, err = temporary.Write(content)
+	if err = errors.Join(err, temporary.Chmod(mode), temporary.Sync(), temporary.Close()); err == nil {
+		err = os.Rename(temporary.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(temporary.Name())
+	}
+	return err
+}

@@ -1,0 +1,198 @@
+package dnsserver
+
+import (
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"github.com/miekg/dns"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/zone"
+)
+
+const (
+	hostTTL     = 300
+	probeTTL    = 0 // a second look-up of a name should reach us too
+	negativeTTL = 30
+
+	// ednsSize avoids fragmentation on any path (RFC 9715).
+	ednsSize = 1232
+)
+
+// Zone is what the server answers for.
+type Zone struct {
+	Domain    zone.Domain
+	Addresses []netip.Addr
+	// HTTP3Port, if not 0, serves both HTTPS and HTTP/3. It is published in HTTPS
+	// records, which let a browser use HTTP/3 from its first request.
+	HTTP3Port uint16
+}
+
+// answer builds the response to a request and records any probe in it. slow is the
+// token, if the response should be held back.
+func (s *Server) answer(request *dns.Msg, source netip.Addr, transport string) (response *dns.Msg, slow string) {
+	response = new(dns.Msg).SetReply(request)
+	response.Compress = true
+	query := evidence.Query{Source: source, Transport: transport}
+	subnet, rcode := readEDNS(request, response, &query)
+
+	switch {
+	case request.Opcode != dns.OpcodeQuery:
+		rcode = dns.RcodeNotImplemented
+	case len(request.Question) != 1:
+		rcode = dns.RcodeFormatError
+	case rcode == dns.RcodeSuccess:
+		rcode, slow = s.answerQuestion(response, request.Question[0], query, subnet)
+	}
+	response.Rcode = rcode
+	if response.Authoritative && len(response.Answer) == 0 {
+		response.Ns = []dns.RR{s.zone.soa(s.zone.apex())}
+	}
+	return response, slow
+}
+
+// readEDNS mirrors a request's OPT record (RFC 6891) and client subnet (RFC 7871)
+// into the response, and notes both in the query.
+func readEDNS(request, response *dns.Msg, query *evidence.Query) (echoed *dns.EDNS0_SUBNET, rcode int) {
+	var options *dns.OPT
+	for _, record := range request.Extra {
+		if opt, ok := record.(*dns.OPT); ok {
+			if options != nil {
+				return nil, dns.RcodeFormatError
+			}
+			options = opt
+		}
+	}
+	if options == nil {
+		return nil, dns.RcodeSuccess
+	}
+	query.EDNS = true
+	reply := response.SetEdns0(ednsSize, options.Do()).IsEdns0()
+	if options.Version() != 0 {
+		return nil, dns.RcodeBadVers
+	}
+	for _, option := range options.Option {
+		sent, ok := option.(*dns.EDNS0_SUBNET)
+		if !ok {
+			continue
+		}
+		echoed = &dns.EDNS0_SUBNET{Code: dns.EDNS0SUBNET, Family: sent.Family, SourceNetmask: sent.SourceNetmask, Address: sent.Address}
+		reply.Option = append(reply.Option, echoed)
+		// A length of 0 is a client opting out, not a subnet.
+		if addr, ok := netip.AddrFromSlice(sent.Address); ok && sent.SourceNetmask > 0 {
+			const familyIPv4 = 1
+			if sent.Family == familyIPv4 {
+				addr = addr.Unmap()
+			}
+			query.ClientSubnet, _ = addr.Prefix(int(sent.SourceNetmask))
+		}
+		break
+	}
+	return echoed, dns.RcodeSuccess
+}
+
+func (s *Server) answerQuestion(response *dns.Msg, q dns.Question, query evidence.Query, subnet *dns.EDNS0_SUBNET) (rcode int, slow string) {
+	name := dns.CanonicalName(q.Name)
+	if q.Qclass != dns.ClassINET || q.Qtype == dns.TypeAXFR || q.Qtype == dns.TypeIXFR || !dns.IsSubDomain(s.zone.apex(), name) {
+		return dns.RcodeRefused, ""
+	}
+	labels := dns.SplitDomainName(name)
+	labels = labels[:len(labels)-dns.CountLabel(s.zone.apex())]
+	response.Authoritative = true
+
+	if len(labels) < 2 || labels[len(labels)-1] != zone.ProbeLabel {
+		var exists bool
+		if response.Answer, exists = s.zone.records(strings.Join(labels, "."), q); !exists {
+			return dns.RcodeNameError, ""
+		}
+		return dns.RcodeSuccess, ""
+	}
+
+	// Names below a probe count as that probe: browsers ask for _PORT._https.NAME.
+	token, probe, ok := zone.SplitProbe(labels[len(labels)-2])
+	query.Probe, query.Type = probe, dns.Type(q.Qtype).String()
+	if !ok || !s.visits.AddQuery(token, query) {
+		return dns.RcodeNameError, ""
+	}
+	if subnet != nil {
+		subnet.SourceScope = subnet.SourceNetmask // resolvers stop sending subnets to a server that never uses them
+	}
+	if probe == zone.FailingProbe {
+		response.Authoritative = false
+		return dns.RcodeServerFailure, ""
+	}
+	if len(labels) == 2 {
+		response.Answer = s.zone.addresses(q, 0, probeTTL)
+	}
+	if probe == zone.SlowProbe {
+		slow = token
+	}
+	return dns.RcodeSuccess, slow
+}
+
+func (z *Zone) apex() string { return string(z.Domain) + "." }
+
+// records answers for a name that is not a probe, given relative to the domain.
+// Each record takes the question's spelling, since resolvers vary case against forgery.
+func (z *Zone) records(relative string, q dns.Question) (records []dns.RR, exists bool) {
+	switch {
+	case relative == "" && q.Qtype == dns.TypeSOA:
+		return []dns.RR{z.soa(q.Name)}, true
+	case relative == "" && q.Qtype == dns.TypeNS:
+		return []dns.RR{&dns.NS{Hdr: header(q.Name, dns.TypeNS, hostTTL), Ns: z.nameServer()}}, true
+	case relative == "", relative == zone.NameServerLabel:
+		return z.addresses(q, 0, hostTTL), true
+	case relative == zone.ProbeLabel:
+		return nil, true // NXDOMAIN here would stop a resolver that minimises names (RFC 9156)
+	}
+	for _, version := range []int{4, 6} {
+		http3 := zone.HTTP3.Label(version)
+		service := http3 // RFC 9460, section 9.1
+		if z.HTTP3Port != 443 {
+			service = "_" + strconv.Itoa(int(z.HTTP3Port)) + "._https." + http3
+		}
+		switch {
+		case relative == service && q.Qtype == dns.TypeHTTPS && z.HTTP3Port != 0:
+			return []dns.RR{&dns.HTTPS{SVCB: dns.SVCB{
+				Hdr: header(q.Name, dns.TypeHTTPS, hostTTL), Priority: 1, Target: http3 + "." + z.apex(),
+				Value: []dns.SVCBKeyValue{&dns.SVCBAlpn{Alpn: []string{"h3", "h2"}}},
+			}}}, true
+		case relative == zone.Web.Label(version), relative == http3, relative == zone.WebTransport.Label(version):
+			return z.addresses(q, version, hostTTL), true
+		case relative == service, relative == "_https."+http3:
+			return nil, true
+		}
+	}
+	return nil, false
+}
+
+// addresses answers an A or AAAA question for a host of one IP version, or of both
+// if that is 0. ANY gets one family, as RFC 8482 allows.
+func (z *Zone) addresses(q dns.Question, version int, ttl uint32) (records []dns.RR) {
+	for _, addr := range z.Addresses {
+		switch {
+		case version != 0 && version != ipaddr.Version(addr):
+		case addr.Is4() && (q.Qtype == dns.TypeA || q.Qtype == dns.TypeANY):
+			records = append(records, &dns.A{Hdr: header(q.Name, dns.TypeA, ttl), A: addr.AsSlice()})
+		case addr.Is6() && (q.Qtype == dns.TypeAAAA || q.Qtype == dns.TypeANY && version == 6):
+			records = append(records, &dns.AAAA{Hdr: header(q.Name, dns.TypeAAAA, ttl), AAAA: addr.AsSlice()})
+		}
+	}
+	return records
+}
+
+func (z *Zone) nameServer() string { return zone.NameServerLabel + "." + z.apex() }
+
+// The zone has no secondaries, so the serial and timers are only for form.
+func (z *Zone) soa(name string) dns.RR {
+	return &dns.SOA{
+		Hdr: header(name, dns.TypeSOA, negativeTTL), Ns: z.nameServer(), Mbox: "hostmaster." + z.apex(),
+		Serial: 1, Refresh: 7200, Retry: 3600, Expire: 1209600, Minttl: negativeTTL,
+	}
+}
+
+func header(name string, kind uint16, ttl uint32) dns.RR_Header {
+	return dns.RR_Header{Name: name, Rrtype: kind, Class: dns.ClassINET, Ttl: ttl}
+}

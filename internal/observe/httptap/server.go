@@ -1,0 +1,192 @@
+// Package httptap serves HTTP/1.1 and HTTP/2 over TCP, keeping what net/http throws
+// away: the SYN, the ClientHello, the opening frames and the order of headers.
+//
+//	socket ─ SYN ─ hello recorder ─ crypto/tls ─ h1 or h2 tap ─ net/http
+//
+// The handshake is done here, so net/http sees plaintext and needs no fork.
+package httptap
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/observe"
+	"dyetrace/internal/wire"
+	"dyetrace/internal/wire/h2"
+)
+
+// Timeouts end connections that stall.
+type Timeouts struct {
+	Handshake time.Duration // for TLS, and again for a request's headers
+	Exchange  time.Duration // to read one request, and to write its answer
+	Idle      time.Duration // between requests
+}
+
+// DefaultTimeouts leave room for Tor and satellite links.
+var DefaultTimeouts = Timeouts{Handshake: 10 * time.Second, Exchange: 30 * time.Second, Idle: 60 * time.Second}
+
+// Server serves one handler on any number of listeners.
+type Server struct {
+	http     *http.Server
+	timeouts Timeouts
+}
+
+type connKey struct{}
+
+// NewServer returns a server whose handler can call observe.From.
+func NewServer(handler http.Handler, timeouts Timeouts) *Server {
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetUnencryptedHTTP2(true)
+	return &Server{timeouts: timeouts, http: &http.Server{
+		Handler:           observing(handler),
+		Protocols:         &protocols,
+		HTTP2:             &http.HTTP2Config{MaxReadFrameSize: h2.MaxFrameSize, MaxConcurrentStreams: 100, WriteByteTimeout: timeouts.Exchange},
+		MaxHeaderBytes:    3 * wire.MaxHeaderBytes, // the taps enforce the real bound, and add a copy of the list
+		ReadHeaderTimeout: timeouts.Handshake,
+		ReadTimeout:       timeouts.Exchange,
+		WriteTimeout:      timeouts.Exchange,
+		IdleTimeout:       timeouts.Idle,
+		ErrorLog:          log.New(io.Discard, "", 0), // its lines hold visitors' addresses
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, c)
+		},
+	}}
+}
+
+func observing(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		values := r.Header.Values(wire.TapField)
+		if len(values) == 0 || values[len(values)-1] == wire.OversizedTapValue {
+			observe.RefuseOversized(w)
+			return
+		}
+		c, encoded := r.Context().Value(connKey{}).(*conn), values[len(values)-1]
+		next.ServeHTTP(w, observe.Attach(r, observe.Request{
+			Encrypted: c.tls != nil,
+			Connection: func() evidence.Connection {
+				fields, _ := wire.ParseTapValue(encoded)
+				return evidence.NewConnection(c.peer, r.Proto, r.Method, fields, c.fingerprints())
+			},
+		}))
+	})
+}
+
+// Serve answers on a listener until Shutdown, over TLS unless certificate is nil.
+// The listener should have been opened with ListenConfig.
+func (s *Server) Serve(listener net.Listener, certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) error {
+	var tapped net.Listener = plainListener{listener}
+	if certificate != nil {
+		tapped = newTLSListener(listener, tlsConfig(certificate), s.timeouts.Handshake)
+	}
+	if err := s.http.Serve(tapped); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// Shutdown lets requests finish until ctx ends, and then closes what is left.
+func (s *Server) Shutdown(ctx context.Context) {
+	if s.http.Shutdown(ctx) != nil {
+		_ = s.http.Close()
+	}
+}
+
+func tlsConfig(certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) *tls.Config {
+	// Resumption adds an extension to the hello, which would change JA4.
+	withoutALPN := &tls.Config{GetCertificate: certificate, SessionTicketsDisabled: true, MinVersion: tls.VersionTLS12}
+	config := withoutALPN.Clone()
+	config.NextProtos = []string{"h2", "http/1.1"}
+	// crypto/tls refuses a client that offers only protocols we lack. It deserves its fingerprint too.
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if slices.ContainsFunc(hello.SupportedProtos, func(p string) bool { return slices.Contains(config.NextProtos, p) }) {
+			return nil, nil
+		}
+		return withoutALPN, nil
+	}
+	return config
+}
+
+type plainListener struct{ net.Listener }
+
+func (l plainListener) Accept() (net.Conn, error) {
+	socket, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return newConn(socket), nil
+}
+
+// tlsListener yields connections that have finished their handshake. Each
+// handshake has its own goroutine, so a silent client delays nobody; Close ends them all.
+type tlsListener struct {
+	net.Listener
+	config  *tls.Config
+	timeout time.Duration
+
+	ready  chan net.Conn
+	failed chan error
+	open   context.Context
+	cancel context.CancelFunc
+	start  sync.Once
+}
+
+func newTLSListener(listener net.Listener, config *tls.Config, timeout time.Duration) *tlsListener {
+	l := &tlsListener{Listener: listener, config: config, timeout: timeout, ready: make(chan net.Conn), failed: make(chan error)}
+	l.open, l.cancel = context.WithCancel(context.Background())
+	return l
+}
+
+func (l *tlsListener) Accept() (net.Conn, error) {
+	l.start.Do(func() { go l.acceptSockets() })
+	select {
+	case c := <-l.ready:
+		return c, nil
+	case err := <-l.failed: // net/http decides whether to back off or stop
+		return nil, err
+	case <-l.open.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *tlsListener) Close() error {
+	l.cancel()
+	return l.Listener.Close()
+}
+
+func (l *tlsListener) acceptSockets() {
+	for {
+		socket, err := l.Listener.Accept()
+		if err == nil {
+			go l.handshake(newConn(socket))
+			continue
+		}
+		select {
+		case l.failed <- err:
+		case <-l.open.Done():
+			return
+		}
+	}
+}
+
+func (l *tlsListener) handshake(c *conn) {
+	ctx, cancel := context.WithTimeout(l.open, l.timeout)
+	defer cancel()
+	if c.handshake(ctx, l.config) == nil {
+		select {
+		case l.ready <- c:
+			return
+		case <-l.open.Done():
+		}
+	}
+	_ = c.Close()
+}

@@ -1,0 +1,47 @@
+// Package observe carries what a listener saw to the handler of a request. The
+// listeners themselves are the packages beneath it.
+package observe
+
+import (
+	"context"
+	"net/http"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/problem"
+	"dyetrace/internal/wire"
+)
+
+// Request is a listener's view of one request.
+type Request struct {
+	// Encrypted reports whether the request came over TLS or QUIC. http.Request's
+	// own TLS field is no guide, since a tap decrypts before net/http reads.
+	Encrypted bool
+	// Connection does the parsing, so routes that show no fingerprint do not pay for it.
+	Connection func() evidence.Connection
+}
+
+type requestKey struct{}
+
+// Attach returns r with its observation, and without the headers that no handler may see.
+func Attach(r *http.Request, observed Request) *http.Request {
+	r.Header.Del(wire.TapField)
+	for _, name := range wire.SecretHeaders {
+		r.Header.Del(name)
+	}
+	return r.WithContext(context.WithValue(r.Context(), requestKey{}, observed))
+}
+
+// From returns the observation of a request that came through one of our listeners.
+func From(r *http.Request) Request {
+	return r.Context().Value(requestKey{}).(Request)
+}
+
+// NotUsed is the availability of a protocol that a connection does not speak.
+func NotUsed(protocol string) evidence.Availability {
+	return evidence.Missing(evidence.NotUsed, "This connection does not use "+protocol+".")
+}
+
+// RefuseOversized answers a request whose header list is beyond wire.MaxHeaderBytes.
+func RefuseOversized(w http.ResponseWriter) {
+	problem.New(http.StatusRequestHeaderFieldsTooLarge, "The request's headers are larger than %d KiB.", wire.MaxHeaderBytes>>10).Write(w)
+}

@@ -1,0 +1,88 @@
+// Package stunserver tells clients their address (RFC 8489), and ties STUN traffic
+// to a visit. It never relays.
+//
+// A Binding request has no room for a token that a page could set. So the page also
+// names this server as a TURN server, with the token as its user name; the browser
+// sends that in its second Allocate request, and both are refused.
+package stunserver
+
+import (
+	"net/netip"
+
+	"github.com/pion/stun/v3"
+
+	"dyetrace/internal/ratelimit"
+)
+
+// Limit allows each network many times the dozen requests that one visit makes.
+var Limit = ratelimit.Policy{PerSecond: 25, Burst: 100, Bits4: 24, Bits6: 56}
+
+const maxUnknownAttributes = 8
+
+// Recorder notes a source under a token, if the token is valid.
+type Recorder interface {
+	AddSTUN(token string, source netip.Addr) bool
+}
+
+// Server answers STUN requests.
+type Server struct {
+	Visits  Recorder
+	Limiter *ratelimit.Limiter
+}
+
+// Handle is a datagram.Handler. What is not a well-formed request gets no reply.
+func (s *Server) Handle(packet []byte, source netip.AddrPort, reply func([]byte)) {
+	request := &stun.Message{Raw: packet}
+	if request.Decode() != nil || packet[0]>>6 != 0 || request.Type.Class != stun.ClassRequest {
+		return
+	}
+	signed := request.Contains(stun.AttrFingerprint)
+	if signed && stun.Fingerprint.Check(request) != nil {
+		return
+	}
+
+	class, attributes := stun.ClassErrorResponse, []stun.Setter(nil)
+	switch request.Type.Method {
+	case stun.MethodBinding:
+		if unknown := unknownAttributes(request); len(unknown) > 0 {
+			attributes = []stun.Setter{stun.ErrorCodeAttribute{Code: stun.CodeUnknownAttribute}, unknown}
+		} else {
+			class = stun.ClassSuccessResponse
+			attributes = []stun.Setter{&stun.XORMappedAddress{IP: source.Addr().AsSlice(), Port: int(source.Port())}}
+		}
+	case stun.MethodAllocate:
+		// Recorded before limiting, so that a flood in a visitor's name cannot hide their address.
+		if token, err := request.Get(stun.AttrUsername); err == nil {
+			s.Visits.AddSTUN(string(token), source.Addr())
+		}
+		// Firefox stalls for 11 s on any other unsigned error.
+		attributes = []stun.Setter{stun.ErrorCodeAttribute{Code: stun.CodeUnauthorized}, stun.Realm("dye"), stun.Nonce("dye")}
+	default:
+		return
+	}
+	if !s.Limiter.Allow(source.Addr()) {
+		return
+	}
+	if signed {
+		attributes = append(attributes, stun.Fingerprint)
+	}
+	header := []stun.Setter{stun.NewTransactionIDSetter(request.TransactionID), stun.NewType(request.Type.Method, class)}
+	if response, err := stun.Build(append(header, attributes...)...); err == nil {
+		reply(response.Raw)
+	}
+}
+
+// unknownAttributes lists what a client requires and this server cannot do (RFC
+// 8489, section 6.3.1), such as answering from another address.
+func unknownAttributes(request *stun.Message) (unknown stun.UnknownAttributes) {
+	for _, attribute := range request.Attributes {
+		switch attribute.Type {
+		case stun.AttrUsername, stun.AttrMessageIntegrity, stun.AttrRealm, stun.AttrNonce, stun.AttrPriority, stun.AttrUseCandidate:
+		default:
+			if attribute.Type.Required() && len(unknown) < maxUnknownAttributes {
+				unknown = append(unknown, attribute.Type)
+			}
+		}
+	}
+	return unknown
+}

@@ -1,0 +1,225 @@
+// Package server joins the listeners, the store and the site into what `dyetrace
+// serve` runs. It makes no outgoing connection.
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"dyetrace/internal/certs"
+	"dyetrace/internal/datadir"
+	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/ipdata"
+	"dyetrace/internal/listen"
+	"dyetrace/internal/observe/datagram"
+	"dyetrace/internal/observe/dnsserver"
+	"dyetrace/internal/observe/httptap"
+	"dyetrace/internal/observe/quictap"
+	"dyetrace/internal/observe/stunserver"
+	"dyetrace/internal/ratelimit"
+	"dyetrace/internal/site"
+	"dyetrace/internal/visit"
+	"dyetrace/internal/zone"
+)
+
+// shutdownGrace is how long requests get to finish. None takes long.
+const shutdownGrace = 2 * time.Second
+
+// Config describes a server.
+type Config struct {
+	Domain    zone.Domain  // empty for local mode
+	PublicIPs []netip.Addr // what the domain's names resolve to
+
+	HTTP, HTTPS, DNS, STUN listen.Address
+	QUIC                   *listen.Address // nil to share the HTTPS address
+
+	Certificate *tls.Certificate // nil for a self-signed one
+	DataDir     datadir.Dir
+	Classifier  ipaddr.Classifier
+	RateLimits  bool
+	Timeouts    httptap.Timeouts
+	Log         *slog.Logger
+}
+
+// Server is open and not yet answering. Run must be called, as it also closes it.
+type Server struct {
+	// Sockets holds each service's address under its name: "http", "https", "quic",
+	// "dns" or "stun".
+	Sockets map[string]*listen.Sockets
+	Layout  site.Layout
+	// SelfSignedPath is the certificate for clients to trust, if the server made its own.
+	SelfSignedPath string
+	Data           *ipdata.Data
+	// Warnings name what is wrong and does not stop the server.
+	Warnings []error
+
+	config Config
+	pinned certs.Pinned
+	web    *httptap.Server
+	quic   []*quictap.Server
+	loops  []func() error
+}
+
+// ListenError is a service that could not get its address.
+type ListenError struct {
+	Service string
+	Socket  *listen.Error
+}
+
+func (e *ListenError) Error() string { return e.Socket.Error() }
+
+// Open opens every socket, or none.
+func Open(config Config) (_ *Server, err error) {
+	s := &Server{config: config, Sockets: map[string]*listen.Sockets{}}
+	s.Data, s.Warnings = ipdata.Open(string(config.DataDir), config.Classifier)
+	defer func() {
+		if err != nil {
+			s.closeSockets()
+			_ = s.Data.Close()
+		}
+	}()
+	if err := s.listen(); err != nil {
+		return nil, err
+	}
+	if err := s.prepareCertificate(); err != nil {
+		return nil, err
+	}
+	visits := visit.NewStore(visit.DefaultBudget)
+	handler, err := site.New(site.Config{
+		Layout: s.Layout, Classifier: config.Classifier, Data: s.Data, Visits: visits, Pinned: &s.pinned,
+		VisitLimit: s.limiter(site.VisitLimit), Log: config.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.prepareProbes(visits)
+	if err := s.prepareWeb(handler); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) listen() error {
+	c, web := s.config, httptap.ListenConfig()
+	type service struct {
+		name      string
+		address   listen.Address
+		protocols listen.Protocols
+	}
+	services := []service{
+		{"https", c.HTTPS, listen.Protocols{TCP: &web, UDP: c.QUIC == nil}},
+		{"http", c.HTTP, listen.Protocols{TCP: &web}},
+		{"dns", c.DNS, listen.Protocols{TCP: &net.ListenConfig{}, UDP: true}},
+		{"stun", c.STUN, listen.Protocols{UDP: true}},
+	}
+	if c.QUIC != nil {
+		services = append(services, service{"quic", *c.QUIC, listen.Protocols{UDP: true}})
+	}
+	// Ports that were asked for go first, so that a default moves out of their way.
+	for _, movable := range []bool{false, true} {
+		for _, service := range services {
+			if service.address.Movable != movable {
+				continue
+			}
+			sockets, err := listen.Open(service.address, service.protocols)
+			if failure, ok := errors.AsType[*listen.Error](err); ok {
+				return &ListenError{service.name, failure}
+			}
+			s.Sockets[service.name] = sockets
+		}
+	}
+	if c.QUIC == nil {
+		s.Sockets["quic"] = s.Sockets["https"]
+	}
+
+	s.Layout = site.Layout{
+		Domain: c.Domain, HTTPPort: s.Sockets["http"].Port, HTTPSPort: s.Sockets["https"].Port,
+		QUICPort: s.Sockets["quic"].Port, DNSPort: s.Sockets["dns"].Port, STUNPort: s.Sockets["stun"].Port,
+	}
+	for _, version := range []int{4, 6} {
+		if slices.ContainsFunc(c.PublicIPs, func(addr netip.Addr) bool { return ipaddr.Version(addr) == version }) {
+			s.Layout.Versions = append(s.Layout.Versions, version)
+		}
+	}
+	return nil
+}
+
+func (s *Server) limiter(policy ratelimit.Policy) *ratelimit.Limiter {
+	if !s.config.RateLimits {
+		return nil
+	}
+	return ratelimit.New(policy)
+}
+
+func (s *Server) prepareProbes(visits *visit.Store) {
+	c := s.config
+	answered := dnsserver.Zone{Domain: c.Domain, Addresses: c.PublicIPs}
+	if s.Layout.QUICPort == s.Layout.HTTPSPort {
+		answered.HTTP3Port = s.Layout.QUICPort
+	}
+	dns := dnsserver.New(answered, visits, c.RateLimits, c.Log)
+	stun := &stunserver.Server{Visits: visits, Limiter: s.limiter(stunserver.Limit)}
+	for service, handle := range map[string]datagram.Handler{"dns": dns.Handle, "stun": stun.Handle} {
+		for _, socket := range s.Sockets[service].UDP {
+			s.loops = append(s.loops, func() error { return datagram.Serve(socket, handle, c.Log) })
+		}
+	}
+	for _, listener := range s.Sockets["dns"].TCP {
+		s.loops = append(s.loops, func() error { return dns.ServeTCP(listener) })
+	}
+}
+
+func (s *Server) prepareWeb(handler http.Handler) error {
+	s.web = httptap.NewServer(handler, s.config.Timeouts)
+	for _, listener := range s.Sockets["http"].TCP {
+		s.loops = append(s.loops, func() error { return s.web.Serve(listener, nil) })
+	}
+	for _, listener := range s.Sockets["https"].TCP {
+		s.loops = append(s.loops, func() error { return s.web.Serve(listener, s.siteCertificate) })
+	}
+	for _, socket := range s.Sockets["quic"].UDP {
+		server, err := quictap.NewServer(socket, handler, s.quicCertificate)
+		if err != nil {
+			return err
+		}
+		s.quic, s.loops = append(s.quic, server), append(s.loops, server.Serve)
+	}
+	return nil
+}
+
+// Run answers until ctx ends or a listener fails, and then closes the server.
+func (s *Server) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, loop := range s.loops {
+		group.Go(loop)
+	}
+	<-ctx.Done()
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	s.web.Shutdown(grace)
+	s.closeSockets()
+	// The IP data stays mapped: a handler that outlived the grace may be reading it.
+	if err := group.Wait(); err != nil {
+		return fmt.Errorf("stopped serving: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) closeSockets() {
+	for _, server := range s.quic {
+		_ = server.Close()
+	}
+	for _, sockets := range s.Sockets {
+		sockets.Close()
+	}
+}

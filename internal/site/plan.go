@@ -1,0 +1,110 @@
+package site
+
+import (
+	"strconv"
+	"time"
+
+	"dyetrace/internal/visit"
+	"dyetrace/internal/zone"
+)
+
+// Enough names to reach most resolvers of a pool, and for a second method to try.
+const (
+	firstProbes = 10
+	retryProbes = 6
+)
+
+// Plan tells a new visit's client where to send its dye. A list is empty where the
+// server does not offer that test.
+type Plan struct {
+	ID        string    `json:"id"`
+	ExpiresAt time.Time `json:"expires_at"`
+
+	DNSNames         []string `json:"dns_names"`
+	DNSRetryNames    []string `json:"dns_retry_names"`    // for a second method, if the first brings nothing
+	DNSFailoverNames []string `json:"dns_failover_names"` // one is answered slowly, one with SERVFAIL
+
+	Paths []Path `json:"paths"`
+	// CertificateHashes are the SHA-256 of what the WebTransport hosts may present.
+	CertificateHashes []string `json:"webtransport_certificate_hashes"`
+
+	STUNURLs  []string `json:"stun_urls"`
+	TURNURLs  []string `json:"turn_urls"`
+	STUNToken string   `json:"stun_token"` // the TURN user name
+}
+
+// Path holds the URLs that add a connection to the visit, over one IP version.
+type Path struct {
+	Version      int      `json:"version,omitempty"` // absent where the client's system chooses
+	HTTP         string   `json:"http,omitempty"`
+	HTTP3        string   `json:"http3,omitempty"`
+	WebTransport []string `json:"webtransport"` // to be tried in order
+}
+
+func (s *site) plan(ticket visit.Ticket, pageHost string) (Plan, error) {
+	plan := Plan{
+		ID: ticket.ID, ExpiresAt: ticket.ExpiresAt.UTC().Truncate(time.Second), STUNToken: ticket.STUNToken,
+		DNSNames: []string{}, DNSRetryNames: []string{}, DNSFailoverNames: []string{},
+		Paths: s.paths(pageHost, "/api/v1/visits/"+ticket.ID+"/connections"), CertificateHashes: []string{},
+		STUNURLs: []string{}, TURNURLs: []string{},
+	}
+	if s.DNSPort != 0 {
+		var names []string
+		for counter := 1; counter <= firstProbes+retryProbes; counter++ {
+			names = append(names, s.Domain.Probe(ticket.DNSToken, strconv.Itoa(counter)))
+		}
+		plan.DNSNames, plan.DNSRetryNames = names[:firstProbes], names[firstProbes:]
+		plan.DNSFailoverNames = []string{s.Domain.Probe(ticket.DNSToken, zone.SlowProbe), s.Domain.Probe(ticket.DNSToken, zone.FailingProbe)}
+	}
+	for _, host := range s.stunHosts(pageHost) {
+		plan.STUNURLs = append(plan.STUNURLs, "stun:"+hostPort(host, s.STUNPort))
+		plan.TURNURLs = append(plan.TURNURLs, "turn:"+hostPort(host, s.STUNPort)+"?transport=udp")
+	}
+	var err error
+	if s.QUICPort != 0 {
+		plan.CertificateHashes, err = s.Pinned.Hashes()
+	}
+	return plan, err
+}
+
+// paths returns the ways to the server, each URL being an origin followed by route.
+func (l Layout) paths(pageHost, route string) []Path {
+	if l.Domain == "" {
+		local := Path{WebTransport: []string{}}
+		if l.QUICPort != 0 {
+			for _, host := range localWebTransportHosts(pageHost) {
+				local.WebTransport = append(local.WebTransport, l.quicOrigin(host)+route)
+			}
+		}
+		return []Path{local}
+	}
+	var paths []Path
+	for _, version := range l.Versions {
+		path := Path{Version: version, HTTP: l.Origin(l.Domain.Host(zone.Web, version)) + route, WebTransport: []string{}}
+		if l.QUICPort != 0 {
+			path.WebTransport = []string{l.quicOrigin(l.Domain.Host(zone.WebTransport, version)) + route}
+			if l.HTTPSPort != 0 {
+				path.HTTP3 = l.Origin(l.Domain.Host(zone.HTTP3, version)) + route
+			}
+		}
+		paths = append(paths, path)
+	}
+	return paths
+}
+
+// stunHosts gives each family its own name, since a browser may use only one
+// address of a name.
+func (l Layout) stunHosts(pageHost string) (hosts []string) {
+	switch {
+	case l.STUNPort == 0:
+	case l.Domain != "":
+		for _, version := range l.Versions {
+			hosts = append(hosts, l.Domain.Host(zone.Web, version))
+		}
+	case pageHost == "localhost":
+		hosts = []string{"127.0.0.1"}
+	default:
+		hosts = []string{pageHost}
+	}
+	return hosts
+}

@@ -1,0 +1,127 @@
+// Package site is the routes and the page. It runs behind the listeners of observe,
+// and takes a visitor's address from packets alone: no forwarding header is believed.
+package site
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+
+	"dyetrace/internal/certs"
+	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/ipdata"
+	"dyetrace/internal/problem"
+	"dyetrace/internal/ratelimit"
+	"dyetrace/internal/visit"
+	"dyetrace/internal/zone"
+)
+
+// Config is what the routes work with.
+type Config struct {
+	Layout
+	Classifier ipaddr.Classifier
+	Data       *ipdata.Data
+	Visits     *visit.Store
+	Pinned     *certs.Pinned
+	VisitLimit *ratelimit.Limiter // on new visits; nil for none
+	Log        *slog.Logger
+}
+
+type site struct {
+	Config
+	assets assets
+	mux    *http.ServeMux
+}
+
+// New returns the handler for every route.
+func New(config Config) (http.Handler, error) {
+	assets, err := loadAssets()
+	if err != nil {
+		return nil, err
+	}
+	s := &site{Config: config, assets: assets, mux: http.NewServeMux()}
+	get := []string{http.MethodGet, http.MethodHead}
+	s.route("/{$}", s.page, get...)
+	s.route("/assets/{name}", s.assets.serve, get...)
+	s.route("/healthz", health, get...)
+	s.route("/api/v1/connection", s.connection, get...)
+	s.route("/api/v1/ip/{address}", s.lookUp, get...)
+	s.route("/api/v1/visits", s.createVisit, http.MethodPost)
+	s.route("/api/v1/visits/{id}", s.readVisit, get...)
+	s.route("/api/v1/visits/{id}/connections", s.addConnection, http.MethodPost, http.MethodConnect)
+	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { errNoRoute.Write(w) })
+	return s, nil
+}
+
+var errNoRoute = problem.New(http.StatusNotFound, "There is nothing at this path.")
+
+func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	header.Set("Cache-Control", "no-store")
+	header.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
+	header.Set("Referrer-Policy", "no-referrer")
+	header.Set("X-Content-Type-Options", "nosniff")
+	if origin := r.Header.Get("Origin"); origin != "" && s.isOwnOrigin(origin) {
+		header.Set("Access-Control-Allow-Origin", origin)
+	}
+	if s.QUICPort != 0 && s.Domain.Is(zone.HTTP3, hostOf(r)) {
+		header.Set("Alt-Svc", s.altSvc())
+	}
+	s.mux.ServeHTTP(w, r)
+}
+
+// route adapts a handler that returns its error. A *problem.Problem is shown to the
+// visitor. Anything else is logged under the route's pattern, since the real path
+// may hold a visit's id or an address.
+func (s *site) route(pattern string, handle func(http.ResponseWriter, *http.Request) error, methods ...string) {
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		fail := func(details ...any) {
+			s.Log.Error("request failed", append([]any{"route", pattern}, details...)...)
+			problem.New(http.StatusInternalServerError, "The server failed; its log has the cause.").Write(w)
+		}
+		defer func() {
+			if cause := recover(); cause != nil {
+				fail("cause", cause, "stack", string(debug.Stack()))
+			}
+		}()
+		if !slices.Contains(methods, r.Method) {
+			w.Header().Set("Allow", strings.Join(methods, ", "))
+			problem.New(http.StatusMethodNotAllowed, "This route takes %s.", methods[0]).Write(w)
+			return
+		}
+		err := handle(w, r)
+		if p, ok := errors.AsType[*problem.Problem](err); ok {
+			p.Write(w)
+		} else if err != nil {
+			fail("cause", err)
+		}
+	})
+}
+
+func writeJSON(w http.ResponseWriter, status int, value any) error {
+	var body bytes.Buffer
+	if err := json.NewEncoder(&body).Encode(value); err != nil {
+		return err
+	}
+	send(w, status, "application/json", body.Bytes())
+	return nil
+}
+
+func send(w http.ResponseWriter, status int, contentType string, body []byte) {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // a client that has gone cannot be told
+}
+
+// health needs no check: every socket is open before any of them is served.
+func health(w http.ResponseWriter, _ *http.Request) error {
+	send(w, http.StatusOK, "text/plain; charset=utf-8", []byte("ok\n"))
+	return nil
+}

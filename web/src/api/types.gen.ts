@@ -1,0 +1,311 @@
+// Generated from the Go source by `make generate`. Do not edit.
+
+export interface IP {
+  address: string;
+  version: number;
+  scope: string;
+}
+
+export interface Peer extends IP {
+  port: number;
+}
+
+export interface Source {
+  name: string;
+  date: string;
+}
+
+export interface Location {
+  country_code?: string;
+  country?: string;
+  subdivision?: string;
+  city?: string;
+  latitude?: number;
+  longitude?: number;
+  accuracy_radius_km?: number;
+  time_zone?: string;
+  source: Source;
+}
+
+export type LocationSection =
+  | ({ status: "known" } & Location)
+  | { status: "unknown"; reason_code: string; reason: string };
+
+export interface Network {
+  asn: number;
+  organization?: string;
+  source: Source;
+}
+
+export type NetworkSection =
+  | ({ status: "known" } & Network)
+  | { status: "unknown"; reason_code: string; reason: string };
+
+export interface Owner {
+  location: LocationSection;
+  network: NetworkSection;
+}
+
+export interface ClientHints {
+  sec_ch_ua?: string;
+  sec_ch_ua_mobile?: string;
+  sec_ch_ua_platform?: string;
+}
+
+export interface HTTP {
+  version: string;
+  method: string;
+  user_agent: string;
+  accept_language: string;
+  client_hints: ClientHints;
+}
+
+export interface Header {
+  name: string;
+  value: string;
+  redacted?: boolean;
+}
+
+export interface Fingerprint {
+  format: string;
+  canonical: string;
+  hash: string;
+}
+
+export interface TCP extends Fingerprint {
+  ip_version: number;
+  window: number;
+  mss?: number;
+  window_scale?: number;
+  sack_permitted: boolean;
+  timestamps: boolean;
+  fast_open: boolean;
+  ecn: string;
+  dont_fragment: boolean;
+  options: string[];
+  ttl: number;
+  estimated_initial_ttl: number;
+  estimated_hops: number;
+}
+
+export type TCPSection =
+  | ({ status: "observed" } & TCP)
+  | { status: "unavailable"; reason_code: string; reason: string };
+
+export interface Negotiated {
+  version: string;
+  cipher: string;
+  key_exchange?: string;
+  alpn?: string;
+}
+
+export interface Named {
+  id: number;
+  name: string;
+}
+
+export interface Extension extends Named {
+  length: number;
+}
+
+export interface ClientHello {
+  size: number;
+  legacy_version: Named;
+  supported_versions: Named[];
+  ciphers: Named[];
+  extensions: Extension[];
+  groups: Named[];
+  key_shares: Named[];
+  point_formats: Named[];
+  signature_algorithms: Named[];
+  alpn: string[];
+  sni_present: boolean;
+  sni?: string;
+}
+
+export interface TLS extends Negotiated {
+  ja3: string;
+  ja3_hash: string;
+  ja3n: string;
+  ja3n_hash: string;
+  ja4: string;
+  ja4_r: string;
+  client_hello: ClientHello;
+}
+
+export type TLSSection =
+  | ({ status: "observed" } & TLS)
+  | { status: "unavailable"; reason_code: string; reason: string };
+
+export interface HTTP2Setting extends Named {
+  value: number;
+}
+
+export interface HTTP2Priority {
+  depends_on: number;
+  exclusive: boolean;
+  weight: number;
+}
+
+export interface HTTP2Frame {
+  type: string;
+  stream: number;
+  length: number;
+  flags: string[];
+  increment?: number;
+  priority?: HTTP2Priority;
+}
+
+export interface HTTP2 extends Fingerprint {
+  akamai: string;
+  settings: HTTP2Setting[];
+  frames: HTTP2Frame[];
+  frames_truncated: boolean;
+  pseudo_header_order: string[];
+  header_order: string[];
+}
+
+export type HTTP2Section =
+  | ({ status: "observed" } & HTTP2)
+  | { status: "unavailable"; reason_code: string; reason: string };
+
+export interface QUICFlight {
+  version_number: number;
+  destination_id_length: number;
+  source_id_length: number;
+  zero_rtt_accepted: boolean;
+}
+
+export interface QUICID {
+  id: number;
+  id_hex: string;
+  name: string;
+}
+
+export interface QUICParameter extends QUICID {
+  value?: number;
+  data_hex: string;
+}
+
+export interface QUIC extends Fingerprint, QUICFlight {
+  ja4: string;
+  version: string;
+  transport_parameters: QUICParameter[];
+  defaulted_parameters: number[];
+  grease: boolean;
+}
+
+export type QUICSection =
+  | ({ status: "observed" } & QUIC)
+  | { status: "unavailable"; reason_code: string; reason: string };
+
+export interface HTTP3Setting extends QUICID {
+  value: number;
+}
+
+export interface HTTP3 extends Fingerprint {
+  webtransport: boolean;
+  settings: HTTP3Setting[];
+  grease: boolean;
+  header_order: string[];
+}
+
+export type HTTP3Section =
+  | ({ status: "observed" } & HTTP3)
+  | { status: "unavailable"; reason_code: string; reason: string };
+
+export interface Fingerprints {
+  tcp: TCPSection;
+  tls: TLSSection;
+  http2: HTTP2Section;
+  quic: QUICSection;
+  http3: HTTP3Section;
+}
+
+export interface Connection extends Owner, Fingerprints {
+  schema: number;
+  ip: Peer;
+  http: HTTP;
+  pseudo_headers: Header[];
+  headers: Header[];
+}
+
+export interface PageData {
+  connection: Connection;
+  local: boolean;
+  better_url?: string;
+  treat_as_public: string[];
+}
+
+export interface Path {
+  version?: number;
+  http?: string;
+  http3?: string;
+  webtransport: string[];
+}
+
+export interface Plan {
+  id: string;
+  expires_at: string;
+  dns_names: string[];
+  dns_retry_names: string[];
+  dns_failover_names: string[];
+  paths: Path[];
+  webtransport_certificate_hashes: string[];
+  stun_urls: string[];
+  turn_urls: string[];
+  stun_token: string;
+}
+
+export interface Endpoint extends IP, Owner {
+}
+
+export interface ClientSubnet extends Endpoint {
+  prefix: string;
+}
+
+export interface Resolver extends Endpoint {
+  queries: number;
+  query_types: Record<string, number>;
+  transports: string[];
+  probes: string[];
+  probes_seen: number;
+  edns: boolean;
+  client_subnets: ClientSubnet[];
+}
+
+export interface Visit {
+  schema: number;
+  id: string;
+  expires_at: string;
+  http: Endpoint[];
+  quic: Connection[];
+  stun: Endpoint[];
+  resolvers: Resolver[];
+  dns_probes_seen: number;
+  truncated: boolean;
+}
+
+export interface Value {
+  label: string;
+  value: string;
+}
+
+export interface Finding {
+  rule: string;
+  status: "consistent" | "compatible" | "informational" | "warning" | "unknown";
+  summary: string;
+  compared: Value[];
+  limit: string;
+}
+
+export interface Report extends Visit {
+  findings: Finding[];
+}
+
+export interface Problem {
+  type: string;
+  title: string;
+  status: number;
+  detail: string;
+}

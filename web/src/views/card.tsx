@@ -1,0 +1,125 @@
+import type { ComponentChildren, VNode } from "preact";
+import type { Finding } from "../api/types.gen";
+import { findingsOf, gravest, testOf } from "../rules/summary";
+import type { State, Test } from "../state";
+import { type CardTone, Facts, Icon, toneLabels } from "./parts";
+
+/** The words of a card, which do not depend on the result. */
+export interface About {
+  id: string;
+  title: string;
+  measured: string;
+  means: string;
+  cannot: string;
+}
+
+interface Props {
+  about: About;
+  tone: CardTone;
+  findings?: Finding[];
+  details?: ComponentChildren;
+  children?: ComponentChildren;
+}
+
+export function Card({ about, tone, findings = [], details, children }: Props): VNode {
+  const compared = findings.filter((finding) => finding.compared.length > 0);
+  return (
+    <section class="card" id={about.id} data-tone={tone} aria-labelledby={`${about.id}-title`} tabIndex={-1}>
+      <div class="card-head">
+        <h3 id={`${about.id}-title`}>{about.title}</h3>
+        <span class={`badge tone-${tone}`}>
+          <Icon tone={tone} />
+          {toneLabels[tone]}
+        </span>
+      </div>
+      <p class="measured">{about.measured}</p>
+      <div class="result">
+        <Findings findings={findings} />
+        {children}
+      </div>
+      <div class="about">
+        <p>
+          <b>What it means.</b> {about.means}
+        </p>
+        <p>
+          <b>What it cannot show.</b> {about.cannot}
+        </p>
+      </div>
+      {(details || compared.length > 0) && (
+        <details>
+          <summary>
+            Details<span class="sr-only"> of {about.title}</span>
+          </summary>
+          {details}
+          {compared.map((finding) => (
+            <div class="comparison">
+              <h4>Compared: {finding.summary}</h4>
+              <Facts rows={finding.compared.map(({ label, value }) => [label, value])} />
+              <p class="aside">{finding.limit}</p>
+            </div>
+          ))}
+        </details>
+      )}
+    </section>
+  );
+}
+
+export function Findings({
+  findings,
+  link,
+}: {
+  findings: Finding[];
+  link?: (finding: Finding) => VNode;
+}): VNode | null {
+  if (findings.length === 0) return null;
+  return (
+    <ul class="findings">
+      {findings.map((finding) => (
+        <li data-rule={finding.rule} data-status={finding.status}>
+          <Icon tone={finding.status} />
+          <span>
+            <span class="sr-only">{toneLabels[finding.status]}: </span>
+            {finding.summary} {link?.(finding)}
+          </span>
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+/** The findings of a test that compares, and the tone of its card. A warning does not wait for the end. */
+export function outcome(state: State, test: Test): { findings: Finding[]; tone: CardTone } {
+  const findings = findingsOf(state).filter((finding) => testOf(finding) === test);
+  const worst = gravest(findings);
+  if (worst === "warning") return { findings, tone: worst };
+  if (state.running.includes(test) || state.running.includes("web")) return { findings, tone: "running" };
+  return { findings, tone: state.failure ? "unknown" : (worst ?? "unknown") };
+}
+
+/** Why a card has no result. */
+export function Notice({ children }: { children: ComponentChildren }): VNode | null {
+  return children ? <p class="notice">{children}</p> : null;
+}
+
+/** The card of a protocol that the page's connection does not show. */
+export function UnavailableCard({ about, reason, link }: { about: About; reason: string; link?: string }): VNode {
+  return (
+    <Card about={about} tone="unavailable">
+      <Notice>
+        {reason}
+        {link && (
+          <>
+            {" "}
+            <a href={link}>Open the HTTPS page</a> to measure it. Your browser will warn you, because this server made
+            its own certificate and no authority vouches for it. For a server of your own it is safe to go on.
+          </>
+        )}
+      </Notice>
+    </Card>
+  );
+}
+
+/** The HTTPS page, where this one was loaded without it. */
+export function httpsLink({ page }: State): string | undefined {
+  return page.local ? page.better_url : undefined;
+}
