@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"fmt"
+	"slices"
 
 	"dyetrace/internal/evidence"
 	"dyetrace/internal/ipaddr"
@@ -55,7 +56,7 @@ func judgeQUIC(connections []evidence.Connection, web []evidence.Endpoint) (find
 	if len(connections) == 0 {
 		return []Finding{quicRule.finding(Unknown, "No QUIC connection arrived, so its path is unknown.")}
 	}
-	for _, connection := range connections {
+	for _, connection := range slices.SortedStableFunc(slices.Values(connections), byVersion) {
 		source := connection.Endpoint()
 		status, summary := gradeQUIC(source, web)
 		findings = append(findings, quicRule.finding(status, fmt.Sprintf(summary, source.Version),
@@ -63,6 +64,8 @@ func judgeQUIC(connections []evidence.Connection, web []evidence.Endpoint) (find
 	}
 	return findings
 }
+
+func byVersion(a, b evidence.Connection) int { return a.IP.Version - b.IP.Version }
 
 // counterparts returns the web addresses of the source's family or, where web
 // requests did not use that family, the others, which can still share an operator.

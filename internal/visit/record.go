@@ -35,6 +35,7 @@ type record struct {
 	quic       []evidence.Connection
 	resolvers  []*evidence.Resolver
 	truncated  bool
+	slowProbe  time.Time // when it was first asked for
 }
 
 // add appends an item that is not yet listed. It reports false if there is no room.
@@ -107,6 +108,17 @@ func (s *Store) AddQuery(token string, query evidence.Query) bool {
 			r.truncated = !add(r, &resolver.ClientSubnets, subnet, maxSubnets) || r.truncated
 		}
 	})
+}
+
+// SinceSlowProbe returns the time since it was first called for a DNS token.
+func (s *Store) SinceSlowProbe(token string) (since time.Duration) {
+	s.with(s.byDNS, token, func(r *record) {
+		if r.slowProbe.IsZero() {
+			r.slowProbe = time.Now()
+		}
+		since = time.Since(r.slowProbe)
+	})
+	return since
 }
 
 // resolver finds or adds a source, or returns nil if there is no room.

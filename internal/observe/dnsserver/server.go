@@ -7,11 +7,11 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
-	"sync"
 	"time"
 
 	"github.com/miekg/dns"
 	"golang.org/x/net/netutil"
+	"golang.org/x/sync/semaphore"
 
 	"dyetrace/internal/evidence"
 	"dyetrace/internal/ipaddr"
@@ -20,16 +20,16 @@ import (
 )
 
 var (
-	// Limit bounds full UDP answers to each network. One visit makes about 60 queries.
-	Limit = ratelimit.Policy{PerSecond: 50, Burst: 200, Bits4: 24, Bits6: 56}
+	// Limit bounds full UDP answers to each network. One visit makes about 100 queries.
+	Limit = ratelimit.Policy{PerSecond: 100, Burst: 300, Bits4: 24, Bits6: 56}
 	// truncationLimit bounds the empty answers, no larger than their queries, that
 	// send a real resolver to TCP once it is over Limit.
 	truncationLimit = ratelimit.Policy{PerSecond: 25, Burst: 25, Bits4: 24, Bits6: 56}
 )
 
 const (
-	// slowDelay is beyond the second or so after which Windows, Chromium and dnsmasq's
-	// clients try another resolver, and short of where resolvers give up on a server.
+	// slowDelay is meant to outlast the wait after which an impatient stub tries its
+	// next resolver, and to stay short of where resolvers give up on a server.
 	slowDelay = 2 * time.Second
 	maxHeld   = 1024 // answers waiting at once; beyond it they leave on time
 
@@ -39,9 +39,12 @@ const (
 	headerLen = 12
 )
 
-// Recorder notes a query under a token, and reports whether the token is valid.
+// Recorder is the store of visits, by their DNS tokens.
 type Recorder interface {
+	// AddQuery notes a query, and reports whether the token is valid.
 	AddQuery(token string, query evidence.Query) bool
+	// SinceSlowProbe returns the time since it was first called for the token.
+	SinceSlowProbe(token string) time.Duration
 }
 
 // Server answers for one zone, on any number of sockets.
@@ -50,15 +53,12 @@ type Server struct {
 	visits               Recorder
 	answers, truncations *ratelimit.Limiter
 	log                  *slog.Logger
-
-	mu    sync.Mutex          // guards the two below
-	held  map[string][]func() // by token: the sends that wait for its slow probe
-	count int
+	held                 *semaphore.Weighted
 }
 
 // New returns a server, which limits its UDP answers if limited is set.
 func New(zone Zone, visits Recorder, limited bool, log *slog.Logger) *Server {
-	s := &Server{zone: zone, visits: visits, log: log, held: map[string][]func(){}}
+	s := &Server{zone: zone, visits: visits, log: log, held: semaphore.NewWeighted(maxHeld)}
 	if limited {
 		s.answers, s.truncations = ratelimit.New(Limit), ratelimit.New(truncationLimit)
 	}
@@ -99,37 +99,19 @@ func (s *Server) Handle(packet []byte, source netip.AddrPort, reply func([]byte)
 }
 
 // send runs deliver at once, or for a slow probe when slowDelay has passed since
-// the first query for it. Retries leave with that query, so a resolver gets its
-// answer before it thinks the server dead.
+// the visit's first query for it. Retries leave with that query and later ones on
+// time, so a resolver gets its answer before it thinks the server dead.
 func (s *Server) send(slowToken string, deliver func()) {
-	if slowToken == "" || !s.hold(slowToken, deliver) {
-		deliver()
+	if slowToken != "" {
+		if wait := slowDelay - s.visits.SinceSlowProbe(slowToken); wait > 0 && s.held.TryAcquire(1) {
+			time.AfterFunc(wait, func() {
+				defer s.held.Release(1)
+				deliver()
+			})
+			return
+		}
 	}
-}
-
-func (s *Server) hold(token string, deliver func()) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.count == maxHeld {
-		return false
-	}
-	if s.held[token] == nil {
-		time.AfterFunc(slowDelay, func() { s.release(token) })
-	}
-	s.held[token] = append(s.held[token], deliver)
-	s.count++
-	return true
-}
-
-func (s *Server) release(token string) {
-	s.mu.Lock()
-	waiting := s.held[token]
-	delete(s.held, token)
-	s.count -= len(waiting)
-	s.mu.Unlock()
-	for _, deliver := range waiting {
-		deliver()
-	}
+	deliver()
 }
 
 // ServeTCP answers until the listener is closed. TCP proves its source, so it is

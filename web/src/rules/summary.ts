@@ -37,6 +37,10 @@ function isPublic({ scope }: Endpoint): boolean {
   return scope === "public";
 }
 
+export function hasPublicAddress(state: State): boolean {
+  return webEndpoints(state).some(isPublic);
+}
+
 /** The findings that can be shown by now, gravest first. That something is missing is not final while its test runs. */
 export function findingsOf(state: State): Finding[] {
   const { report, running, candidates, exposed } = state;
@@ -44,6 +48,7 @@ export function findingsOf(state: State): Finding[] {
   const web = report.http.filter(isPublic);
   const all = [
     ...pageAddress(state, web),
+    ...missingFamilies(state, web),
     ...judgeWebRTC({ candidates, exposed, web, stun: report.stun.filter(isPublic) }),
     ...report.findings,
   ].filter((finding) => finding.status !== "unknown" || !running.includes(testOf(finding)));
@@ -68,6 +73,25 @@ function pageAddress(state: State, web: Endpoint[]): Finding[] {
   ];
 }
 
+/** A family that was never tried could be leaking; one that was tried and did not get through is not in use. */
+function missingFamilies({ page, plan }: State, web: Endpoint[]): Finding[] {
+  if (web.length === 0) return [];
+  return [4, 6]
+    .filter((version) => !web.some((endpoint) => endpoint.version === version))
+    .map((version) => {
+      const tried = !page.local && plan?.paths.some((path) => path.version === version);
+      return {
+        rule: "http.reach",
+        status: tried ? "informational" : "unknown",
+        summary: tried
+          ? `No request got through over IPv${version}. Your connection lacks it or blocks it, or cannot reach this server by it.`
+          : `This server cannot test IPv${version}, so whether that takes another path is unknown.`,
+        compared: [],
+        limit: "It tests the path to this server only.",
+      };
+    });
+}
+
 export function summarise(state: State): Summary {
   const findings = findingsOf(state);
   const say = (tone: Tone, headline: string, detail: string): Summary => ({ tone, headline, detail, findings });
@@ -81,7 +105,7 @@ export function summarise(state: State): Summary {
       "If you use a VPN or proxy, some traffic may be going around it. Without one, this can be a second uplink or an IPv6 tunnel.",
     );
   }
-  if (!webEndpoints(state).some(isPublic)) {
+  if (!hasPublicAddress(state)) {
     const [place, network] =
       scope === "loopback" ? ["this computer", "loopback"] : ["your own network", "a private path"];
     return {

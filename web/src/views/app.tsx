@@ -11,12 +11,23 @@ import { Hero, SummaryPanel } from "./top";
 import { WebRTCCard } from "./webrtc";
 
 export function App({ state }: { state: State }): VNode {
+  const groups = [<Paths state={state} />, <Fingerprints state={state} />];
+  // On loopback the fingerprints are all there is to see.
+  if (state.page.connection.ip.scope === "loopback") groups.reverse();
   return (
     <div id="report" data-state={state.running.length > 0 ? "running" : "done"}>
       <div class="top">
         <Hero state={state} />
         <SummaryPanel state={state} />
       </div>
+      {groups}
+    </div>
+  );
+}
+
+function Paths({ state }: { state: State }): VNode {
+  return (
+    <>
       <h2 class="group">Where your traffic comes out</h2>
       <p class="group-note">
         Each test reaches this server in a different way. Behind a sound VPN, they all arrive from it.
@@ -27,6 +38,13 @@ export function App({ state }: { state: State }): VNode {
         <DNSCard state={state} />
         <QUICCard state={state} />
       </div>
+    </>
+  );
+}
+
+function Fingerprints({ state }: { state: State }): VNode {
+  return (
+    <>
       <h2 class="group">How your software can be recognised</h2>
       <p class="group-note">
         Any site can read these without cookies. They tell software apart, and many people share each one.
@@ -37,6 +55,6 @@ export function App({ state }: { state: State }): VNode {
         <TCPCard state={state} />
         <HeadersCard state={state} />
       </div>
-    </div>
+    </>
   );
 }

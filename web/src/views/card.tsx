@@ -64,13 +64,7 @@ export function Card({ about, tone, findings = [], details, children }: Props): 
   );
 }
 
-export function Findings({
-  findings,
-  link,
-}: {
-  findings: Finding[];
-  link?: (finding: Finding) => VNode;
-}): VNode | null {
+export function Findings({ findings }: { findings: Finding[] }): VNode | null {
   if (findings.length === 0) return null;
   return (
     <ul class="findings">
@@ -79,7 +73,7 @@ export function Findings({
           <Icon tone={finding.status} />
           <span>
             <span class="sr-only">{toneLabels[finding.status]}: </span>
-            {finding.summary} {link?.(finding)}
+            {finding.summary}
           </span>
         </li>
       ))}

@@ -109,8 +109,9 @@ export function Copyable({ name, text, class: kind }: { name: string; text: stri
       <code ref={source} class={kind}>
         {breakable(text)}
       </code>
-      <button type="button" class="copy" onClick={copy} aria-label={`Copy ${name}`}>
+      <button type="button" class="copy" onClick={copy}>
         {notice || "Copy"}
+        <span class="sr-only"> {name}</span>
       </button>
       <span class="sr-only" aria-live="polite">
         {notice}

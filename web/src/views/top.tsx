@@ -1,11 +1,13 @@
 import type { VNode } from "preact";
-import type { Endpoint, Finding } from "../api/types.gen";
+import type { Endpoint } from "../api/types.gen";
 import { operatorName } from "../rules/relation";
-import { summarise, testOf, webEndpoints } from "../rules/summary";
+import { hasPublicAddress, summarise, webEndpoints } from "../rules/summary";
 import type { State, Test } from "../state";
-import { Findings } from "./card";
-import { Copyable, Icon } from "./parts";
+import { Findings, outcome } from "./card";
+import { Copyable, Icon, toneLabels } from "./parts";
 import { placeName } from "./place";
+
+const longestIPv4 = "255.255.255.255".length;
 
 export function Hero({ state }: { state: State }): VNode {
   const endpoints = webEndpoints(state).sort((a, b) => a.version - b.version);
@@ -21,7 +23,7 @@ export function Hero({ state }: { state: State }): VNode {
             <Copyable
               name={`IPv${endpoint.version} address`}
               text={endpoint.address}
-              class={`address v${endpoint.version}`}
+              class={endpoint.address.length > longestIPv4 ? "address long" : "address"}
             />
           </p>
           <p class="owner">
@@ -51,19 +53,30 @@ function whyUnseen({ plan, running }: State, version: number): string {
   return "No request got through";
 }
 
-const cards: Record<Test, [id: string, title: string]> = {
-  web: ["ip", "IP address"],
-  webrtc: ["webrtc", "WebRTC"],
-  dns: ["dns", "DNS"],
-  quic: ["quic", "QUIC"],
-};
+const checks: [test: Test, card: string, title: string][] = [
+  ["web", "ip", "Address"],
+  ["webrtc", "webrtc", "WebRTC"],
+  ["dns", "dns", "DNS"],
+  ["quic", "quic", "QUIC"],
+];
 
-function cardLink(finding: Finding): VNode {
-  const [id, title] = cards[testOf(finding)];
+/** Progress at a glance, and the way to each card. */
+function Checklist({ state }: { state: State }): VNode {
   return (
-    <a href={`#${id}`} class="more">
-      See {title}
-    </a>
+    <ul class="checklist">
+      {checks.map(([test, card, title]) => {
+        const { tone } = outcome(state, test);
+        return (
+          <li>
+            <a href={`#${card}`}>
+              <Icon tone={tone} />
+              {title}
+              <span class="sr-only">: {toneLabels[tone]}</span>
+            </a>
+          </li>
+        );
+      })}
+    </ul>
   );
 }
 
@@ -81,7 +94,8 @@ export function SummaryPanel({ state }: { state: State }): VNode {
         </div>
         <p>{detail}</p>
       </div>
-      <Findings findings={notable} link={cardLink} />
+      {hasPublicAddress(state) && <Checklist state={state} />}
+      <Findings findings={notable} />
       <p class="actions">
         <button type="button" onClick={() => location.reload()}>
           Test again

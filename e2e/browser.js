@@ -1,0 +1,172 @@
+// Opens one page in a real browser with a clean profile, and prints what a visitor would see there as JSON.
+// Its one argument is a JSON object: the `launch` struct in browser_test.go.
+import { execFileSync } from "node:child_process";
+import { mkdirSync, mkdtempSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import axe from "axe-core";
+import puppeteer from "puppeteer-core";
+
+const options = JSON.parse(process.argv[2]);
+const chromium = options.browser === "chromium";
+const timeout = 60_000;
+
+function launch() {
+  const home = mkdtempSync(join(tmpdir(), "browser-"));
+  const profile = join(home, "profile");
+  const trustStore = chromium ? join(home, ".pki", "nssdb") : profile;
+  mkdirSync(trustStore, { recursive: true });
+  if (options.authority) {
+    execFileSync("certutil", ["-N", "--empty-password", "-d", `sql:${trustStore}`]);
+    execFileSync("certutil", ["-A", "-n", "test", "-t", "C,,", "-i", options.authority, "-d", `sql:${trustStore}`]);
+  }
+  return puppeteer.launch({
+    browser: chromium ? "chrome" : "firefox",
+    executablePath: options.executable,
+    userDataDir: profile,
+    env: { ...process.env, HOME: home },
+    args: [...(chromium && process.getuid() === 0 ? ["--no-sandbox"] : []), ...(options.args ?? [])],
+    extraPrefsFirefox: options.prefs ?? {},
+    defaultViewport: { width: 1280, height: 900 },
+    timeout,
+  });
+}
+
+/** Asks the page afresh until it has an answer, which also works across navigations and on the browser's own pages. */
+async function until(page, question, ...args) {
+  for (const deadline = Date.now() + timeout; Date.now() < deadline; await sleep(100)) {
+    const answer = await page.evaluate(question, ...args).catch(() => false);
+    if (answer) return answer;
+  }
+  throw new Error(`waited in vain for ${question}; the page says: ${(await page.evaluate(read)).text}`);
+}
+
+const isDone = () => document.querySelector('[data-state="done"]') !== null;
+
+/** Goes through the browser's own warning page, as a user does. */
+async function acceptCertificate(page) {
+  const buttons = chromium
+    ? ["#details-button", "#proceed-link"]
+    : ["#advanced-button, #advancedButton", "#exception-button, #exceptionDialogButton"];
+  const centre = (selector) => {
+    const button = (document.querySelector("net-error-card")?.shadowRoot ?? document).querySelector(selector);
+    button?.scrollIntoView({ block: "center" });
+    const box = button?.getBoundingClientRect();
+    return box?.width > 0 && !button.disabled && [box.x + box.width / 2, box.y + box.height / 2];
+  };
+  for (const selector of buttons) await page.mouse.click(...(await until(page, centre, selector)));
+}
+
+/** Runs in the page, before its own script. The browser's remarks about the network are not of interest. */
+function watchForProblems() {
+  window.problems = [];
+  addEventListener("error", (event) => window.problems.push(`script error: ${event.message}`));
+  addEventListener("unhandledrejection", (event) => window.problems.push(`unhandled rejection: ${event.reason}`));
+  addEventListener("securitypolicyviolation", (event) => window.problems.push(`policy violation: ${event.blockedURI}`));
+}
+
+/** Runs in the page. */
+function read() {
+  const text = (element) => element?.textContent.trim() ?? "";
+  const section = (element) => {
+    const facts = {};
+    for (const row of element.querySelectorAll(".facts > div")) {
+      const parts = row.querySelectorAll("dd code, dd .line");
+      const label = text(row.querySelector("dt"));
+      facts[label] = [...(facts[label] ?? []), ...[...(parts.length ? parts : row.querySelectorAll("dd"))].map(text)];
+    }
+    const findings = [...element.querySelectorAll("[data-rule]")].map(
+      (li) => `${li.dataset.rule} ${li.dataset.status}`,
+    );
+    return { tone: element.dataset.tone, text: text(element), facts, findings };
+  };
+  return {
+    // biome-ignore lint/performance/useDomNodeTextContent: only what is visible counts
+    text: document.body.innerText,
+    problems: window.problems ?? [],
+    addresses: [...document.querySelectorAll(".address")].map(text),
+    sections: Object.fromEntries([...document.querySelectorAll("section[data-tone]")].map((s) => [s.id, section(s)])),
+    foreignElements: [...document.querySelectorAll("#app :is(img, script, iframe, marquee)")].map((e) => e.outerHTML),
+  };
+}
+
+/** Uses the first copy button and the first details by keyboard alone. */
+async function useKeyboard(page) {
+  const focusFirst = async (selector) => {
+    for (let i = 0; i < 50 && !(await page.evaluate((s) => document.activeElement.matches(s), selector)); i++) {
+      await page.keyboard.press("Tab");
+    }
+    await page.keyboard.press("Enter");
+  };
+  await page.browserContext().overridePermissions(options.url, ["clipboard-read", "clipboard-sanitized-write"]);
+  await focusFirst("button.copy");
+  await page.waitForFunction(() => document.activeElement.textContent.startsWith("Copied"));
+  await focusFirst("summary");
+  return page.evaluate(async () => ({
+    copied: await navigator.clipboard.readText(),
+    opened: document.querySelectorAll("details[open]").length,
+  }));
+}
+
+/** Checks accessibility and fit, narrow and wide, light and dark, with details shut and open. */
+async function audit(page) {
+  const problems = [];
+  await page.evaluate(axe.source);
+  for (const open of [false, true]) {
+    for (const width of [360, 1280]) {
+      for (const scheme of ["light", "dark"]) {
+        const view = `${width}-${scheme}${open ? "-details" : ""}`;
+        await page.setViewport({ width, height: 900 });
+        await page.emulateMediaFeatures([{ name: "prefers-color-scheme", value: scheme }]);
+        const found = await page.evaluate(async (open) => {
+          for (const details of document.querySelectorAll("details")) details.open = open;
+          const { violations } = await window.axe.run({ preload: false });
+          const wide = [...document.querySelectorAll("html, section")].filter((e) => e.scrollWidth > e.clientWidth);
+          return [
+            ...violations.map((v) => `${v.id} at ${v.nodes[0].target}`),
+            ...wide.map((e) => `${e.id || e.className || "the page"} overflows`),
+          ];
+        }, open);
+        problems.push(...found.map((problem) => `${view}: ${problem}`));
+        if (options.screenshots) await page.screenshot({ path: `${options.screenshots}-${view}.png`, fullPage: true });
+      }
+    }
+  }
+  return problems;
+}
+
+const browser = await launch();
+try {
+  const page = await browser.newPage();
+  const requests = [];
+  page.on("request", (request) => requests.push(request.url()));
+  await page.evaluateOnNewDocument(watchForProblems);
+  if (options.noScript) await page.setJavaScriptEnabled(false);
+  if (options.userAgent) await page.setUserAgent(options.userAgent);
+  if (options.preload) await page.evaluateOnNewDocument(options.preload);
+
+  if (options.acceptCertificate) {
+    const refused = await page.goto(options.url).then(
+      () => false,
+      () => true,
+    );
+    if (!refused) throw new Error("the browser gave no certificate warning");
+    await acceptCertificate(page);
+  } else {
+    await page.goto(options.url, { timeout });
+  }
+  if (!options.noScript) await until(page, isDone);
+  if (options.again) {
+    await Promise.all([page.waitForNavigation({ timeout }), page.click(".actions button")]);
+    await until(page, isDone);
+  }
+
+  const result = await page.evaluate(read);
+  if (options.screenshots) await page.screenshot({ path: `${options.screenshots}.png`, fullPage: true });
+  if (options.keyboard) result.keyboard = await useKeyboard(page);
+  if (options.audit) result.problems.push(...(await audit(page)));
+  console.log(JSON.stringify({ ...result, requests }));
+} finally {
+  await browser.close();
+}

@@ -1,0 +1,146 @@
+//go:build linux
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"dyetrace/internal/expect"
+	"dyetrace/internal/lab/simnet"
+)
+
+var browsers = []string{"chromium", "firefox"}
+
+func executable(browser string) (string, error) {
+	for _, name := range []string{browser + "-esr", browser, browser + "-browser"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not on PATH", browser)
+}
+
+func inEachBrowser(t *testing.T, test func(t *testing.T, browser string)) {
+	t.Parallel()
+	for _, browser := range browsers {
+		t.Run(browser, func(t *testing.T) {
+			t.Parallel()
+			test(t, browser)
+		})
+	}
+}
+
+// launch is the argument of browser.js.
+type launch struct {
+	Browser     string         `json:"browser"`
+	Executable  string         `json:"executable"`
+	URL         string         `json:"url"`
+	Authority   string         `json:"authority"`
+	Args        []string       `json:"args"`
+	Prefs       map[string]any `json:"prefs"`
+	UserAgent   string         `json:"userAgent"`
+	Preload     string         `json:"preload"` // runs before the page's own script
+	Screenshots string         `json:"screenshots"`
+
+	AcceptCertificate bool `json:"acceptCertificate"`
+	NoScript          bool `json:"noScript"`
+	Again             bool `json:"again"` // press "Test again", and read the second result
+	Keyboard          bool `json:"keyboard"`
+	Audit             bool `json:"audit"`
+
+	// DistrustHTTP3 leaves a browser as it comes: refusing HTTP/3 under a private authority.
+	DistrustHTTP3 bool `json:"-"`
+}
+
+// page is what the browser showed.
+type page struct {
+	Text            string
+	Addresses       []string
+	Sections        map[string]section // the summary and each card, by id
+	ForeignElements []string
+	Problems        []string
+	Requests        []string
+	Keyboard        struct {
+		Copied string
+		Opened int
+	}
+}
+
+type section struct {
+	Tone, Text string
+	Facts      map[string][]string
+	Findings   []string // each a rule and its status
+}
+
+func (s section) fact(label string) string { return strings.Join(s.Facts[label], " | ") }
+
+// distinct returns a fact's values, sorted and once each.
+func (s section) distinct(label string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(s.Facts[label])))
+}
+
+func (p page) tones(ids ...string) (tones []string) {
+	for _, id := range ids {
+		tones = append(tones, p.Sections[id].Tone)
+	}
+	return tones
+}
+
+// visit opens the site in a new browser with a clean profile.
+func (s *site) visit(t *testing.T, l launch) (p page) {
+	t.Helper()
+	var err error
+	l.Executable, err = executable(l.Browser)
+	expect.NoError(t, err)
+	if l.URL == "" {
+		l.URL = s.url
+	}
+	if dir := os.Getenv("E2E_SCREENSHOTS"); dir != "" {
+		l.Screenshots = filepath.Join(dir, strings.ReplaceAll(t.Name(), "/", "-"))
+	}
+	if s.Network != nil {
+		s.adaptToTestNetwork(&l)
+	}
+	script, err := filepath.Abs("browser.js")
+	expect.NoError(t, err)
+	argument, err := json.Marshal(l)
+	expect.NoError(t, err)
+	expect.NoError(t, json.Unmarshal([]byte(s.run(t, "", "node", script, string(argument))), &p))
+
+	expect.Equal(t, "problems on the page", p.Problems, nil)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("the page said:\n%s", p.Text)
+		}
+	})
+	return p
+}
+
+// adaptToTestNetwork makes a browser treat the test's authority and addresses as it
+// would real ones.
+func (s *site) adaptToTestNetwork(l *launch) {
+	l.Authority = s.authority
+	if l.Browser == "chromium" {
+		l.Args = append(l.Args, "--ip-address-space-overrides=[2001:db8::]/32=public")
+	}
+	if l.DistrustHTTP3 {
+		return
+	}
+	if l.Browser == "chromium" {
+		// Naming a host lifts its need for a public authority. With a port that is not
+		// ours nothing is forced, so the browser still has to discover HTTP/3.
+		l.Args = append(l.Args, fmt.Sprintf("--origin-to-force-quic-on=quic4.%[1]s:1,quic6.%[1]s:1", simnet.Domain))
+		return
+	}
+	if l.Prefs == nil {
+		l.Prefs = map[string]any{}
+	}
+	l.Prefs["network.http.http3.disable_when_third_party_roots_found"] = false
+}

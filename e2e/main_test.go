@@ -1,0 +1,97 @@
+//go:build linux
+
+// Package e2e runs the dyetrace binary against real browsers, resolvers and
+// command-line clients, in a sealed network.
+//
+// The tests are skipped where a program or the right to make namespaces is missing,
+// unless E2E_REQUIRED is set. With E2E_SCREENSHOTS naming a folder, each browser
+// saves what it showed there.
+package e2e
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"dyetrace/internal/lab/sandbox"
+	"dyetrace/internal/lab/simnet"
+)
+
+const binaryVariable = "E2E_BINARY"
+
+// unable is why the tests cannot run here, or nil.
+var unable error
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if !sandbox.Entering() {
+		unable = prerequisites()
+	}
+	if unable != nil && os.Getenv("E2E_REQUIRED") != "" {
+		fmt.Fprintln(os.Stderr, "the end-to-end tests cannot run:", unable)
+		os.Exit(1)
+	}
+	if unable != nil || sandbox.Inside() {
+		os.Exit(m.Run())
+	}
+	code, err := buildAndEnter()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func prerequisites() (err error) {
+	if testing.Short() {
+		return errors.New("-short was given")
+	}
+	if err := os.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin:/sbin"); err != nil {
+		return err
+	}
+	for _, program := range append(simnet.Programs(), "node", "certutil", "curl", "nghttp", "openssl", "dig", "tshark") {
+		_, missing := exec.LookPath(program)
+		err = errors.Join(err, missing)
+	}
+	for _, browser := range browsers {
+		_, missing := executable(browser)
+		err = errors.Join(err, missing)
+	}
+	if _, missing := os.Stat("../node_modules/puppeteer-core"); missing != nil {
+		err = errors.Join(err, errors.New("the npm packages are not installed"))
+	}
+	if err != nil {
+		return fmt.Errorf("`make setup` installs what they need: %w", err)
+	}
+	return sandbox.Available()
+}
+
+// buildAndEnter builds outside the sandbox, where modules can still be fetched.
+func buildAndEnter() (exitCode int, err error) {
+	if !sandbox.Entering() {
+		dir, err := os.MkdirTemp("", "dyetrace-e2e-")
+		if err != nil {
+			return 0, err
+		}
+		defer func() { _ = os.RemoveAll(dir) }()
+		binary := filepath.Join(dir, "dyetrace")
+		if output, err := exec.Command("go", "build", "-o", binary, "../cmd/dyetrace").CombinedOutput(); err != nil {
+			return 0, fmt.Errorf("build: %w\n%s", err, output)
+		}
+		if err := os.Setenv(binaryVariable, binary); err != nil {
+			return 0, err
+		}
+	}
+	return sandbox.Enter()
+}
+
+func needSandbox(t *testing.T) {
+	t.Helper()
+	if unable != nil {
+		t.Skip(unable)
+	}
+}
