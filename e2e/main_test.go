@@ -23,6 +23,8 @@ import (
 
 const binaryVariable = "E2E_BINARY"
 
+func binary() string { return os.Getenv(binaryVariable) }
+
 // unable is why the tests cannot run here, or nil.
 var unable error
 
@@ -53,7 +55,7 @@ func prerequisites() (err error) {
 	if err := os.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin:/sbin"); err != nil {
 		return err
 	}
-	for _, program := range append(simnet.Programs(), "node", "certutil", "curl", "nghttp", "openssl", "dig", "tshark") {
+	for _, program := range append(simnet.Programs(), "node", "certutil", "curl", "nghttp", "openssl", "dig", "tshark", "setpriv") {
 		_, missing := exec.LookPath(program)
 		err = errors.Join(err, missing)
 	}

@@ -5,7 +5,6 @@ package e2e
 import (
 	"bytes"
 	"context"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -38,7 +37,7 @@ type site struct {
 // and printed nothing after its URL: no error and no visitor's address.
 func serve(t *testing.T, host *sandbox.Host, url string, args ...string) {
 	t.Helper()
-	process, err := host.Start("\n"+url+"\n", os.Getenv(binaryVariable), append([]string{"serve", "--offline", "--data-dir", host.Dir}, args...)...)
+	process, err := host.Start("\n"+url+"\n", binary(), append([]string{"serve", "--offline", "--data-dir", host.Dir}, args...)...)
 	expect.NoError(t, err)
 	t.Cleanup(func() {
 		expect.Equal(t, "the server is still running", process.Running(), true)

@@ -50,7 +50,7 @@ func Serve(socket *net.UDPConn, handle Handler, log *slog.Logger) error {
 	}
 }
 
-// Recover, when deferred, makes a panic cost one message and not the process.
+// Recover is deferred, so that a panic costs one message and not the process.
 func Recover(log *slog.Logger) {
 	if cause := recover(); cause != nil {
 		log.Error("dropped a message after a panic", "cause", cause, "stack", string(debug.Stack()))

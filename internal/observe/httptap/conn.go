@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -107,7 +106,7 @@ func (c *conn) tap(in []byte) {
 		case start == h2.Preface:
 			c.h2 = new(h2.Tap)
 			c.feed = c.h2.Feed
-		case strings.HasPrefix(h2.Preface, start):
+		case start == h2.Preface[:len(start)]:
 			return
 		default:
 			c.feed = new(h1.Tap).Feed

@@ -105,8 +105,8 @@ func (h *Handshake) addFrames(frames cryptobyte.String) error {
 
 // RFC 9000, section 19.3.
 func skipAck(frames *cryptobyte.String, ecn bool) bool {
-	var value, ranges uint64
-	if !readVarint(frames, &value) || !readVarint(frames, &value) || !readVarint(frames, &ranges) {
+	var largest, delay, ranges, value uint64
+	if !readVarint(frames, &largest) || !readVarint(frames, &delay) || !readVarint(frames, &ranges) {
 		return false
 	}
 	fields := 1 + 2*ranges

@@ -1,0 +1,59 @@
+# `make test` installs what it needs and runs every check.
+
+GOLANGCI_VERSION := v2.15.0
+FUZZTIME ?= 10s
+
+# Programs that setup fetches are kept outside the checkout, so that clones share them.
+export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dyetrace
+export PATH := $(TOOLS)/bin:$(PATH):/usr/sbin:/sbin
+GOLANGCI := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+
+.PHONY: test setup lint generate check-generated cross unit e2e fuzz
+.NOTPARALLEL:
+
+test: setup lint check-generated cross unit e2e
+
+setup:
+	scripts/setup.sh
+	@$(MAKE) --no-print-directory node_modules/.package-lock.json $(GOLANGCI)
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --ignore-scripts
+
+$(GOLANGCI):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+lint: node_modules/.package-lock.json $(GOLANGCI)
+	@unformatted=$$(gofmt -l cmd e2e internal web) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	go mod tidy -diff
+	go vet ./...
+	$(GOLANGCI) run --allow-serial-runners
+	npm run -s lint
+	npm run -s typecheck
+
+generate: node_modules/.package-lock.json
+	go run ./internal/site/gents web/src
+	rm -rf web/dist
+	npm run -s build
+
+check-generated: node_modules/.package-lock.json
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && cp -R web/src "$$fresh/src" && \
+	go run ./internal/site/gents "$$fresh/src" && npm run -s build -- --outdir="$$fresh/dist" && \
+	diff -rq "$$fresh/src" web/src && diff -rq "$$fresh/dist" web/dist || { echo "generated files are stale: run make generate"; exit 1; }
+
+cross:
+	for target in linux/amd64 darwin/arm64 windows/amd64; do \
+		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go build -o /dev/null ./cmd/dyetrace || exit 1; \
+	done
+
+unit: node_modules/.package-lock.json
+	npm test -s
+	E2E_REQUIRED=1 go test -race ./cmd/... ./internal/...
+
+e2e: node_modules/.package-lock.json
+	E2E_REQUIRED=1 go test -count=1 -parallel=2 -timeout=15m ./e2e
+
+fuzz:
+	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' internal | sed 's|/[^/]*:func | |' | while read -r package target; do \
+		echo "$$package $$target"; go test -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) ./$$package || exit 1; \
+	done
