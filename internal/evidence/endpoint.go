@@ -41,7 +41,9 @@ type Location struct {
 	Longitude        *float64 `json:"longitude,omitempty"`
 	AccuracyRadiusKm int      `json:"accuracy_radius_km,omitempty"`
 	TimeZone         string   `json:"time_zone,omitempty"`
-	Source           Source   `json:"source"`
+	// TimeZoneEstimated means that the data has no zone, and this is the nearest in the country.
+	TimeZoneEstimated bool   `json:"time_zone_estimated,omitempty"`
+	Source            Source `json:"source"`
 }
 
 // NetworkSection is a Network, or the reason for having none.

@@ -20,6 +20,7 @@ const (
 	Consistent    Status = "consistent"    // the values agree
 	Compatible    Status = "compatible"    // they differ in a way that is normal
 	Informational Status = "informational" // a fact worth knowing, neither good nor bad
+	Mismatch      Status = "mismatch"      // they contradict each other
 	Warning       Status = "warning"       // they differ in the way that a leak would
 	Unknown       Status = "unknown"       // an input was missing
 )

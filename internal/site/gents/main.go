@@ -64,7 +64,8 @@ type generator struct {
 func (g *generator) reference(t reflect.Type) string {
 	switch kind := t.Kind(); {
 	case t == reflect.TypeFor[verdict.Status]():
-		return fmt.Sprintf("%q | %q | %q | %q | %q", verdict.Consistent, verdict.Compatible, verdict.Informational, verdict.Warning, verdict.Unknown)
+		return fmt.Sprintf("%q | %q | %q | %q | %q | %q",
+			verdict.Consistent, verdict.Compatible, verdict.Informational, verdict.Mismatch, verdict.Warning, verdict.Unknown)
 	case kind == reflect.String, t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
 		return "string"
 	case kind == reflect.Bool:

@@ -24,6 +24,7 @@ export interface Location {
   longitude?: number;
   accuracy_radius_km?: number;
   time_zone?: string;
+  time_zone_estimated?: boolean;
   source: Source;
 }
 
@@ -293,7 +294,7 @@ export interface Value {
 
 export interface Finding {
   rule: string;
-  status: "consistent" | "compatible" | "informational" | "warning" | "unknown";
+  status: "consistent" | "compatible" | "informational" | "mismatch" | "warning" | "unknown";
   summary: string;
   compared: Value[];
   limit: string;

@@ -15,7 +15,14 @@ export interface Summary {
   findings: Finding[];
 }
 
-const gravestFirst: readonly Finding["status"][] = ["warning", "unknown", "informational", "compatible", "consistent"];
+const gravestFirst: readonly Finding["status"][] = [
+  "warning",
+  "mismatch",
+  "unknown",
+  "informational",
+  "compatible",
+  "consistent",
+];
 
 const testsByRule: Record<string, Test> = { http: "web", webrtc: "webrtc", dns: "dns", visit: "dns", quic: "quic" };
 
