@@ -42,8 +42,10 @@ type Location struct {
 	AccuracyRadiusKm int      `json:"accuracy_radius_km,omitempty"`
 	TimeZone         string   `json:"time_zone,omitempty"`
 	// TimeZoneEstimated means that the data has no zone, and this is the nearest in the country.
-	TimeZoneEstimated bool   `json:"time_zone_estimated,omitempty"`
-	Source            Source `json:"source"`
+	TimeZoneEstimated bool `json:"time_zone_estimated,omitempty"`
+	// CountryTimeZones is every zone of the country, under tzdata's current names.
+	CountryTimeZones []string `json:"country_time_zones,omitempty"`
+	Source           Source   `json:"source"`
 }
 
 // NetworkSection is a Network, or the reason for having none.

@@ -38,14 +38,6 @@ func (s *site) connection(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, http.StatusOK, s.observed(r))
 }
 
-func (s *site) lookUp(w http.ResponseWriter, r *http.Request) error {
-	addr, err := ipaddr.Parse(r.PathValue("address"))
-	if err != nil {
-		return problem.New(http.StatusBadRequest, "%v.", err)
-	}
-	return writeJSON(w, http.StatusOK, s.Data.Lookup(addr))
-}
-
 func (s *site) createVisit(w http.ResponseWriter, r *http.Request) error {
 	if err := requirePrivacy(r); err != nil {
 		return err
