@@ -51,6 +51,8 @@ Every flag is also a variable (--data-dir is DYETRACE_DATA_DIR) and a key in the
 	flags.String("store", "memory", "`KIND` of store for visits: memory")
 	flags.String("rate-limits", "on", "`on|off`: limits on new visits and on DNS and STUN replies")
 	flags.StringArray("treat-as-public", nil, "`PREFIX` to judge as public, for labs and intranets; repeatable")
+	flags.StringArray("public-stun", nil, "`HOST:PORT` that \"Test my real connection\" asks, or off; repeatable")
+	flags.StringArray("whoami", nil, "`NAME/A` or NAME/TXT that tells it the resolver, or off; repeatable")
 	flags.Bool("offline", false, "never download data sets")
 	flags.String(configFlag, "", "TOML `FILE` with settings")
 	return command

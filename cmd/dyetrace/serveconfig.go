@@ -22,7 +22,7 @@ func serverConfig(s *settings) (server.Config, error) {
 	config := server.Config{Timeouts: httptap.DefaultTimeouts}
 	// In this order: each step may use what those before it have set.
 	for _, step := range []func(*settings, *server.Config) error{
-		readDomain, readListeners, readClassifier, readStorage, readCertificate, readPublicIPs,
+		readDomain, readListeners, readClassifier, readStorage, readCertificate, readPublicIPs, readOutside,
 	} {
 		if err := step(s, &config); err != nil {
 			return server.Config{}, err

@@ -26,6 +26,10 @@ type TCP struct {
 	TTL                 int `json:"ttl"`
 	EstimatedInitialTTL int `json:"estimated_initial_ttl"`
 	EstimatedHops       int `json:"estimated_hops"`
+
+	// RoundTripMs is the least that the kernel had measured by the first request. It is
+	// the time to whatever ends the TCP connection, which may be a proxy.
+	RoundTripMs float64 `json:"round_trip_ms,omitempty"`
 }
 
 // FromSYN describes a SYN, given from the start of its IP header.

@@ -56,13 +56,16 @@ type Query struct {
 // Describe fills in every listed address, given a way to look one up. QUIC
 // connections come described.
 func (v *Visit) Describe(lookup func(netip.Addr) Endpoint) {
-	for _, list := range [][]Endpoint{v.HTTP, v.STUN} {
-		for i := range list {
-			list[i] = lookup(list[i].Address)
-		}
+	describe(v.HTTP, v.Resolvers, lookup)
+	describe(v.STUN, nil, lookup)
+}
+
+func describe(endpoints []Endpoint, resolvers []Resolver, lookup func(netip.Addr) Endpoint) {
+	for i := range endpoints {
+		endpoints[i] = lookup(endpoints[i].Address)
 	}
-	for i := range v.Resolvers {
-		resolver := &v.Resolvers[i]
+	for i := range resolvers {
+		resolver := &resolvers[i]
 		resolver.Endpoint = lookup(resolver.Address)
 		for j, subnet := range resolver.ClientSubnets {
 			resolver.ClientSubnets[j].Endpoint = lookup(subnet.Prefix.Addr())

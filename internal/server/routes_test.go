@@ -186,3 +186,25 @@ func TestLocalPlanOffersOnlyWhatRuns(t *testing.T) {
 	// An HTTP/3 client that trusts the data folder's certificate gets that one.
 	expect.Equal(t, "HTTP/3", r.ask(r.client("HTTP/3.0"), http.MethodGet, r.Layout.Origin("localhost")+"/healthz").status, 200)
 }
+
+func TestRealConnectionIsForThisMachineOnly(t *testing.T) {
+	silent, err := listen.Open(listen.Loopback(0), listen.Protocols{UDP: true})
+	expect.NoError(t, err)
+	t.Cleanup(silent.Close)
+	stun := silent.UDP[0].LocalAddr().String()
+	withOwnSTUN := func(c *Config) { c.Outside.STUN = []string{stun} }
+	t.Run("public mode", func(t *testing.T) {
+		r := start(t, withOwnSTUN)
+		expect.Equal(t, "status", r.ask(r.client("HTTP/1.1"), http.MethodPost, r.Layout.PlainOrigin("localhost")+"/api/v1/real-connection").status, 403)
+	})
+	t.Run("local mode", func(t *testing.T) {
+		r := start(t, localMode, withOwnSTUN)
+		status := func(host string, header ...string) int {
+			return r.ask(r.client("HTTP/1.1"), http.MethodPost, r.Layout.PlainOrigin(host)+"/api/v1/real-connection", header...).status
+		}
+		expect.Equal(t, "own page, another site, a port of another program, a foreign Host",
+			[]int{status("localhost", "Sec-Fetch-Site", "same-origin"), status("localhost", "Origin", "https://other.example"), status("localhost", "Sec-Fetch-Site", "same-site"), status("rebound.example")},
+			[]int{200, 403, 403, 403})
+		expect.Contains(t, "privacy page", r.ask(r.client("HTTP/1.1"), http.MethodGet, r.Layout.PlainOrigin("localhost")+"/privacy").body, stun)
+	})
+}

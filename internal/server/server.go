@@ -1,5 +1,5 @@
 // Package server joins the listeners, the store and the site into what `dyetrace
-// serve` runs. It makes no outgoing connection.
+// serve` runs.
 package server
 
 import (
@@ -26,6 +26,7 @@ import (
 	"dyetrace/internal/observe/httptap"
 	"dyetrace/internal/observe/quictap"
 	"dyetrace/internal/observe/stunserver"
+	"dyetrace/internal/probe"
 	"dyetrace/internal/ratelimit"
 	"dyetrace/internal/site"
 	"dyetrace/internal/visit"
@@ -47,6 +48,7 @@ type Config struct {
 	DataDir     datadir.Dir
 	Classifier  ipaddr.Classifier
 	RateLimits  bool
+	Outside     probe.Services // whom local mode asks, on request
 	Timeouts    httptap.Timeouts
 	Log         *slog.Logger
 }
@@ -97,7 +99,7 @@ func Open(config Config) (_ *Server, err error) {
 	visits := visit.NewStore(visit.DefaultBudget)
 	handler, err := site.New(site.Config{
 		Layout: s.Layout, Classifier: config.Classifier, Data: s.Data, Visits: visits, Pinned: &s.pinned,
-		VisitLimit: s.limiter(site.VisitLimit), Log: config.Log,
+		VisitLimit: s.limiter(site.VisitLimit), Outside: config.Outside, OutsideLimit: s.limiter(site.OutsideLimit), Log: config.Log,
 	})
 	if err != nil {
 		return nil, err

@@ -116,9 +116,7 @@ func sourceOf(r *http.Request) netip.Addr {
 // requirePrivacy keeps a visit's id, which is a secret, off networks in clear. A
 // request for localhost that does not come from loopback has passed a port forward.
 func requirePrivacy(r *http.Request) error {
-	host := hostOf(r)
-	named, _ := netip.ParseAddr(host)
-	if observe.From(r).Encrypted || sourceOf(r).IsLoopback() || host == "localhost" || named.IsLoopback() {
+	if observe.From(r).Encrypted || sourceOf(r).IsLoopback() || namesLoopback(r) {
 		return nil
 	}
 	return problem.New(http.StatusForbidden, "A visit's id is a secret, so this route needs HTTPS.")

@@ -2,7 +2,7 @@ package site
 
 import (
 	"bytes"
-	_ "embed"
+	"embed"
 	"html/template"
 	"net/http"
 	"net/netip"
@@ -10,12 +10,13 @@ import (
 
 	"dyetrace/internal/evidence"
 	"dyetrace/internal/observe"
+	"dyetrace/internal/verdict"
 )
 
-//go:embed page.html
-var pageSource string
+//go:embed pages
+var pageFiles embed.FS
 
-var pageTemplate = template.Must(template.New("page").Parse(pageSource))
+var pages = template.Must(template.ParseFS(pageFiles, "pages/*.html"))
 
 // PageData is what the script finds in the first HTML. Its connection is the one
 // that loaded the page, so the fingerprints are those of a real navigation.
@@ -26,11 +27,14 @@ type PageData struct {
 	// BetterURL, if set, is where this page can run more of its tests.
 	BetterURL     string         `json:"better_url,omitempty"`
 	TreatAsPublic []netip.Prefix `json:"treat_as_public"`
+	// Findings are those of the rules that need only the connection.
+	Findings []verdict.Finding `json:"findings"`
+	Outside  *OutsideOffer     `json:"outside,omitempty"`
 }
 
 func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 	host := hostOf(r)
-	data := PageData{Local: s.Domain == "", TreatAsPublic: s.Classifier.TreatedAsPublic()}
+	data := PageData{Local: s.Domain == "", TreatAsPublic: s.Classifier.TreatedAsPublic(), Outside: s.outsideOffer(r)}
 	switch needsTLS := !observe.From(r).Encrypted && s.HTTPSPort != 0; {
 	case needsTLS && !data.Local:
 		http.Redirect(w, r, s.Origin(string(s.Domain))+"/", http.StatusFound)
@@ -41,13 +45,22 @@ func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 		data.BetterURL = s.Origin(string(s.Domain)) + "/"
 	}
 	data.Connection = s.observed(r)
+	data.Findings = verdict.JudgeClues(data.Connection, s.Classifier)
+	return s.render(w, r, "report.html", data)
+}
 
+// article serves a page of prose, which may speak of how this server is set up.
+func (s *site) article(name string) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error { return s.render(w, r, name, s.Config) }
+}
+
+func (s *site) render(w http.ResponseWriter, r *http.Request, name string, data any) error {
 	var body bytes.Buffer
-	err := pageTemplate.Execute(&body, map[string]any{"Data": data, "Assets": s.assets, "CreditDBIP": s.Data.UsesDBIP()})
+	err := pages.ExecuteTemplate(&body, name, map[string]any{"Data": data, "Assets": s.assets, "CreditDBIP": s.Data.UsesDBIP()})
 	if err != nil {
 		return err
 	}
-	w.Header().Set("Content-Security-Policy", s.pagePolicy(host))
+	w.Header().Set("Content-Security-Policy", s.pagePolicy(hostOf(r)))
 	w.Header().Set("Permissions-Policy", "camera=(), microphone=(), geolocation=()")
 	send(w, http.StatusOK, "text/html; charset=utf-8", body.Bytes())
 	return nil
@@ -57,6 +70,9 @@ func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 // string into markup or code.
 func (l Layout) pagePolicy(host string) string {
 	images, connections := []string{"'self'"}, []string{"'self'"}
+	if l.Domain != "" {
+		connections = append(connections, l.Origin(string(l.Domain)))
+	}
 	if l.DNSPort != 0 {
 		images = append(images, l.Origin(l.Domain.AnyProbe()))
 		connections = append(connections, l.Origin(l.Domain.AnyProbe()))

@@ -25,6 +25,8 @@ type Plan struct {
 	DNSFailoverNames []string `json:"dns_failover_names"` // one is answered slowly, one with SERVFAIL
 
 	Paths []Path `json:"paths"`
+	// DualStack adds a connection over whichever family the client prefers.
+	DualStack string `json:"dual_stack,omitempty"`
 	// CertificateHashes are the SHA-256 of what the WebTransport hosts may present.
 	CertificateHashes []string `json:"webtransport_certificate_hashes"`
 
@@ -42,11 +44,15 @@ type Path struct {
 }
 
 func (s *site) plan(ticket visit.Ticket, pageHost string) (Plan, error) {
+	route := "/api/v1/visits/" + ticket.ID + "/connections"
 	plan := Plan{
 		ID: ticket.ID, ExpiresAt: ticket.ExpiresAt.UTC().Truncate(time.Second), STUNToken: ticket.STUNToken,
 		DNSNames: []string{}, DNSRetryNames: []string{}, DNSFailoverNames: []string{},
-		Paths: s.paths(pageHost, "/api/v1/visits/"+ticket.ID+"/connections"), CertificateHashes: []string{},
+		Paths: s.paths(pageHost, route), CertificateHashes: []string{},
 		STUNURLs: []string{}, TURNURLs: []string{},
+	}
+	if s.Domain != "" {
+		plan.DualStack = s.Origin(string(s.Domain)) + route
 	}
 	if s.DNSPort != 0 {
 		var names []string

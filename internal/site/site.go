@@ -16,6 +16,7 @@ import (
 	"dyetrace/internal/certs"
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/ipdata"
+	"dyetrace/internal/probe"
 	"dyetrace/internal/problem"
 	"dyetrace/internal/ratelimit"
 	"dyetrace/internal/visit"
@@ -25,12 +26,14 @@ import (
 // Config is what the routes work with.
 type Config struct {
 	Layout
-	Classifier ipaddr.Classifier
-	Data       *ipdata.Data
-	Visits     *visit.Store
-	Pinned     *certs.Pinned
-	VisitLimit *ratelimit.Limiter // on new visits; nil for none
-	Log        *slog.Logger
+	Classifier   ipaddr.Classifier
+	Data         *ipdata.Data
+	Visits       *visit.Store
+	Pinned       *certs.Pinned
+	VisitLimit   *ratelimit.Limiter // on new visits; nil for none
+	Outside      probe.Services
+	OutsideLimit *ratelimit.Limiter
+	Log          *slog.Logger
 }
 
 type site struct {
@@ -48,6 +51,8 @@ func New(config Config) (http.Handler, error) {
 	s := &site{Config: config, assets: assets, mux: http.NewServeMux()}
 	get := []string{http.MethodGet, http.MethodHead}
 	s.route("/{$}", s.page, get...)
+	s.route("/methodology", s.article("methodology.html"), get...)
+	s.route("/privacy", s.article("privacy.html"), get...)
 	s.route("/assets/{name}", s.assets.serve, get...)
 	s.route("/healthz", health, get...)
 	s.route("/api/v1/connection", s.connection, get...)
@@ -55,6 +60,7 @@ func New(config Config) (http.Handler, error) {
 	s.route("/api/v1/visits", s.createVisit, http.MethodPost)
 	s.route("/api/v1/visits/{id}", s.readVisit, get...)
 	s.route("/api/v1/visits/{id}/connections", s.addConnection, http.MethodPost, http.MethodConnect)
+	s.route("/api/v1/real-connection", s.testOutside, http.MethodPost)
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { errNoRoute.Write(w) })
 	return s, nil
 }

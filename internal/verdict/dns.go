@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	resolverRule = rule{"dns.resolver", "It shows who asked this server, not the path that your query took to them."}
+	resolverRule = rule{"dns.resolver", "It shows who asked for the test’s names, not the path that your query took to them."}
 	subnetRule   = rule{"dns.client_subnet", "A resolver may shorten the subnet, or send another in its place."}
 )
 
@@ -31,7 +31,7 @@ func judgeResolvers(resolvers []evidence.Resolver, web []evidence.Endpoint) (fin
 		g := group{Unknown, "A resolver was seen, but without operator data for it and for your address, whose it is remains unknown."}
 		switch grade := closest(resolver.Endpoint, web); {
 		case grade <= sameOperator:
-			g = group{Consistent, withOperator("DNS is resolved by the same operator as your web requests", resolver.Endpoint) + "."}
+			g = group{Consistent, withOperator("DNS is resolved by the operator of your address", resolver.Endpoint) + "."}
 		case grade == otherOperator:
 			g = group{Informational, withOperator("DNS is resolved by a third party", resolver.Endpoint) +
 				", over a path unknown to this test. That is normal for a public resolver. With a VPN on, check that it is not your own provider."}
@@ -67,17 +67,17 @@ func judgeClientSubnets(resolvers []evidence.Resolver, web []evidence.Endpoint) 
 func gradeSubnet(subnet evidence.ClientSubnet, resolver evidence.Resolver, web []evidence.Endpoint) (Status, string) {
 	switch grade := closest(subnet.Endpoint, web); {
 	case slices.ContainsFunc(web, func(e evidence.Endpoint) bool { return subnet.Prefix.Contains(e.Address) }):
-		return Consistent, "which holds the address of your web requests"
+		return Consistent, "which holds your address"
 	case subnet.Scope != ipaddr.Public:
 		return Informational, "which is not a public network"
 	case grade <= sameOperator:
-		return Compatible, "another part of the network that your web requests use"
+		return Compatible, "another part of your address’s network"
 	case grade == operatorUnknown:
-		return Unknown, "which does not hold a web address of yours; whose network that is remains unknown"
+		return Unknown, "which does not hold your address; whose network that is remains unknown"
 	case relate(subnet.Endpoint, resolver.Endpoint) <= sameOperator:
 		// An ISP's resolver naming the ISP's subscriber looks just like a public
 		// resolver that hides its users behind a subnet of its own.
 		return Informational, "a network of the resolver's own operator. With a VPN on, check that it is not your own"
 	}
-	return Warning, "a different network than your web requests use"
+	return Warning, "a different network than your address is in"
 }

@@ -28,9 +28,9 @@ func judgeWebAddresses(web []evidence.Endpoint) (findings []Finding) {
 		for _, other := range family[1:] {
 			worst = max(worst, relate(family[0], other))
 		}
-		status, summary := Compatible, "Web requests came from several IPv%d addresses of one network."
+		status, summary := Compatible, "Your traffic came from several IPv%d addresses of one network."
 		if worst > sameOperator {
-			status, summary = Warning, "Web requests came from more than one public IPv%d address."
+			status, summary = Warning, "Your traffic came from more than one public IPv%d address."
 		}
 		findings = append(findings, webAddressesRule.finding(status, fmt.Sprintf(summary, version), values(webLabel, family...)))
 	}

@@ -42,11 +42,22 @@ type Value struct {
 
 // Judge applies every rule to a visit whose addresses have been described.
 func Judge(visit evidence.Visit) []Finding {
-	web := slices.DeleteFunc(slices.Clone(visit.HTTP), func(e evidence.Endpoint) bool { return e.Scope != ipaddr.Public })
-	return slices.Concat(
-		judgeWebAddresses(web), judgeFamilies(web), judgeQUIC(visit.QUIC, web),
-		judgeResolvers(visit.Resolvers, web), judgeClientSubnets(visit.Resolvers, web), judgeBounds(visit),
-	)
+	web := public(visit.HTTP)
+	return slices.Concat(judgeMainPath(web, visit.Resolvers), judgeQUIC(visit.QUIC, web), judgeBounds(visit))
+}
+
+// JudgeOutside applies the same rules to what public services saw of this machine.
+func JudgeOutside(outside evidence.Outside) []Finding {
+	return judgeMainPath(public(outside.Addresses), outside.Resolvers)
+}
+
+// judgeMainPath takes as main the addresses that everything else is compared with.
+func judgeMainPath(main []evidence.Endpoint, resolvers []evidence.Resolver) []Finding {
+	return slices.Concat(judgeWebAddresses(main), judgeFamilies(main), judgeResolvers(resolvers, main), judgeClientSubnets(resolvers, main))
+}
+
+func public(endpoints []evidence.Endpoint) []evidence.Endpoint {
+	return slices.DeleteFunc(slices.Clone(endpoints), func(e evidence.Endpoint) bool { return e.Scope != ipaddr.Public })
 }
 
 type rule struct{ id, limit string }
@@ -66,7 +77,7 @@ func judgeBounds(visit evidence.Visit) []Finding {
 	return []Finding{bounds.finding(Unknown, "More sources took part than the server keeps for one visit, so some are not shown.")}
 }
 
-const webLabel = "Web requests"
+const webLabel = "Your address"
 
 func values(label string, endpoints ...evidence.Endpoint) []Value {
 	var out []Value

@@ -26,7 +26,8 @@ const keptBuffer = 4 << 10
 // reads the HTTP/2 preface as HTTP/1.
 type conn struct {
 	net.Conn
-	peer netip.AddrPort
+	socket net.Conn // beneath any TLS
+	peer   netip.AddrPort
 
 	// Set before net/http sees the connection.
 	syn        []byte
@@ -48,7 +49,7 @@ type conn struct {
 }
 
 func newConn(socket net.Conn) *conn {
-	c := &conn{Conn: socket}
+	c := &conn{Conn: socket, socket: socket}
 	if addr, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
 		c.peer = netip.AddrPortFrom(ipaddr.Normal(addr.AddrPort().Addr()), addr.AddrPort().Port())
 	}
@@ -69,12 +70,11 @@ func (r recorder) Read(p []byte) (int, error) {
 }
 
 func (c *conn) handshake(ctx context.Context, config *tls.Config) error {
-	socket := c.Conn
-	c.tls = tls.Server(recorder{socket, &c.hello}, config)
+	c.tls = tls.Server(recorder{c.socket, &c.hello}, config)
 	c.Conn = c.tls
 	err := c.tls.HandshakeContext(ctx)
 	if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && notTLS.Conn != nil && notTLS.RecordHeader[0] >= 'A' && notTLS.RecordHeader[0] <= 'Z' {
-		_, _ = io.WriteString(socket, "HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\nThis port speaks HTTPS: begin the address with https://\n")
+		_, _ = io.WriteString(c.socket, "HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\nThis port speaks HTTPS: begin the address with https://\n")
 	}
 	return err
 }
@@ -138,6 +138,9 @@ func (c *conn) fingerprints() evidence.Fingerprints {
 		s.QUIC.Availability, s.HTTP3.Availability = observe.NotUsed("QUIC"), observe.NotUsed("HTTP/3")
 		if c.syn != nil {
 			s.TCP = evidence.FromSYN(c.syn)
+		}
+		if s.TCP.TCP != nil {
+			s.TCP.RoundTripMs = float64(leastRoundTrip(c.socket).Microseconds()) / 1000
 		}
 		if c.tls != nil {
 			message, _ := c.hello.Message() // a missing message is reported as malformed

@@ -5,6 +5,7 @@ package httptap
 import (
 	"net"
 	"runtime"
+	"time"
 
 	"dyetrace/internal/evidence"
 )
@@ -15,3 +16,5 @@ func ListenConfig() net.ListenConfig { return net.ListenConfig{} }
 func savedSYN(net.Conn) ([]byte, evidence.Availability) {
 	return nil, evidence.Missing(evidence.Unsupported, "Reading a SYN takes a Linux server, and this one runs on "+runtime.GOOS+".")
 }
+
+func leastRoundTrip(net.Conn) time.Duration { return 0 }

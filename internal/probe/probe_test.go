@@ -1,0 +1,93 @@
+package probe
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"testing"
+
+	"github.com/miekg/dns"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/expect"
+	"dyetrace/internal/observe/datagram"
+	"dyetrace/internal/observe/stunserver"
+)
+
+func serveUDP(t *testing.T, handle datagram.Handler) string {
+	socket, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	expect.NoError(t, err)
+	t.Cleanup(func() { _ = socket.Close() })
+	go func() { _ = datagram.Serve(socket, handle, slog.Default()) }()
+	return socket.LocalAddr().String()
+}
+
+// resolverWith answers from the given records, and denies every other name.
+func resolverWith(t *testing.T, records ...string) *net.Resolver {
+	address := serveUDP(t, func(packet []byte, _ netip.AddrPort, reply func([]byte)) {
+		var request dns.Msg
+		expect.NoError(t, request.Unpack(packet))
+		response := new(dns.Msg).SetRcode(&request, dns.RcodeNameError)
+		for _, text := range records {
+			if record, _ := dns.NewRR(text); record.Header().Name == request.Question[0].Name {
+				response.Rcode, response.Answer = dns.RcodeSuccess, append(response.Answer, record)
+			}
+		}
+		encoded, _ := response.Pack()
+		reply(encoded)
+	})
+	return &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "udp", address)
+	}}
+}
+
+func TestMeasure(t *testing.T) {
+	requests := 0
+	lossy := serveUDP(t, func(packet []byte, _ netip.AddrPort, reply func([]byte)) {
+		if requests++; requests > 1 {
+			reply([]byte("noise"))
+			new(stunserver.Server).Handle(packet, netip.MustParseAddrPort("198.51.100.7:1"), reply)
+		}
+	})
+	echo := serveUDP(t, func(packet []byte, _ netip.AddrPort, reply func([]byte)) { reply(packet) })
+	silent := serveUDP(t, func([]byte, netip.AddrPort, func([]byte)) {})
+
+	got := Measure(t.Context(), Services{
+		STUN:   []string{lossy, echo, silent, "absent.test.:3478"},
+		Whoami: []Whoami{{"a.test", false}, {"txt.test", true}, {"blocked.test", false}, {"absent.test", true}},
+		Resolver: resolverWith(t, "a.test. A 203.0.113.53", `txt.test. TXT "203.0.113.53"`,
+			`txt.test. TXT "edns0-client-subnet 198.51.100.0/24"`, "blocked.test. A 0.0.0.0"),
+	})
+	var failures []evidence.Failure
+	for _, attempt := range got.Attempts {
+		failures = append(failures, attempt.Failure)
+	}
+	expect.Equal(t, "failures", failures, []evidence.Failure{
+		"", "bad_answer", "no_answer", "name_not_resolved", // IPv4
+		"no_route", "no_route", "no_route", "name_not_resolved", // IPv6
+		"", "", "bad_answer", "name_not_resolved",
+	})
+	expect.Equal(t, "counts", []int{len(got.Addresses), len(got.Resolvers)}, []int{1, 1})
+	r := got.Resolvers[0]
+	expect.Equal(t, "result", fmt.Sprint(got.Addresses[0].Address, r.Address, r.Probes, r.ClientSubnets[0].Prefix),
+		"198.51.100.7 203.0.113.53 [a.test txt.test] 198.51.100.0/24")
+}
+
+func TestParse(t *testing.T) {
+	for typed, want := range map[string]string{"stun:STUN.example:19302": "stun.example:19302", "stun.example": "stun.example:3478", "2001:db8::1": "[2001:db8::1]:3478"} {
+		got, err := ParseSTUN(typed)
+		expect.NoError(t, err)
+		expect.Equal(t, typed, got, want)
+	}
+	for _, typed := range []string{"", "a:b", "a b:1", "a:0"} {
+		_, err := ParseSTUN(typed)
+		expect.Error(t, err, "HOST:PORT")
+	}
+	got, err := ParseWhoami("Who.Example./TXT")
+	expect.NoError(t, err)
+	expect.Equal(t, "whoami", got, Whoami{"who.example", true})
+	_, err = ParseWhoami("who.example/MX")
+	expect.Error(t, err, "NAME/TXT")
+}

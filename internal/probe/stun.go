@@ -1,0 +1,92 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pion/stun/v3"
+
+	"dyetrace/internal/evidence"
+)
+
+// DefaultSTUN returns the public STUN servers that are asked unless others are set.
+func DefaultSTUN() []string { return []string{"stun.l.google.com:19302", "stun.cloudflare.com:3478"} }
+
+// A request is sent three times, waiting twice as long each time (RFC 8489, section 6.2.1).
+const (
+	firstWait = 500 * time.Millisecond
+	sends     = 3
+)
+
+var hostName = regexp.MustCompile(`^[a-z0-9_]([a-z0-9_.-]*[a-z0-9.])?$`)
+
+// ParseSTUN reads HOST or HOST:PORT, with or without "stun:" in front, and returns HOST:PORT.
+func ParseSTUN(text string) (string, error) {
+	server := strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "stun:"), "//")
+	host, port, err := net.SplitHostPort(server)
+	if err != nil {
+		host, port = strings.Trim(server, "[]"), strconv.Itoa(stun.DefaultPort)
+	}
+	_, notAddress := netip.ParseAddr(host)
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || notAddress != nil && !hostName.MatchString(host) {
+		return "", fmt.Errorf("%q is not HOST:PORT", text)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// askSTUN returns the address that a server sees, over one IP version.
+func askSTUN(ctx context.Context, resolver *net.Resolver, server string, version int) (netip.Addr, evidence.Failure) {
+	socket, err := (&net.Dialer{Resolver: resolver}).DialContext(ctx, "udp"+strconv.Itoa(version), server)
+	if _, isLookup := errors.AsType[*net.DNSError](err); isLookup {
+		return netip.Addr{}, evidence.NameNotResolved
+	}
+	if err != nil {
+		return netip.Addr{}, evidence.NoRoute
+	}
+	defer func() { _ = socket.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+
+	request := stun.MustBuild(stun.TransactionID, stun.BindingRequest)
+	for send := range sends {
+		if _, err := socket.Write(request.Raw); err != nil && ctx.Err() == nil {
+			return netip.Addr{}, evidence.NoRoute
+		}
+		_ = socket.SetReadDeadline(time.Now().Add(firstWait << send))
+		response, err := readResponse(socket, request)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			continue
+		}
+		if err != nil {
+			break
+		}
+		var mapped stun.XORMappedAddress
+		if response.Type != stun.BindingSuccess || mapped.GetFrom(response) != nil {
+			return netip.Addr{}, evidence.BadAnswer
+		}
+		addr, _ := netip.AddrFromSlice(mapped.IP)
+		return addr.Unmap(), ""
+	}
+	return netip.Addr{}, evidence.NoAnswer
+}
+
+// readResponse skips whatever is not the answer to request.
+func readResponse(socket net.Conn, request *stun.Message) (*stun.Message, error) {
+	buffer := make([]byte, 1500)
+	for {
+		n, err := socket.Read(buffer)
+		if err != nil {
+			return nil, err
+		}
+		if response := new(stun.Message); stun.Decode(buffer[:n], response) == nil && response.TransactionID == request.TransactionID {
+			return response, nil
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package site
+
+import (
+	"net/http"
+	"net/netip"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/probe"
+	"dyetrace/internal/problem"
+	"dyetrace/internal/ratelimit"
+	"dyetrace/internal/verdict"
+)
+
+// OutsideLimit keeps a stuck script from leaning on other people's servers.
+var OutsideLimit = ratelimit.Policy{PerSecond: 1, Burst: 10}
+
+// OutsideOffer names whom "Test my real connection" will ask.
+type OutsideOffer struct {
+	STUN   []string `json:"stun"`
+	Whoami []string `json:"whoami"`
+}
+
+// OutsideReport is what they said, with the findings of every rule that applies.
+type OutsideReport struct {
+	evidence.Outside
+	Findings []verdict.Finding `json:"findings"`
+}
+
+// namesLoopback reports whether a request is addressed to this machine by a name
+// that no other site can take over through DNS.
+func namesLoopback(r *http.Request) bool {
+	named, _ := netip.ParseAddr(claimedHost(r))
+	return named.IsLoopback() || claimedHost(r) == "localhost"
+}
+
+// outsideOffer is nil unless the visitor is on the server's own machine. To anyone
+// else the result would be wrong, and would give away the operator's address.
+func (s *site) outsideOffer(r *http.Request) *OutsideOffer {
+	if s.Domain != "" || len(s.Outside.STUN) == 0 || !sourceOf(r).IsLoopback() || !namesLoopback(r) {
+		return nil
+	}
+	offer := &OutsideOffer{STUN: s.Outside.STUN, Whoami: []string{}}
+	for _, whoami := range s.Outside.Whoami {
+		offer.Whoami = append(offer.Whoami, whoami.Name)
+	}
+	return offer
+}
+
+func (s *site) testOutside(w http.ResponseWriter, r *http.Request) error {
+	if s.outsideOffer(r) == nil {
+		return problem.New(http.StatusForbidden, "This test is offered in local mode only, at localhost, and while --public-stun is not off.")
+	}
+	if http.NewCrossOriginProtection().Check(r) != nil {
+		return problem.New(http.StatusForbidden, "Another site's page cannot start this test.")
+	}
+	if !s.OutsideLimit.Allow(sourceOf(r)) {
+		w.Header().Set("Retry-After", "1")
+		return problem.New(http.StatusTooManyRequests, "This test was started too often. Try again in a moment.")
+	}
+	outside := probe.Measure(r.Context(), s.Outside)
+	outside.Describe(s.Data.Lookup)
+	return writeJSON(w, http.StatusOK, OutsideReport{outside, verdict.JudgeOutside(outside)})
+}
