@@ -109,7 +109,7 @@ func readStorage(s *settings, config *server.Config) (err error) {
 	default:
 		return s.invalid("rate-limits", fmt.Errorf("%q is not on or off", limits), "keep them on for any server that the internet can reach")
 	}
-	if config.DataDir = datadir.Dir(s.text("data-dir")); config.DataDir == "" {
+	if config.DataDir = datadir.Dir(s.path("data-dir")); config.DataDir == "" {
 		if config.DataDir, err = datadir.Default(); err != nil {
 			return usageError(fmt.Errorf("no place for the data folder: %w", err), "pass --data-dir FOLDER")
 		}
@@ -122,7 +122,7 @@ func readStorage(s *settings, config *server.Config) (err error) {
 
 func readCertificate(s *settings, config *server.Config) (err error) {
 	const choices = "pass --tls-cert FILE and --tls-key FILE, or --tls self-signed for a trial"
-	source, chain, key := strings.ToLower(s.text("tls")), s.text("tls-cert"), s.text("tls-key")
+	source, chain, key := strings.ToLower(s.text("tls")), s.path("tls-cert"), s.path("tls-key")
 	hasFiles := chain != "" || key != ""
 	usesTLS := !config.HTTPS.Off() || config.QUIC != nil && !config.QUIC.Off()
 	switch {

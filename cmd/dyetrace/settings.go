@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -38,7 +39,7 @@ func loadSettings(flags *pflag.FlagSet) (*settings, error) {
 			}
 		}
 	}
-	if path := s.text(configFlag); path != "" {
+	if path := s.path(configFlag); path != "" {
 		return s, s.loadFile(path)
 	}
 	return s, nil
@@ -118,6 +119,16 @@ func (s *settings) loadFile(path string) error {
 
 func (s *settings) text(name string) string {
 	return strings.TrimSpace(s.flags.Lookup(name).Value.String())
+}
+
+// path returns a file's or folder's name. No shell has seen one that comes from a
+// file or follows "=", so a leading ~ is expanded here.
+func (s *settings) path(name string) string {
+	path := s.text(name)
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(filepath.ToSlash(path)+"/", "~/") {
+		return filepath.Join(home, path[1:])
+	}
+	return path
 }
 
 // list returns a repeatable setting, any of whose values may hold several.

@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -145,13 +144,8 @@ func (s *Server) listen() error {
 	}
 
 	s.Layout = site.Layout{
-		Domain: c.Domain, HTTPPort: s.Sockets["http"].Port, HTTPSPort: s.Sockets["https"].Port,
+		Domain: c.Domain, Addresses: c.PublicIPs, HTTPPort: s.Sockets["http"].Port, HTTPSPort: s.Sockets["https"].Port,
 		QUICPort: s.Sockets["quic"].Port, DNSPort: s.Sockets["dns"].Port, STUNPort: s.Sockets["stun"].Port,
-	}
-	for _, version := range []int{4, 6} {
-		if slices.ContainsFunc(c.PublicIPs, func(addr netip.Addr) bool { return ipaddr.Version(addr) == version }) {
-			s.Layout.Versions = append(s.Layout.Versions, version)
-		}
 	}
 	return nil
 }

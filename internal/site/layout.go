@@ -7,16 +7,18 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
+	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/zone"
 )
 
 // Layout is where visitors reach the server. A port of 0 is a service that is off.
 type Layout struct {
-	Domain   zone.Domain // empty in local mode
-	Versions []int       // the IP versions that the domain's hosts have addresses in
+	Domain    zone.Domain  // empty in local mode
+	Addresses []netip.Addr // what the domain resolves to
 
 	HTTPPort, HTTPSPort, QUICPort, DNSPort, STUNPort uint16
 }
@@ -25,6 +27,16 @@ type Layout struct {
 // the server can tell by SNI who wants the pinned certificate. Browsers resolve all
 // of .localhost to loopback themselves (RFC 6761, section 6.3).
 const localWebTransportHost = string(zone.WebTransport) + ".localhost"
+
+// versions returns the IP versions in which the domain has an address.
+func (l Layout) versions() (versions []int) {
+	for _, version := range []int{4, 6} {
+		if slices.ContainsFunc(l.Addresses, func(addr netip.Addr) bool { return ipaddr.Version(addr) == version }) {
+			versions = append(versions, version)
+		}
+	}
+	return versions
+}
 
 // Origin returns the origin of a host on the site: HTTPS, unless that is off.
 func (l Layout) Origin(host string) string {

@@ -1,6 +1,8 @@
 package site
 
 import (
+	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 
@@ -85,7 +87,7 @@ func (l Layout) paths(pageHost, route string) []Path {
 		return []Path{local}
 	}
 	var paths []Path
-	for _, version := range l.Versions {
+	for _, version := range l.versions() {
 		path := Path{Version: version, HTTP: l.Origin(l.Domain.Host(zone.Web, version)) + route, WebTransport: []string{}}
 		if l.QUICPort != 0 {
 			path.WebTransport = []string{l.quicOrigin(l.Domain.Host(zone.WebTransport, version)) + route}
@@ -98,14 +100,19 @@ func (l Layout) paths(pageHost, route string) []Path {
 	return paths
 }
 
-// stunHosts gives each family its own name, since a browser may use only one
-// address of a name.
+// stunHosts gives each family its own host, since a browser may use only one address
+// of a name. IPv4 goes by name, so that it works through NAT64. IPv6 goes by address:
+// some VPNs' resolvers strip AAAA records, which would hide a leak from this test and
+// not from a site that wants it.
 func (l Layout) stunHosts(pageHost string) (hosts []string) {
 	switch {
 	case l.STUNPort == 0:
 	case l.Domain != "":
-		for _, version := range l.Versions {
-			hosts = append(hosts, l.Domain.Host(zone.Web, version))
+		if slices.ContainsFunc(l.Addresses, netip.Addr.Is4) {
+			hosts = append(hosts, l.Domain.Host(zone.Web, 4))
+		}
+		if i := slices.IndexFunc(l.Addresses, netip.Addr.Is6); i >= 0 {
+			hosts = append(hosts, l.Addresses[i].String())
 		}
 	case pageHost == "localhost":
 		hosts = []string{"127.0.0.1"}

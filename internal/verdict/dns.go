@@ -11,7 +11,7 @@ import (
 
 var (
 	resolverRule = rule{"dns.resolver", "It shows who asked for the test’s names, not the path that your query took to them."}
-	subnetRule   = rule{"dns.client_subnet", "A resolver may shorten the subnet, or send another in its place."}
+	subnetRule   = rule{"dns.client_subnet", "A resolver may shorten the subnet, or send another in its place. If you use a DNS forwarder elsewhere, it is that forwarder’s."}
 )
 
 // judgeResolvers gives one finding for each operator, since a large resolver asks
@@ -34,7 +34,7 @@ func judgeResolvers(resolvers []evidence.Resolver, web []evidence.Endpoint) (fin
 			g = group{Consistent, withOperator("DNS is resolved by the operator of your address", resolver.Endpoint) + "."}
 		case grade == otherOperator:
 			g = group{Informational, withOperator("DNS is resolved by a third party", resolver.Endpoint) +
-				", over a path unknown to this test. That is normal for a public resolver. With a VPN on, check that it is not your own provider."}
+				", over a path unknown to this test. If that is your own provider and a VPN is on, it sees every site you visit. A public resolver is no cause for alarm."}
 		}
 		if members[g] == nil {
 			order = append(order, g)
@@ -79,5 +79,5 @@ func gradeSubnet(subnet evidence.ClientSubnet, resolver evidence.Resolver, web [
 		// resolver that hides its users behind a subnet of its own.
 		return Informational, "a network of the resolver's own operator. With a VPN on, check that it is not your own"
 	}
-	return Warning, "a different network than your address is in"
+	return Warning, "a different network than your address is in. Either DNS leaves another way, or it passes through a forwarder there"
 }

@@ -28,11 +28,13 @@ func judgeWebAddresses(web []evidence.Endpoint) (findings []Finding) {
 		for _, other := range family[1:] {
 			worst = max(worst, relate(family[0], other))
 		}
-		status, summary := Compatible, "Your traffic came from several IPv%d addresses of one network."
-		if worst > sameOperator {
-			status, summary = Warning, "Your traffic came from more than one public IPv%d address."
+		status, summary := Compatible, "Your traffic came from several IPv%d addresses of one network: %s."
+		if worst == sameOperator {
+			status = Informational
+		} else if worst > sameOperator {
+			status, summary = Warning, "Your traffic came from more than one public IPv%d address: %s."
 		}
-		findings = append(findings, webAddressesRule.finding(status, fmt.Sprintf(summary, version), values(webLabel, family...)))
+		findings = append(findings, webAddressesRule.finding(status, fmt.Sprintf(summary, version, describe(family...)), values(webLabel, family...)))
 	}
 	return findings
 }
@@ -45,9 +47,9 @@ func judgeFamilies(web []evidence.Endpoint) []Finding {
 	status, summary := Consistent, "IPv4 and IPv6 leave through the same network operator."
 	switch relate(v4[0], v6[0]) {
 	case otherOperator:
-		status, summary = Warning, "IPv4 and IPv6 leave through different networks. With a VPN on, one of them may be going around it."
+		status, summary = Warning, fmt.Sprintf("IPv4 and IPv6 leave through different networks: %s and %s. With a VPN on, one may be going around it.", describe(v4[0]), describe(v6[0]))
 	case operatorUnknown:
-		status, summary = Unknown, "Whether IPv4 and IPv6 leave through the same network is unknown: the server has no operator data for one or both."
+		status, summary = Unknown, fmt.Sprintf("The server has no operator data to tell whether %s and %s are one network. With a VPN on, check that both are the VPN’s.", describe(v4[0]), describe(v6[0]))
 	}
 	return []Finding{familiesRule.finding(status, summary, values("IPv4", v4[0]), values("IPv6", v6[0]))}
 }
@@ -59,8 +61,14 @@ func judgeQUIC(connections []evidence.Connection, web []evidence.Endpoint) (find
 	for _, connection := range slices.SortedStableFunc(slices.Values(connections), byVersion) {
 		source := connection.Endpoint()
 		status, summary := gradeQUIC(source, web)
-		findings = append(findings, quicRule.finding(status, fmt.Sprintf(summary, source.Version),
+		findings = append(findings, quicRule.finding(status, fmt.Sprintf(summary, describe(source)),
 			values("QUIC", source), values(webLabel, counterparts(source, web)...)))
+	}
+	for _, version := range []int{4, 6} {
+		tested := slices.ContainsFunc(connections, func(c evidence.Connection) bool { return c.IP.Version == version })
+		if !tested && len(inFamily(web, version)) > 0 {
+			findings = append(findings, quicRule.finding(Unknown, fmt.Sprintf("No QUIC connection arrived over IPv%d, so that path is unknown.", version)))
+		}
 	}
 	return findings
 }
@@ -76,21 +84,23 @@ func counterparts(source evidence.Endpoint, web []evidence.Endpoint) []evidence.
 	return web
 }
 
-// gradeQUIC returns a summary with a place for the IP version.
+// gradeQUIC returns a summary with a place for the source.
 func gradeQUIC(source evidence.Endpoint, web []evidence.Endpoint) (Status, string) {
 	if source.Scope != ipaddr.Public || len(web) == 0 {
-		return Unknown, "QUIC over IPv%d could not be compared: it takes a public address on both sides."
+		return Unknown, "QUIC from %s could not be compared: it takes a public address on both sides."
 	}
 	sameFamily := len(inFamily(web, source.Version)) > 0
 	switch grade := closest(source, counterparts(source, web)); {
 	case grade == sameAddress:
-		return Consistent, "QUIC came from the same IPv%d address as your web requests."
-	case grade <= sameOperator:
-		return Compatible, "QUIC came from another IPv%d address in the same network as your web requests."
+		return Consistent, "QUIC came from %s, as your web requests did."
+	case grade == samePrefix, grade == sameOperator && !sameFamily:
+		return Compatible, "QUIC came from %s, in the same network as your web requests."
+	case grade == sameOperator:
+		return Informational, "QUIC came from %s, another address of the same operator. That is usual behind a shared NAT, and matters if your VPN or proxy is on your own provider’s network."
 	case grade == otherOperator:
-		return Warning, "QUIC over IPv%d left through a different network than your web requests."
+		return Warning, "QUIC came from %s, on a different network than your web requests."
 	case sameFamily:
-		return Warning, "QUIC came from a different public IPv%d address than your web requests."
+		return Warning, "QUIC came from %s, a public address that your web requests do not use."
 	}
-	return Unknown, "QUIC used IPv%d and your web requests did not, so there is no address to compare it with."
+	return Unknown, "QUIC came from %s, and there is no web address of that family to compare it with."
 }

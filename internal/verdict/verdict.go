@@ -7,6 +7,7 @@ package verdict
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"dyetrace/internal/evidence"
 	"dyetrace/internal/ipaddr"
@@ -82,9 +83,17 @@ const webLabel = "Your address"
 func values(label string, endpoints ...evidence.Endpoint) []Value {
 	var out []Value
 	for _, e := range endpoints {
-		out = append(out, Value{label, withOperator(e.Address.String(), e)})
+		out = append(out, Value{label, describe(e)})
 	}
 	return out
+}
+
+func describe(endpoints ...evidence.Endpoint) string {
+	texts := make([]string, len(endpoints))
+	for i, e := range endpoints {
+		texts[i] = withOperator(e.Address.String(), e)
+	}
+	return strings.Join(texts, ", ")
 }
 
 func withOperator(text string, e evidence.Endpoint) string {
