@@ -1,0 +1,178 @@
+// The consistency rules whose inputs only the device knows. They read what was measured, and measure nothing.
+import type { Connection, Endpoint, Finding } from "../api/types.gen";
+import type { Device } from "../device/measure";
+import type { Surface } from "../device/surface";
+import type { Traits } from "../device/traits";
+import { type Engine, readAgent, readPlatform, related } from "./device-agent";
+import { rule } from "./device-finding";
+import { isDisguise, judgeTimeZone } from "./timezone";
+
+export function judgeDevice(input: { device: Device; connection: Connection; web: Endpoint[] }): Finding[] {
+  const { device, connection, web } = input;
+  const { traits } = device;
+  const header = connection.http.user_agent;
+  const addresses = [{ address: connection.ip.address, location: connection.location }, ...web];
+  return [
+    judgeTimeZone(traits.time_zone, new Date(device.measured_at), addresses),
+    ...[judgeUserAgent, judgeEngine, judgeBrands, judgePlatform, judgeMobile].map((judge) => judge(header, traits)),
+    ...judgeStability(device.surfaces),
+    judgeWebdriver(traits),
+  ];
+}
+
+const headerLabel = "User-Agent header";
+const claimsOnly = "These are all the browser’s own claims. A disguise that changes every one of them is not seen.";
+
+/** Some releases of Tor Browser, and of Firefox when it resists fingerprinting, claim Windows in the header alone. */
+function resistsFingerprinting(header: string, traits: Traits): boolean {
+  const [sent, told] = [readAgent(header), readAgent(traits.user_agent ?? "")];
+  const firefox = sent.engine === "Firefox" && told.engine === "Firefox" && !traits.vendor;
+  return firefox && sent.system === "Windows" && isDisguise(traits.time_zone);
+}
+
+function judgeUserAgent(header: string, traits: Traits): Finding {
+  const script = traits.user_agent;
+  const finding = rule("device.user_agent", claimsOnly, { [headerLabel]: header, "navigator.userAgent": script });
+  if (!header || !script) return finding("unknown", "The User-Agent is missing from the request or from the page.");
+  if (header === script) return finding("consistent", "The server and the page were given the same User-Agent.");
+  const [sent, told] = [readAgent(header), readAgent(script)];
+  const sameSystem = sent.system && told.system ? related(sent.system, told.system) : sent.system === told.system;
+  if (sent.engine && sent.engine === told.engine && sent.version === told.version && sameSystem) {
+    return finding("compatible", "The server and the page were given the same browser, in different words.");
+  }
+  if (resistsFingerprinting(header, traits)) {
+    return finding("informational", "The server was given another User-Agent than the page, as Tor Browser does.");
+  }
+  return finding("mismatch", "The server was given one User-Agent, and the page another.");
+}
+
+/** The HTML standard allows navigator.vendor these three values, by engine. */
+const vendors = new Map<string | undefined, Engine>([
+  ["Google Inc.", "Chromium"],
+  ["Apple Computer, Inc.", "WebKit"],
+  ["", "Firefox"],
+]);
+
+function judgeEngine(header: string, { vendor }: Traits): Finding {
+  const finding = rule("device.engine", claimsOnly, { [headerLabel]: header, "navigator.vendor": vendor });
+  const [claimed, actual] = [readAgent(header).engine, vendors.get(vendor)];
+  if (!claimed || !actual) return finding("unknown", "The browser’s engine could not be told from what it says.");
+  if (claimed === actual) return finding("consistent", `The User-Agent and the page agree on the engine, ${actual}.`);
+  if (actual === "Chromium" && /\b(CriOS|GSA)\//.test(header)) {
+    return finding("compatible", "Google’s browsers on iOS are WebKit, and may give Google as their vendor.");
+  }
+  return finding("mismatch", `The User-Agent claims ${claimed}, but the page runs in ${actual}.`);
+}
+
+/** The made-up brand that Chromium adds, such as "Not_A Brand", and the names of Chromium and Chrome themselves. */
+const plainBrand = /^(\W*Not.A.Brand|Chromium|Google Chrome|HeadlessChrome)$/;
+
+function judgeBrands(header: string, { agent_data: data }: Traits): Finding {
+  const brands = data?.brands ?? [];
+  const finding = rule("device.brands", claimsOnly, {
+    [headerLabel]: header,
+    "userAgentData.brands": data && brands.map(({ brand, version }) => `${brand} ${version}`).join(", "),
+  });
+  const { engine, version } = readAgent(header);
+  const chromium = brands.find(({ brand }) => brand === "Chromium")?.version.split(".")[0];
+  if (!chromium) return finding("unknown", "The page was given no browser brands. Only Chromium browsers have them.");
+  if (!engine) return finding("unknown", "The User-Agent names no known browser to compare with the page’s brands.");
+  if (engine !== "Chromium" || version !== chromium) {
+    const claim = [engine, version].filter(Boolean).join(" ");
+    return finding("mismatch", `The User-Agent claims ${claim}, but the page’s brands say Chromium ${chromium}.`);
+  }
+  if (/\b(EdgA?|OPR)\//.test(header) && brands.some(({ brand }) => brand === "Google Chrome")) {
+    return finding("mismatch", "The User-Agent claims Edge or Opera, but the page’s brands say Google Chrome.");
+  }
+  const own = brands.find(({ brand }) => !plainBrand.test(brand));
+  return own
+    ? finding("compatible", `The page’s brands name ${own.brand}, built on the Chromium that the User-Agent claims.`)
+    : finding("consistent", `The User-Agent and the page’s brands agree on Chromium ${chromium}.`);
+}
+
+function judgePlatform(header: string, traits: Traits): Finding {
+  const finding = rule("device.platform", claimsOnly, {
+    [headerLabel]: header,
+    "navigator.platform": traits.platform,
+    "userAgentData.platform": traits.agent_data?.platform,
+    "Touch points": traits.touch_points,
+  });
+  const claimed = readAgent(header).system;
+  const told = [traits.platform, traits.agent_data?.platform].flatMap((name) => readPlatform(name ?? "") ?? []);
+  if (!claimed || told.length === 0) return finding("unknown", "The User-Agent or the page names no known system.");
+  const foreign = told.find((system) => !related(claimed, system));
+  if (foreign) {
+    return resistsFingerprinting(header, traits)
+      ? finding("informational", `The User-Agent claims ${claimed} on ${foreign}, as anti-fingerprinting modes do.`)
+      : finding("mismatch", `The User-Agent claims ${claimed}, but the page’s platform is ${foreign}.`);
+  }
+  const other = told.find((system) => system !== claimed);
+  if (other) return finding("compatible", `The User-Agent says ${claimed} and the page ${other}, which go together.`);
+  if (claimed === "macOS" && (traits.touch_points ?? 0) > 1) {
+    return finding("compatible", "A Mac with a touch screen: this is how an iPhone or iPad looks in desktop mode.");
+  }
+  return finding("consistent", `The User-Agent and the page agree on the system, ${claimed}.`);
+}
+
+function judgeMobile(header: string, { agent_data: data, touch_points: touch, mouse }: Traits): Finding {
+  // With its User-Agent overridden, Chromium empties the brands and says "not mobile" on any device.
+  const hint = data?.brands.length ? data.mobile : undefined;
+  const finding = rule("device.mobile", "Tablets, touch laptops and desktop modes blur the line between the two.", {
+    [headerLabel]: header,
+    "userAgentData.mobile": hint,
+    "Touch points": touch,
+    "Mouse or trackpad": mouse,
+  });
+  const { system, mobile } = readAgent(header);
+  const kind = (isMobile: boolean): string => (isMobile ? "a mobile device" : "not a mobile device");
+  if (!system || (hint === undefined && touch === undefined)) {
+    return finding("unknown", "Too little is known to say whether this is a mobile device.");
+  }
+  if (hint !== undefined && hint !== mobile) {
+    return data?.platform === "Android" && related(system, "Android")
+      ? finding("compatible", "The mobile markers differ, as they do on Android tablets and in desktop mode.")
+      : finding("mismatch", `By its User-Agent this is ${kind(mobile)}; by the page’s hint it is ${kind(hint)}.`);
+  }
+  if (mobile && touch === 0) {
+    // An iPad's apps also run on Macs.
+    return mouse && !/\biPad\b/.test(header)
+      ? finding("mismatch", "The User-Agent claims a mobile device, but there is a mouse and no touch screen.")
+      : finding("informational", "The User-Agent claims a mobile device, and the page sees no touch screen.");
+  }
+  if (!mobile && touch) {
+    return finding("compatible", "A touch screen without a mobile User-Agent: a laptop, a tablet or desktop mode.");
+  }
+  return finding("consistent", `The User-Agent and the page agree that this is ${kind(mobile)}.`);
+}
+
+/** A finding for each surface that is unstable or restricted, one for the stable ones, and one for the rest. */
+function judgeStability(surfaces: Surface[]): Finding[] {
+  const limit = "Only this page load was seen. Noise does not show that you are private, nor that you are disguised.";
+  const about = (compared: Record<string, string | undefined>) => rule("device.stability", limit, compared);
+  const findings = surfaces.flatMap(({ name, status, reason, hash, second_hash: second }) => {
+    if (status === "unstable") {
+      const finding = about({ "First reading": hash, "Second reading": second });
+      return finding("warning", `${name} changed between two readings. Something adds noise, and sites can tell.`);
+    }
+    if (status !== "restricted") return [];
+    return about({ [name]: reason })("informational", `${name} is altered or withheld, as by a privacy setting.`);
+  });
+  for (const [kind, status, words] of [
+    ["stable", "consistent", "gave the same result twice"],
+    ["unavailable", "unknown", "could not be measured"],
+  ] as const) {
+    const group = surfaces.filter((surface) => surface.status === kind);
+    if (group.length === 0) continue;
+    const finding = about(Object.fromEntries(group.map(({ name, hash, reason }) => [name, hash ?? reason])));
+    findings.push(finding(status, `${new Intl.ListFormat("en-GB").format(group.map(({ name }) => name))} ${words}.`));
+  }
+  return findings;
+}
+
+function judgeWebdriver({ webdriver }: Traits): Finding {
+  const finding = rule("device.webdriver", "Automation can hide this flag.", { "navigator.webdriver": webdriver });
+  if (webdriver === undefined) return finding("unknown", "Your browser does not say whether it is automated.");
+  return webdriver
+    ? finding("warning", "Your browser says that a program controls it. Many sites treat that as a bot.")
+    : finding("consistent", "Your browser does not say that a program controls it.");
+}
