@@ -45,11 +45,13 @@ func TestLayouts(t *testing.T) {
 	expect.Equal(t, "nested", *lookup("2001:db8:1::7").Location.Location, evidence.Location{
 		CountryCode: "NL", Country: "Netherlands", Subdivision: "North Holland", City: "Amsterdam",
 		Latitude: new(52.37), Longitude: new(4.9), AccuracyRadiusKm: 20, TimeZone: "Europe/Amsterdam",
-		Source: evidence.Source{Name: "Nested", Date: "2026-01-01"},
+		CountryTimeZones: []string{"Europe/Amsterdam"},
+		Source:           evidence.Source{Name: "Nested", Date: "2026-01-01"},
 	})
 	flat := lookup("::ffff:198.51.100.7")
 	expect.Equal(t, "flat", *flat.Location.Location, evidence.Location{
 		CountryCode: "DE", Subdivision: "Land Berlin", City: "Berlin", Latitude: new(52.52), Longitude: new(0.0),
+		TimeZone: "Europe/Berlin", TimeZoneEstimated: true, CountryTimeZones: []string{"Europe/Berlin", "Europe/Busingen"},
 		Source: evidence.Source{Name: "city ipv4", Date: "2026-01-01"},
 	})
 	expect.Equal(t, "network", *flat.Network.Network, evidence.Network{

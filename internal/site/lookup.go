@@ -27,7 +27,7 @@ func (s *site) lookUp(w http.ResponseWriter, r *http.Request) error {
 
 // profile describes and classifies an address on behalf of a request.
 func (s *site) profile(_ *http.Request, addr netip.Addr) Profile {
-	intel := evidence.Intel{Endpoint: s.Data.Lookup(addr), ReverseDNS: evidence.ReverseDNS{Status: evidence.ReverseNotTried}}
+	intel := s.Data.Intel(addr)
 	classification, findings := verdict.Classify(intel)
 	return Profile{intel.Endpoint, classification, findings}
 }

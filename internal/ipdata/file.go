@@ -1,0 +1,176 @@
+package ipdata
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/ipdata/addrlist"
+	"dyetrace/internal/ipdata/source"
+)
+
+// file is one data set. It does not change once loaded.
+type file struct {
+	path          string
+	name          string // for the operator: a source's name, or a path in the data folder
+	title         string // for visitors
+	own           bool   // the operator's, not a download
+	info          fs.FileInfo
+	date          time.Time
+	format        source.Format
+	kind          evidence.Kind // of a list
+	wholeNetworks bool
+	problem       error
+
+	// At most one of these is set.
+	db         *database
+	list       *addrlist.List
+	categories map[uint32]evidence.Kind
+}
+
+func (f *file) isMMDB() bool { return f.format == source.Locations || f.format == source.Networks }
+
+func (f *file) usable() bool { return f.db != nil || f.list != nil || f.categories != nil }
+
+func (f *file) source() evidence.Source {
+	return evidence.Source{Name: f.title, Date: f.date.UTC().Format(time.DateOnly)}
+}
+
+// same reports whether two descriptions are of one unchanged file.
+func (f *file) same(other *file) bool {
+	a, b := f.info, other.info
+	if f.path != other.path || a == nil || b == nil {
+		return f.path == other.path && a == nil && b == nil
+	}
+	return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
+}
+
+func (f *file) load() (err error) {
+	switch f.format {
+	case source.List:
+		return f.loadList()
+	case source.Categories:
+		return f.loadCategories()
+	}
+	if f.db, err = openDatabase(f.path, f.own); err == nil {
+		f.title, f.date = cmp.Or(f.db.reader.Metadata.DatabaseType, f.title), f.db.reader.Metadata.BuildTime()
+	}
+	return err
+}
+
+func (f *file) loadList() error {
+	content, err := os.Open(f.path)
+	if err != nil {
+		return err
+	}
+	list, err := addrlist.Read(content)
+	if err = errors.Join(err, content.Close()); err != nil {
+		return err
+	}
+	if list.Entries == 0 && !f.own {
+		return errors.New("holds no entries")
+	}
+	// A download's few odd lines were accepted when it was checked.
+	if f.list = list; f.own && list.Skipped > 0 {
+		return fmt.Errorf("%w (lines skipped: %d)", list.Fault, list.Skipped)
+	}
+	return nil
+}
+
+func (f *file) loadCategories() error {
+	content, err := os.ReadFile(f.path)
+	if err != nil {
+		return err
+	}
+	categories := map[uint32]evidence.Kind{}
+	for line := range strings.Lines(string(content)) {
+		number, kind, _ := strings.Cut(strings.TrimSpace(line), " ")
+		asn, err := strconv.ParseUint(number, 10, 32)
+		if err != nil || kind == "" {
+			return errors.New("is not a table of AS numbers and their kinds")
+		}
+		categories[uint32(asn)] = evidence.Kind(kind)
+	}
+	if len(categories) == 0 {
+		return errors.New("holds no entries")
+	}
+	f.categories = categories
+	return nil
+}
+
+// ShelfLife is how long data of a kind says what an address is now. Tor exits
+// change daily and proxies within weeks, while a network keeps its trade for years.
+func ShelfLife(kind evidence.Kind) time.Duration {
+	const day = 24 * time.Hour
+	switch kind {
+	case evidence.KindTor:
+		return 3 * day
+	case evidence.KindProxy, evidence.KindResidentialProxy, evidence.KindScore:
+		return 30 * day
+	case evidence.KindVPN, evidence.KindRelay:
+		return 90 * day
+	}
+	return 365 * day
+}
+
+func (f *file) stale(kind evidence.Kind, now time.Time) bool {
+	return now.Sub(f.date) > ShelfLife(kind)
+}
+
+func (f *file) listings(e evidence.Endpoint, now time.Time) (listings []evidence.Listing) {
+	switch {
+	case f.db != nil:
+		listings = f.db.listings(e.Address)
+	case f.categories != nil:
+		listings = f.askCategories(e.Network.Network)
+	case f.list != nil && f.list.Entries > 0:
+		listings = []evidence.Listing{f.askList(e)}
+	case f.kind != "" && f.problem != nil:
+		listings = []evidence.Listing{{Kind: f.kind, Answer: evidence.Unreadable}}
+	}
+	for i := range listings {
+		listings[i].Source, listings[i].Stale = f.source(), f.stale(listings[i].Kind, now)
+	}
+	return listings
+}
+
+func (f *file) askList(e evidence.Endpoint) evidence.Listing {
+	listing, list, network := evidence.Listing{Kind: f.kind, Answer: evidence.Unlisted}, f.list, e.Network.Network
+	switch {
+	case list.Contains(e.Address):
+		listing.Answer, listing.ByASN = evidence.Listed, f.wholeNetworks
+		if !f.own && f.kind == evidence.KindRelay {
+			listing.Operator = "iCloud Private Relay"
+		}
+	case network != nil && list.ContainsASN(network.ASN):
+		listing.Answer, listing.ByASN = evidence.Listed, true
+	case f.problem != nil: // the address may be on a line that was skipped
+		listing.Answer = evidence.Unreadable
+	case list.HasIPv4 != list.HasIPv6 && list.HasIPv4 != e.Address.Is4():
+		listing.Answer = evidence.OtherFamily
+	case network == nil && list.HasASNs():
+		listing.Answer = evidence.NeedsASN
+	}
+	return listing
+}
+
+func (f *file) askCategories(network *evidence.Network) []evidence.Listing {
+	if network == nil {
+		return []evidence.Listing{{Kind: evidence.KindHosting, Answer: evidence.NeedsASN}}
+	}
+	kind, known := f.categories[network.ASN]
+	if !known {
+		return nil
+	}
+	listings := []evidence.Listing{{Kind: kind, Answer: evidence.Listed, ByASN: true}}
+	if kind != evidence.KindHosting {
+		listings = append(listings, evidence.Listing{Kind: evidence.KindHosting, Answer: evidence.Unlisted, ByASN: true})
+	}
+	return listings
+}

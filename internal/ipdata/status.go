@@ -1,0 +1,39 @@
+package ipdata
+
+import (
+	"slices"
+	"time"
+
+	"dyetrace/internal/evidence"
+)
+
+// FileStatus describes one file of the data folder to its operator.
+type FileStatus struct {
+	Name    string // a source's name, or a path in the data folder
+	Path    string
+	Own     bool // the operator's, not a download
+	Usable  bool
+	Stale   bool
+	Source  evidence.Source
+	Entries int // 0 for an mmdb file
+	Problem error
+}
+
+// Status describes every file, usable or not.
+func (d *Data) Status() (all []FileStatus) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	now := time.Now()
+	for _, f := range d.files {
+		status := FileStatus{Name: f.name, Path: f.path, Own: f.own, Usable: f.usable(), Source: f.source(), Entries: len(f.categories), Problem: f.problem}
+		kinds := []evidence.Kind{f.kind}
+		if f.list != nil {
+			status.Entries = f.list.Entries
+		} else if f.db != nil {
+			kinds = append(kinds, f.db.kinds...)
+		}
+		status.Stale = status.Usable && slices.ContainsFunc(kinds, func(kind evidence.Kind) bool { return f.stale(kind, now) })
+		all = append(all, status)
+	}
+	return all
+}
