@@ -55,7 +55,7 @@ for (const [name, agent, traits, want] of [
   ["another version", "chrome-windows", windows({ version: "141" }), "==X=="],
   ["Chrome claims Edge", "edge", windows(), "==X=="],
   ["Chrome claims an iPhone", "iphone", windows(), "=XXXX"],
-  ["the same, with its hints emptied", "iphone", emptied, "=X?XX"],
+  ["the same, with its hints emptied", "iphone", emptied, "=XiXX"],
   ["Firefox claims Chrome", "chrome-linux", firefox("Linux x86_64"), "=X?=="],
   ["only the hint tells", "chrome-windows", chromium("Win32", "Linux"), "===X="],
   ["an unknown browser", "app", windows(), "=????"],

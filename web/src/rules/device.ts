@@ -71,10 +71,13 @@ function judgeBrands(header: string, { agent_data: data }: Traits): Finding {
   const brands = data?.brands ?? [];
   const finding = rule("device.brands", claimsOnly, {
     [headerLabel]: header,
-    "userAgentData.brands": data && brands.map(({ brand, version }) => `${brand} ${version}`).join(", "),
+    "Page’s brands": data && brands.map(({ brand, version }) => `${brand} ${version}`).join(", "),
   });
   const { engine, version } = readAgent(header);
   const chromium = brands.find(({ brand }) => brand === "Chromium")?.version.split(".")[0];
+  if (data?.brands.length === 0) {
+    return finding("informational", "The page’s brands are empty, as they are when the User-Agent is overridden.");
+  }
   if (!chromium) return finding("unknown", "The page was given no browser brands. Only Chromium browsers have them.");
   if (!engine) return finding("unknown", "The User-Agent names no known browser to compare with the page’s brands.");
   if (engine !== "Chromium" || version !== chromium) {
@@ -94,10 +97,10 @@ function judgePlatform(header: string, traits: Traits): Finding {
   const finding = rule("device.platform", claimsOnly, {
     [headerLabel]: header,
     "navigator.platform": traits.platform,
-    "userAgentData.platform": traits.agent_data?.platform,
+    "Page’s platform hint": traits.agent_data?.platform,
     "Touch points": traits.touch_points,
   });
-  const claimed = readAgent(header).system;
+  const { system: claimed, engine } = readAgent(header);
   const told = [traits.platform, traits.agent_data?.platform].flatMap((name) => readPlatform(name ?? "") ?? []);
   if (!claimed || told.length === 0) return finding("unknown", "The User-Agent or the page names no known system.");
   const foreign = told.find((system) => !related(claimed, system));
@@ -108,7 +111,7 @@ function judgePlatform(header: string, traits: Traits): Finding {
   }
   const other = told.find((system) => system !== claimed);
   if (other) return finding("compatible", `The User-Agent says ${claimed} and the page ${other}, which go together.`);
-  if (claimed === "macOS" && (traits.touch_points ?? 0) > 1) {
+  if (claimed === "macOS" && engine === "WebKit" && (traits.touch_points ?? 0) > 1) {
     return finding("compatible", "A Mac with a touch screen: this is how an iPhone or iPad looks in desktop mode.");
   }
   return finding("consistent", `The User-Agent and the page agree on the system, ${claimed}.`);
@@ -119,7 +122,7 @@ function judgeMobile(header: string, { agent_data: data, touch_points: touch, mo
   const hint = data?.brands.length ? data.mobile : undefined;
   const finding = rule("device.mobile", "Tablets, touch laptops and desktop modes blur the line between the two.", {
     [headerLabel]: header,
-    "userAgentData.mobile": hint,
+    "Page’s mobile hint": hint,
     "Touch points": touch,
     "Mouse or trackpad": mouse,
   });

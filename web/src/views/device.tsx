@@ -20,7 +20,7 @@ const aboutSurfaces: About = {
 const aboutTraits: About = {
   id: "traits",
   title: "Screen, language and fonts",
-  measured: "What your browser tells any page that asks. It is read on this device and not sent.",
+  measured: "What your browser tells any page that asks. This page reads it on your device, and sends none of it.",
   means:
     "Each bit halves the crowd that you could be mistaken for. The bits are rough estimates for each kind of value; they overlap, so do not add them up.",
   cannot: "How rare your own values are. That takes a record of other visitors, and we keep none.",
@@ -85,7 +85,7 @@ function SurfaceResult({ surface }: { surface: Surface }): VNode {
         </span>
         <Bits bits={surfaceBits(surface)} />
       </span>
-      {surface.reason && <p class="aside"> {surface.reason}</p>}
+      {surface.reason && <p class="aside reason"> {surface.reason}</p>}
     </>
   );
 }
