@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"dyetrace/internal/evidence"
+	"dyetrace/internal/ipdata/source"
 )
 
 // FileStatus describes one file of the data folder to its operator.
@@ -36,4 +37,10 @@ func (d *Data) Status() (all []FileStatus) {
 		all = append(all, status)
 	}
 	return all
+}
+
+// Readable reports whether a download can still be used.
+func Readable(s source.Source, c source.Copy) bool {
+	f := download(s, c)
+	return f.problem == nil && f.load() == nil && (f.db == nil || f.db.reader.Close() == nil)
 }

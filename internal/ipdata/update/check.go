@@ -1,0 +1,102 @@
+package update
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/ipdata"
+	"dyetrace/internal/ipdata/addrlist"
+	"dyetrace/internal/ipdata/source"
+)
+
+func check(ctx context.Context, s source.Source, path string) error {
+	switch {
+	case s.IsMMDB():
+		return ipdata.CheckDatabase(ctx, path, s.Format)
+	case s.Format == source.List:
+		return checkList(path)
+	}
+	return nil // categories were checked as they were converted
+}
+
+func checkList(path string) error {
+	const (
+		entriesPerTypo = 100 // some lists are edited by hand, and one slip should not hold back the rest
+		widest         = 8   // no service holds more than a /8; such an entry would flag whole countries
+	)
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	list, err := addrlist.Read(file)
+	switch err = errors.Join(err, file.Close()); {
+	case err != nil:
+		return err
+	case list.Skipped*entriesPerTypo > list.Entries:
+		return list.Fault
+	case list.Entries == 0:
+		return errors.New("it holds no entries")
+	case list.Widest.IsValid() && list.Widest.Bits() < widest:
+		return fmt.Errorf("it lists %s, which is too wide to be true", list.Widest)
+	}
+	return nil
+}
+
+// checkShrinkage catches a file that was cut between two lines before it was
+// published. A short list may well halve.
+func checkShrinkage(heldPath, newPath string) error {
+	const short = 4 << 10
+	held, heldErr := os.Stat(heldPath)
+	fresh, err := os.Stat(newPath)
+	if heldErr == nil && err == nil && held.Size() > short && fresh.Size() < held.Size()/2 {
+		return fmt.Errorf("the file has shrunk from %d bytes to %d; 'dyetrace data update --force' accepts that", held.Size(), fresh.Size())
+	}
+	return err
+}
+
+var categories = map[string]evidence.Kind{
+	"isp": evidence.KindISP, "hosting": evidence.KindHosting, "business": evidence.KindBusiness,
+	"education_research": evidence.KindEducation, "government_admin": evidence.KindGovernment,
+}
+
+// writeCategories reduces ipverse's as.json to each network's number and kind,
+// holding one entry in memory at a time.
+func writeCategories(out io.Writer, in io.Reader) error {
+	const entryLimit = 1 << 20
+	window := &io.LimitedReader{R: in, N: entryLimit}
+	decoder, lines := json.NewDecoder(window), bufio.NewWriter(out)
+	if first, err := decoder.Token(); err != nil || first != json.Delim('[') {
+		return errors.Join(errors.New("the file is not a JSON list"), err)
+	}
+	count := 0
+	for ; decoder.More(); window.N = entryLimit {
+		var entry struct {
+			ASN      uint32
+			Metadata struct{ Category string }
+		}
+		if err := decoder.Decode(&entry); err != nil {
+			return fmt.Errorf("read the JSON list: %w", err)
+		}
+		if kind, known := categories[entry.Metadata.Category]; known && entry.ASN != 0 {
+			_, _ = fmt.Fprintln(lines, entry.ASN, kind) // Flush reports a failure
+			count++
+		}
+	}
+	if _, err := decoder.Token(); err != nil {
+		return errCut
+	}
+	// To the very end, where gzip has its checksum.
+	if _, err := io.Copy(io.Discard, in); err != nil {
+		return err
+	}
+	if count == 0 {
+		return errors.New("no network in the file has a category")
+	}
+	return lines.Flush()
+}

@@ -1,0 +1,145 @@
+// Package update downloads data sets. A download is bounded, checked and then
+// published under a new name, so a failure of any kind leaves the last good copy.
+// It writes only inside source.Folder.
+package update
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"dyetrace/internal/datadir"
+	"dyetrace/internal/ipdata"
+	"dyetrace/internal/ipdata/source"
+)
+
+const (
+	// timeLimit lets the largest source, of some 60 MB, arrive at half a megabit a second.
+	timeLimit = 20 * time.Minute
+	// monthsBack is how many earlier editions are tried, as a new one can be days late.
+	monthsBack = 3
+
+	temporaryPattern = ".new-*"
+	notice           = "dyetrace keeps its downloads here and replaces them.\nPut your own .mmdb files in the folder above, and your own lists in ../lists.\n"
+)
+
+// Updater fetches sources into a data folder. Several, even in different processes, may share one.
+type Updater struct {
+	Dir datadir.Dir
+	// Force fetches an edition that is already here, and accepts one that has shrunk.
+	Force bool
+	// Progress, if set, is told the bytes received so far; total is -1 if unknown.
+	Progress func(received, total int64)
+	// Transport is nil for the default, which honours HTTPS_PROXY.
+	Transport http.RoundTripper
+}
+
+// Update fetches one source. It reports no change if the newest monthly edition is already here.
+func (u Updater) Update(ctx context.Context, s source.Source) (changed bool, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, fmt.Errorf("not finished after %v", timeLimit))
+	defer cancel()
+	defer u.tidy(s)
+	urls := editions(s.URL, time.Now())
+	for _, url := range urls {
+		if held, ok := u.held(s); ok && len(urls) > 1 && !u.Force && held.From(url) && ipdata.Readable(s, held) {
+			return false, nil
+		}
+		if err = u.fetch(ctx, s, url); err == nil {
+			return true, nil
+		}
+		if status, ok := errors.AsType[statusError](err); !ok || !status.absent() {
+			return false, fmt.Errorf("%s: %w", source.Redact(url), err)
+		}
+	}
+	if len(urls) > 1 {
+		err = fmt.Errorf("%w, also for the %d months before", err, monthsBack)
+	}
+	return false, fmt.Errorf("%s: %w", source.Redact(urls[0]), err)
+}
+
+// editions returns the URLs to try, newest first.
+func editions(url string, now time.Time) (urls []string) {
+	if !strings.Contains(url, source.Month) {
+		return []string{url}
+	}
+	year, month, _ := now.UTC().Date()
+	for back := range time.Month(monthsBack + 1) {
+		urls = append(urls, strings.ReplaceAll(url, source.Month, time.Date(year, month-back, 1, 0, 0, 0, 0, time.UTC).Format("2006-01")))
+	}
+	return urls
+}
+
+func (u Updater) held(s source.Source) (source.Copy, bool) {
+	if copies := s.Copies(string(u.Dir)); len(copies) > 0 {
+		return copies[0], true
+	}
+	return source.Copy{}, false
+}
+
+func (u Updater) fetch(ctx context.Context, s source.Source, url string) error {
+	temporary, err := u.newFile()
+	if err != nil {
+		return fmt.Errorf("write to the data folder: %w", err)
+	}
+	defer func() { _ = os.Remove(temporary.Name()) }() // already gone, if all went well
+	published, err := u.download(ctx, s, url, temporary)
+	if err != nil {
+		_ = temporary.Close()
+		return err
+	}
+	if err := errors.Join(temporary.Chmod(0o644), temporary.Sync(), temporary.Close()); err != nil {
+		return err
+	}
+	if err := check(ctx, s, temporary.Name()); err != nil {
+		return fmt.Errorf("the file is not usable: %w", err)
+	}
+	fetched := time.Now()
+	if published.IsZero() || published.After(fetched) {
+		published = fetched
+	}
+	if held, ok := u.held(s); ok {
+		if !u.Force && held.From(url) && fetched.Sub(held.Fetched) < ipdata.ShelfLife(s.Kind) {
+			if err := checkShrinkage(held.Path, temporary.Name()); err != nil {
+				return err
+			}
+		}
+		// The new name must sort last, whatever has happened to the clock.
+		if next := held.Fetched.Add(time.Second); fetched.Before(next) {
+			fetched = next
+		}
+	}
+	return os.Rename(temporary.Name(), s.NewPath(string(u.Dir), url, fetched, published))
+}
+
+func (u Updater) newFile() (*os.File, error) {
+	const readme = source.Folder + "/README"
+	if _, err := os.Stat(u.Dir.Path(readme)); errors.Is(err, fs.ErrNotExist) {
+		if err := u.Dir.Write(readme, []byte(notice), 0o644); err != nil {
+			return nil, err
+		}
+	}
+	return os.CreateTemp(u.Dir.Path(source.Folder), temporaryPattern)
+}
+
+// tidy removes replaced copies, and what a killed download left behind. Windows
+// refuses while a server has a copy mapped; it then goes with a later update.
+func (u Updater) tidy(s source.Source) {
+	for i, c := range s.Copies(string(u.Dir)) {
+		if i > 0 {
+			_ = os.Remove(c.Path)
+		}
+	}
+	entries, _ := os.ReadDir(u.Dir.Path(source.Folder))
+	for _, entry := range entries {
+		temporary, _ := filepath.Match(temporaryPattern, entry.Name())
+		if info, err := entry.Info(); temporary && err == nil && time.Since(info.ModTime()) > 2*timeLimit {
+			_ = os.Remove(u.Dir.Path(source.Folder + "/" + entry.Name()))
+		}
+	}
+}
