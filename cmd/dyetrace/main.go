@@ -53,7 +53,7 @@ func rootCommand() *cobra.Command {
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(serveCommand())
+	root.AddCommand(serveCommand(), dataCommand())
 	return root
 }
 

@@ -18,9 +18,15 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"dyetrace": m
 
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
-		Dir:   "testdata",
-		Setup: func(env *testscript.Env) error { env.Setenv("DYETRACE_DATA_DIR", "data"); return nil },
-		Cmds:  map[string]func(*testscript.TestScript, bool, []string){"refused": refused, "starts": starts, "occupy": occupy, "windows": windows},
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("DYETRACE_DATA_DIR", "data")
+			env.Setenv("DYETRACE_SOURCE", "all=off") // so that no script downloads from the internet
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"refused": refused, "starts": starts, "occupy": occupy, "windows": windows, "mirror": mirror, "exits": exits,
+		},
 	})
 }
 
@@ -37,7 +43,7 @@ func refused(ts *testscript.TestScript, _ bool, args []string) {
 func starts(ts *testscript.TestScript, _ bool, args []string) {
 	command := exec.Command("dyetrace", args...)
 	command.Dir = ts.MkAbs(".")
-	for _, name := range []string{"DYETRACE_DATA_DIR", "DYETRACE_STUN", "DYETRACE_CONFIG", "SYSTEMROOT"} {
+	for _, name := range []string{"DYETRACE_DATA_DIR", "DYETRACE_STUN", "DYETRACE_CONFIG", "DYETRACE_SOURCE", "SYSTEMROOT"} {
 		command.Env = append(command.Env, name+"="+ts.Getenv(name))
 	}
 	command.Stderr = ts.Stderr()

@@ -47,13 +47,15 @@ Every flag is also a variable (--data-dir is DYETRACE_DATA_DIR) and a key in the
 	flags.String("tls", "", "certificate `SOURCE`: self-signed or files (local: self-signed)")
 	flags.String("tls-cert", "", "PEM `FILE` with the certificate chain; implies --tls files")
 	flags.String("tls-key", "", "PEM `FILE` with its key")
-	flags.String("data-dir", "", "`FOLDER` for .mmdb files and the self-signed certificate")
+	flags.String("data-dir", "", "`FOLDER` for IP data and the self-signed certificate")
 	flags.String("store", "memory", "`KIND` of store for visits: memory")
 	flags.String("rate-limits", "on", "`on|off`: limits on new visits and on DNS and STUN replies")
 	flags.StringArray("treat-as-public", nil, "`PREFIX` to judge as public, for labs and intranets; repeatable")
 	flags.StringArray("public-stun", nil, "`HOST:PORT` that \"Test my real connection\" asks, or off; repeatable")
 	flags.StringArray("whoami", nil, "`NAME/A` or NAME/TXT that tells it the resolver, or off; repeatable")
-	flags.Bool("offline", false, "never download data sets")
+	flags.StringArray("source", nil, sourceUsage)
+	flags.String("resolver", "", "`ADDRESS:PORT` to ask for reverse DNS names (default: the system's)")
+	flags.Bool("offline", false, "never download data sets, and ask for no reverse DNS name unless --resolver is given")
 	flags.String(configFlag, "", "TOML `FILE` with settings")
 	return command
 }
@@ -118,7 +120,12 @@ func announce(result, remarks io.Writer, s *server.Server, config server.Config)
 	}
 	data := strings.Join(s.Data.Files(), ", ")
 	if data == "" {
-		data = "none; for locations and operators put .mmdb files in " + string(config.DataDir)
+		data = "none in " + string(config.DataDir)
+	}
+	if config.Download {
+		data += "; downloads run in the background, unless you pass --offline"
+	} else if len(s.Data.Files()) == 0 {
+		data += "; run 'dyetrace data update', or put .mmdb files there"
 	}
 	fmt.Fprintf(&text, "  %-12s %s\n", "IP data", oneLine(data))
 	for _, warning := range s.Warnings {

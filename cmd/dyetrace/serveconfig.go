@@ -9,8 +9,9 @@ import (
 	"strings"
 
 	"dyetrace/internal/certs"
-	"dyetrace/internal/datadir"
 	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/ipdata/rdns"
+	"dyetrace/internal/ipdata/source"
 	"dyetrace/internal/listen"
 	"dyetrace/internal/observe/httptap"
 	"dyetrace/internal/server"
@@ -22,7 +23,7 @@ func serverConfig(s *settings) (server.Config, error) {
 	config := server.Config{Timeouts: httptap.DefaultTimeouts}
 	// In this order: each step may use what those before it have set.
 	for _, step := range []func(*settings, *server.Config) error{
-		readDomain, readListeners, readClassifier, readStorage, readCertificate, readPublicIPs, readOutside,
+		readDomain, readListeners, readClassifier, readStorage, readFetching, readCertificate, readPublicIPs, readOutside,
 	} {
 		if err := step(s, &config); err != nil {
 			return server.Config{}, err
@@ -109,15 +110,41 @@ func readStorage(s *settings, config *server.Config) (err error) {
 	default:
 		return s.invalid("rate-limits", fmt.Errorf("%q is not on or off", limits), "keep them on for any server that the internet can reach")
 	}
-	if config.DataDir = datadir.Dir(s.path("data-dir")); config.DataDir == "" {
-		if config.DataDir, err = datadir.Default(); err != nil {
-			return usageError(fmt.Errorf("no place for the data folder: %w", err), "pass --data-dir FOLDER")
-		}
+	config.DataDir, err = readDataDir(s)
+	return err
+}
+
+// readFetching reads what the server may fetch, and ask, of its own accord.
+func readFetching(s *settings, config *server.Config) (err error) {
+	if config.Sources, err = readSources(s); err != nil {
+		return err
 	}
-	if err := config.DataDir.Check(); err != nil {
-		return usageError(err, "choose another with --data-dir")
+	online := s.text("offline") != "true"
+	config.Download = online && slices.ContainsFunc(config.Sources, func(s source.Source) bool { return !s.Off() })
+	if text := s.text("resolver"); text != "" {
+		address, err := parseResolver(text)
+		if err != nil {
+			return s.invalid("resolver", err, "write it like 192.0.2.53, 127.0.0.1:5353 or [2001:db8::53]:53")
+		}
+		config.Resolver = rdns.Via(address)
+	} else if online {
+		config.Resolver = net.DefaultResolver
 	}
 	return nil
+}
+
+// parseResolver reads ADDRESS or ADDRESS:PORT. A name other than localhost would
+// need another resolver to find it.
+func parseResolver(text string) (netip.AddrPort, error) {
+	text = strings.Replace(strings.ToLower(text), "localhost", "127.0.0.1", 1)
+	if server, err := netip.ParseAddrPort(text); err == nil {
+		if server.Port() == 0 {
+			return server, errors.New("a resolver cannot be at port 0")
+		}
+		return server, nil
+	}
+	addr, err := ipaddr.Parse(text)
+	return netip.AddrPortFrom(addr, 53), err
 }
 
 func readCertificate(s *settings, config *server.Config) (err error) {

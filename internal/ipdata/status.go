@@ -15,6 +15,7 @@ type FileStatus struct {
 	Own     bool // the operator's, not a download
 	Usable  bool
 	Stale   bool
+	Empty   bool // a list without entries, which says nothing
 	Source  evidence.Source
 	Entries int // 0 for an mmdb file
 	Problem error
@@ -29,7 +30,7 @@ func (d *Data) Status() (all []FileStatus) {
 		status := FileStatus{Name: f.name, Path: f.path, Own: f.own, Usable: f.usable(), Source: f.source(), Entries: len(f.categories), Problem: f.problem}
 		kinds := []evidence.Kind{f.kind}
 		if f.list != nil {
-			status.Entries = f.list.Entries
+			status.Entries, status.Empty = f.list.Entries, f.list.Entries == 0
 		} else if f.db != nil {
 			kinds = append(kinds, f.db.kinds...)
 		}

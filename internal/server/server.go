@@ -19,6 +19,8 @@ import (
 	"dyetrace/internal/datadir"
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/ipdata"
+	"dyetrace/internal/ipdata/rdns"
+	"dyetrace/internal/ipdata/source"
 	"dyetrace/internal/listen"
 	"dyetrace/internal/observe/datagram"
 	"dyetrace/internal/observe/dnsserver"
@@ -50,6 +52,10 @@ type Config struct {
 	Outside     probe.Services // whom local mode asks, on request
 	Timeouts    httptap.Timeouts
 	Log         *slog.Logger
+
+	Sources  []source.Source // nil to read the downloads of all, and fetch none
+	Download bool            // whether to fetch them
+	Resolver *net.Resolver   // for reverse DNS; nil for no look-ups
 }
 
 // Server is open and not yet answering. Run must be called, as it also closes it.
@@ -82,7 +88,7 @@ func (e *ListenError) Error() string { return e.Socket.Error() }
 // Open opens every socket, or none.
 func Open(config Config) (_ *Server, err error) {
 	s := &Server{config: config, Sockets: map[string]*listen.Sockets{}}
-	s.Data, s.Warnings = ipdata.Open(string(config.DataDir), config.Classifier)
+	s.Data, s.Warnings = ipdata.Open(string(config.DataDir), config.Classifier, config.Sources...)
 	defer func() {
 		if err != nil {
 			s.closeSockets()
@@ -99,6 +105,7 @@ func Open(config Config) (_ *Server, err error) {
 	handler, err := site.New(site.Config{
 		Layout: s.Layout, Classifier: config.Classifier, Data: s.Data, Visits: visits, Pinned: &s.pinned,
 		VisitLimit: s.limiter(site.VisitLimit), Outside: config.Outside, OutsideLimit: s.limiter(site.OutsideLimit), Log: config.Log,
+		ReverseDNS: rdns.New(config.Resolver), ReverseLimit: s.limiter(site.ReverseLimit),
 	})
 	if err != nil {
 		return nil, err
@@ -199,13 +206,13 @@ func (s *Server) Run(ctx context.Context) error {
 	for _, loop := range s.loops {
 		group.Go(loop)
 	}
+	s.tendData(ctx, group)
 	<-ctx.Done()
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
 	defer cancel()
 	s.web.Shutdown(grace)
 	s.closeSockets()
-	// The IP data stays mapped: a handler that outlived the grace may be reading it.
-	if err := group.Wait(); err != nil {
+	if err := errors.Join(group.Wait(), s.Data.Close()); err != nil {
 		return fmt.Errorf("stopped serving: %w", err)
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 	"dyetrace/internal/certs"
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/ipdata"
+	"dyetrace/internal/ipdata/rdns"
 	"dyetrace/internal/probe"
 	"dyetrace/internal/problem"
 	"dyetrace/internal/ratelimit"
@@ -33,6 +34,8 @@ type Config struct {
 	VisitLimit   *ratelimit.Limiter // on new visits; nil for none
 	Outside      probe.Services
 	OutsideLimit *ratelimit.Limiter
+	ReverseDNS   *rdns.Client // nil for no look-ups
+	ReverseLimit *ratelimit.Limiter
 	Log          *slog.Logger
 }
 

@@ -53,6 +53,13 @@ func Read(r io.Reader) (*List, error) {
 	lines := bufio.NewScanner(transform.NewReader(r, encoding.BOMOverride(transform.Nop)))
 	lines.Split(splitLines)
 	for number := 1; lines.Scan(); number++ {
+		// The large lists are all of this plain form, which needs none of the patterns below.
+		first, notes, _ := strings.Cut(lines.Text(), ",")
+		if prefix, err := netip.ParsePrefix(first); err == nil && !prefix.Addr().Is4In6() && !strings.ContainsAny(notes, ".:") {
+			l.addPrefix(&addresses, prefix.Masked())
+			l.Entries++
+			continue
+		}
 		for i, field := range fields(lines.Text()) {
 			// A later field is a note, unless it is meant as an address.
 			if i > 0 && !addressLike.MatchString(field) && (!isASN(field) || !onlyASNs(lines.Text())) {
