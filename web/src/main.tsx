@@ -1,20 +1,39 @@
 import { render } from "preact";
 import type { PageData } from "./api/types.gen";
 import { Run } from "./run";
-import { initialState, type State } from "./state";
+import { loadBaseline, storeBaseline } from "./baseline-storage";
+import { measureDevice } from "./device/measure";
+import type { Baseline } from "./rules/baseline";
+import { initialState, type State, Store } from "./state";
 import { App } from "./views/app";
 import "./style/base.css";
 import "./style/top.css";
 import "./style/cards.css";
+import "./style/article.css";
+
+function start(root: HTMLElement, page: PageData): void {
+  const store = new Store({ ...initialState(page), baseline: loadBaseline() }, show);
+  const run = new Run(store);
+
+  function setBaseline(baseline: Baseline | undefined): boolean {
+    const stored = storeBaseline(baseline);
+    if (stored) store.update({ baseline });
+    return stored;
+  }
+
+  function show(state: State): void {
+    render(<App state={state} testOutside={(offer) => run.testOutside(offer)} setBaseline={setBaseline} />, root);
+  }
+
+  root.replaceChildren();
+  show(store.state);
+  void run.start();
+  void measureDevice((device) => store.update({ device })).then((device) => {
+    store.update({ device });
+    store.finish("device");
+  });
+}
 
 const root = document.getElementById("app");
 const data = document.getElementById("page-data")?.textContent;
-
-if (root && data) {
-  const page: PageData = JSON.parse(data);
-  const show = (state: State): void => render(<App state={state} />, root);
-  const state = initialState(page);
-  root.replaceChildren();
-  show(state);
-  void new Run(state, show).start();
-}
+if (root && data) start(root, JSON.parse(data));

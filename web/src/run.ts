@@ -1,72 +1,99 @@
-// Runs the probes in order, and keeps the state.
-import { createVisit, explain, lookUp, readVisit } from "./api/client";
-import type { Plan } from "./api/types.gen";
+// Runs the network probes in order. What only the device knows is measured elsewhere, and never read here.
+import { askOutside, createVisit, explain, lookUp, readVisit } from "./api/client";
+import type { OutsideOffer, Plan } from "./api/types.gen";
 import { probeDNS } from "./probes/dns";
 import { probeQUIC } from "./probes/quic";
-import { probeWeb } from "./probes/web";
-import { probeWebRTC } from "./probes/webrtc";
+import { probeRoundTrip, probeWeb } from "./probes/web";
+import { iceServers, probeWebRTC } from "./probes/webrtc";
 import { formatAddress, mask, parseAddress } from "./rules/address";
 import type { Source } from "./rules/relation";
+import { isPublic, webEndpoints } from "./rules/sightings";
 import { publicAddresses } from "./rules/webrtc";
-import type { State, Test } from "./state";
+import type { Store, Test } from "./state";
 
 export class Run {
   /** The latest read of the report. Reads queue behind it, so an old answer never replaces a new one. */
   private reading: Promise<void> = Promise.resolve();
 
-  constructor(
-    private state: State,
-    private readonly changed: (state: State) => void,
-  ) {}
+  constructor(private readonly store: Store) {}
 
   async start(): Promise<void> {
     let plan: Plan;
     try {
       plan = await createVisit();
     } catch (error) {
-      this.update({ failure: explain(error), running: [] });
+      this.giveUp(error);
       return;
     }
-    this.update({ plan });
+    this.store.update({ plan });
+    // A test ends only once the report holds all that it caused.
+    const test = async (name: Test, probe: Promise<void>): Promise<void> => {
+      await probe;
+      await this.refresh(plan);
+      this.store.finish(name);
+    };
     // Both web addresses come first. A comparison with only one would raise false alarms,
     // and a browser with a QUIC connection at hand might send these requests over it.
-    const web = this.test("web", plan, () => this.web(plan));
+    const web = test("web", this.web(plan));
     await Promise.all([
-      this.test("dns", plan, () => this.dns(plan)),
-      this.test("webrtc", plan, () => this.webRTC(plan)),
-      this.test("quic", plan, () => web.then(() => this.quic(plan))),
+      test("dns", this.dns(plan)),
+      test("webrtc", this.webRTC(iceServers(plan))),
+      web.then(() => test("quic", this.quic(plan))),
+      web.then(() => this.classify()),
     ]);
   }
 
-  private update(change: Partial<State>): void {
-    this.state = { ...this.state, ...change };
-    this.changed(this.state);
+  /** Asks the offered public services, from the server's process and from the browser. */
+  async testOutside({ stun }: OutsideOffer): Promise<void> {
+    const running: Test[] = [...this.store.state.running, "web", "webrtc", "dns", "vpn"];
+    this.store.update({ running, askedOutside: true, failure: undefined, outside: undefined });
+    this.store.update({ profiles: [], candidates: [], exposed: [], gathering: undefined });
+    const gathered = this.webRTC([{ urls: stun.map((server) => `stun:${server}`) }]);
+    try {
+      this.store.update({ outside: await askOutside() });
+    } catch (error) {
+      await gathered;
+      this.giveUp(error);
+      return;
+    }
+    this.store.finish("web");
+    this.store.finish("dns");
+    await Promise.all([this.classify(), gathered.then(() => this.store.finish("webrtc"))]);
   }
 
-  /** A test ends only once the report holds all that it caused. */
-  private async test(test: Test, plan: Plan, probe: () => Promise<void>): Promise<void> {
-    await probe();
-    await this.refresh(plan);
-    this.update({ running: this.state.running.filter((other) => other !== test) });
+  private giveUp(error: unknown): void {
+    this.store.update({ failure: explain(error), running: this.store.state.running.filter((test) => test === "device") });
   }
 
   private refresh(plan: Plan): Promise<void> {
     this.reading = this.reading
       .then(() => readVisit(plan.id))
       .then(
-        (report) => this.update({ report, failure: undefined }),
-        (error: unknown) => this.update({ failure: explain(error) }),
+        (report) => this.store.update({ report, failure: undefined }),
+        (error: unknown) => this.store.update({ failure: explain(error) }),
       );
     return this.reading;
   }
 
   private async web(plan: Plan): Promise<void> {
+    // This one goes first, or the browser might reuse a connection that had no choice of family.
+    this.store.update({ dualStack: await probeWeb(plan.dual_stack) });
     await Promise.all(
       plan.paths.map(async (path) => {
-        const connection = await probeWeb(path);
-        if (connection) this.update({ connections: [...this.state.connections, connection] });
+        const connection = await probeWeb(path.http);
+        if (connection) this.store.update({ connections: [...this.store.state.connections, connection] });
       }),
     );
+  }
+
+  private async classify(): Promise<void> {
+    const addresses = webEndpoints(this.store.state).filter(isPublic);
+    const [roundTripMs, ...profiles] = await Promise.all([
+      isPublic(this.store.state.page.connection.ip) ? probeRoundTrip() : undefined,
+      ...addresses.map(({ address }) => lookUp(address, { reverseDNS: true }).catch(() => undefined)),
+    ]);
+    this.store.update({ roundTripMs, profiles: profiles.filter((profile) => profile !== undefined) });
+    this.store.finish("vpn");
   }
 
   private async quic(plan: Plan): Promise<void> {
@@ -79,35 +106,33 @@ export class Run {
     if (plan.dns_names.length === 0) return;
     const poll = async (): Promise<boolean> => {
       await this.refresh(plan);
-      return (this.state.report?.resolvers.length ?? 0) > 0;
+      return (this.store.state.report?.resolvers.length ?? 0) > 0;
     };
-    await probeDNS(plan, poll, (lookups) => this.update({ lookups }));
+    await probeDNS(plan, poll, (lookups) => this.store.update({ lookups }));
   }
 
-  private async webRTC(plan: Plan): Promise<void> {
+  private async webRTC(servers: RTCIceServer[]): Promise<void> {
     const lookups = new Map<string, Promise<void>>();
-    const gathering = await probeWebRTC(plan, (candidate) => {
-      this.update({ candidates: [...this.state.candidates, candidate] });
-      for (const source of publicAddresses([candidate], this.state.page.treat_as_public)) {
-        if (!lookups.has(source.address))
-          lookups.set(
-            source.address,
-            this.expose(source, candidate.type === "srflx" && source.address === candidate.address),
-          );
+    const gathering = await probeWebRTC(servers, (candidate) => {
+      this.store.update({ candidates: [...this.store.state.candidates, candidate] });
+      for (const source of publicAddresses([candidate], this.store.state.page.treat_as_public)) {
+        const reported = candidate.type === "srflx" && source.address === candidate.address;
+        if (!lookups.has(source.address)) lookups.set(source.address, this.expose(source, reported));
       }
     });
     await Promise.all(lookups.values());
-    this.update({ gathering });
+    this.store.update({ gathering });
   }
 
   /**
-   * Finds a candidate's operator. Unless our STUN server reported the address, the server may not know it,
+   * Finds a candidate's operator. Unless a STUN server reported the address, our server may not know it,
    * and is asked only about its /24 or /48: networks are not announced in smaller pieces.
    */
-  private async expose(source: Source, serverKnowsIt: boolean): Promise<void> {
+  private async expose(source: Source, reported: boolean): Promise<void> {
     const address = parseAddress(source.address);
-    const asked = serverKnowsIt || !address ? source.address : formatAddress(mask(address, 24, 48));
-    const endpoint = await lookUp(asked).catch(() => undefined);
-    this.update({ exposed: [...this.state.exposed, { ...source, network: endpoint?.network }] });
+    const asked = reported || !address ? source.address : formatAddress(mask(address, 24, 48));
+    const endpoint = await lookUp(asked, { reverseDNS: false }).catch(() => undefined);
+    const exposed = [...this.store.state.exposed, { ...source, network: endpoint?.network }];
+    this.store.update({ exposed: exposed.sort((a, b) => a.version - b.version) });
   }
 }

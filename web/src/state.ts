@@ -1,36 +1,68 @@
-import type { Connection, PageData, Plan, Report } from "./api/types.gen";
+import type { Connection, OutsideReport, PageData, Plan, Profile, Report } from "./api/types.gen";
+import type { Device } from "./device/measure";
 import type { Lookups } from "./probes/dns";
 import type { Gathering } from "./probes/webrtc";
+import type { Baseline } from "./rules/baseline";
 import type { Candidate } from "./rules/candidate";
 import type { Source } from "./rules/relation";
 
-export type Test = "web" | "webrtc" | "dns" | "quic";
+export type Test = "web" | "webrtc" | "dns" | "quic" | "vpn" | "device";
 
 /** Everything collected so far. Probes add to it; rules and views only read it. */
 export interface State {
   page: PageData;
   plan?: Plan;
   report?: Report;
+  /** What public services saw. Once there, it takes the place of the report's loopback addresses. */
+  outside?: OutsideReport;
+  /** Whether "Test my real connection" has been pressed. */
+  askedOutside: boolean;
   /** Why the report is missing, or lacks what came last. */
   failure?: string;
   running: Test[];
 
-  /** The connections made over one IP version each. */
+  /** The connections made over one IP version each, and the one where the browser chose. */
   connections: Connection[];
+  dualStack?: Connection;
+  /** The shortest time that a request took, as the page sees it. */
+  roundTripMs?: number;
+  profiles: Profile[];
+
   candidates: Candidate[];
   /** The candidates' public addresses, each added once its operator has been looked up. */
   exposed: Source[];
   gathering?: Gathering;
   lookups: Lookups;
+
+  device?: Device;
+  baseline?: Baseline | "unreadable";
 }
 
 export function initialState(page: PageData): State {
   return {
     page,
-    running: ["web", "webrtc", "dns", "quic"],
+    askedOutside: false,
+    running: ["web", "webrtc", "dns", "quic", "vpn", "device"],
     connections: [],
+    profiles: [],
     candidates: [],
     exposed: [],
     lookups: { methods: [], names: 0 },
   };
+}
+
+export class Store {
+  constructor(
+    public state: State,
+    private readonly changed: (state: State) => void,
+  ) {}
+
+  update(change: Partial<State>): void {
+    this.state = { ...this.state, ...change };
+    this.changed(this.state);
+  }
+
+  finish(test: Test): void {
+    this.update({ running: this.state.running.filter((other) => other !== test) });
+  }
 }

@@ -49,7 +49,7 @@ func tables() (string, error) {
 
 func types() string {
 	g := generator{declared: map[reflect.Type]bool{}}
-	for _, root := range []any{site.PageData{}, site.Plan{}, site.Report{}, site.OutsideReport{}, problem.Problem{}} {
+	for _, root := range []any{site.PageData{}, site.Plan{}, site.Report{}, site.OutsideReport{}, site.Profile{}, problem.Problem{}} {
 		g.reference(reflect.TypeOf(root))
 	}
 	return g.out.String()

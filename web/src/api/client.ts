@@ -1,5 +1,5 @@
 // Every request to the API. No function here takes anything that only the device knows.
-import type { Connection, Endpoint, Plan, Problem, Report } from "./types.gen";
+import type { Connection, OutsideReport, Plan, Problem, Profile, Report } from "./types.gen";
 
 /** Long enough for Tor and satellite links; an address family that is black-holed costs this much. */
 const requestTimeoutMs = 8000;
@@ -29,8 +29,17 @@ export function addConnection(url: string): Promise<Connection> {
   return request("POST", url);
 }
 
-export function lookUp(address: string): Promise<Endpoint> {
-  return request("GET", `/api/v1/ip/${encodeURIComponent(address)}`);
+export function lookUp(address: string, { reverseDNS }: { reverseDNS: boolean }): Promise<Profile> {
+  return request("GET", `/api/v1/ip/${encodeURIComponent(address)}${reverseDNS ? "" : "?reverse_dns=false"}`);
+}
+
+/** Has the server's process ask the public services that the page's data names. */
+export function askOutside(): Promise<OutsideReport> {
+  return request("POST", "/api/v1/real-connection");
+}
+
+export async function ping(): Promise<void> {
+  await (await fetch("/healthz", { cache: "no-store", signal: AbortSignal.timeout(requestTimeoutMs) })).text();
 }
 
 export function explain(error: unknown): string {

@@ -7,17 +7,18 @@ const gatherTimeoutMs = 6000;
 
 export type Gathering = "complete" | "timed_out" | "unsupported" | "failed";
 
+export function iceServers(plan: Plan): RTCIceServer[] {
+  if (plan.stun_urls.length === 0) return [];
+  // The TURN entry relays nothing: its user name tells our server whose STUN traffic this is.
+  return [{ urls: plan.stun_urls }, { urls: plan.turn_urls, username: plan.stun_token, credential: "none" }];
+}
+
 /** Gathers ICE candidates for a data channel, which asks for no permission. */
-export async function probeWebRTC(plan: Plan, found: (candidate: Candidate) => void): Promise<Gathering> {
+export async function probeWebRTC(servers: RTCIceServer[], found: (candidate: Candidate) => void): Promise<Gathering> {
   if (typeof globalThis.RTCPeerConnection !== "function") return "unsupported";
-  const iceServers: RTCIceServer[] = [];
-  if (plan.stun_urls.length > 0) {
-    // The TURN entry relays nothing: its user name tells our server whose STUN traffic this is.
-    iceServers.push({ urls: plan.stun_urls }, { urls: plan.turn_urls, username: plan.stun_token, credential: "none" });
-  }
   let peer: RTCPeerConnection | undefined;
   try {
-    const connection = new RTCPeerConnection({ iceServers });
+    const connection = new RTCPeerConnection({ iceServers: servers });
     peer = connection;
     const gathered = new Promise<void>((resolve) => {
       connection.onicecandidate = ({ candidate }) => {

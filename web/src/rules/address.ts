@@ -58,9 +58,9 @@ export function equal(a: Address | undefined, b: Address | undefined): boolean {
   return a !== undefined && a.version === b?.version && a.value === b.value;
 }
 
-function contains(prefix: string, address: Address): boolean {
+export function contains(prefix: string, address: Address | undefined): boolean {
   const [base = "", length] = prefix.split("/");
-  return equal(parseAddress(base), mask(address, Number(length), Number(length)));
+  return address !== undefined && equal(parseAddress(base), mask(address, Number(length), Number(length)));
 }
 
 /** Returns "public", or the name of a special-purpose range. */

@@ -1,143 +1,92 @@
-// Gathers every finding about a visit, and sums them up.
-import type { Endpoint, Finding } from "../api/types.gen";
-import type { State, Test } from "../state";
-import { closest, describe, isOneNetwork } from "./relation";
-import { judgeWebRTC } from "./webrtc";
+// One answer to "am I leaking?". Only findings about paths decide it.
+import type { State } from "../state";
+import { areaOf, type Finding, gravest, isAboutPaths, isAlarm, type Status } from "./finding";
+import { findingsOf, standing } from "./findings";
+import { hasPublicAddress } from "./sightings";
 
 /** "running" is for what has no answer yet. */
-export type Tone = Finding["status"] | "running";
+export type Tone = Status | "running";
 
 export interface Summary {
   tone: Tone;
   headline: string;
   detail: string;
-  /** Gravest first. */
+  /** What needs a look, gravest first. What agrees is left to the cards. */
   findings: Finding[];
 }
 
-const gravestFirst: readonly Finding["status"][] = [
-  "warning",
-  "mismatch",
-  "unknown",
-  "informational",
-  "compatible",
-  "consistent",
-];
-
-const testsByRule: Record<string, Test> = { http: "web", webrtc: "webrtc", dns: "dns", visit: "dns", quic: "quic" };
-
-export function testOf(finding: Finding): Test {
-  return testsByRule[finding.rule.split(".")[0] ?? ""] ?? "web";
-}
-
-export function gravest(findings: Finding[]): Finding["status"] | undefined {
-  return gravestFirst.find((status) => findings.some((finding) => finding.status === status));
-}
-
-/** The addresses that web requests came from, the page's own first. */
-export function webEndpoints({ page, report }: State): Endpoint[] {
-  const { ip, location, network } = page.connection;
-  return [{ ...ip, location, network }, ...(report?.http ?? []).filter(({ address }) => address !== ip.address)];
-}
-
-function isPublic({ scope }: Endpoint): boolean {
-  return scope === "public";
-}
-
-export function hasPublicAddress(state: State): boolean {
-  return webEndpoints(state).some(isPublic);
-}
-
-/** The findings that can be shown by now, gravest first. That something is missing is not final while its test runs. */
-export function findingsOf(state: State): Finding[] {
-  const { report, running, candidates, exposed } = state;
-  if (!report || running.includes("web")) return [];
-  const web = report.http.filter(isPublic);
-  const all = [
-    ...pageAddress(state, web),
-    ...missingFamilies(state, web),
-    ...judgeWebRTC({ candidates, exposed, web, stun: report.stun.filter(isPublic) }),
-    ...report.findings,
-  ].filter((finding) => finding.status !== "unknown" || !running.includes(testOf(finding)));
-  return gravestFirst.flatMap((status) => all.filter((finding) => finding.status === status));
-}
-
-/** The page loaded before the visit began, so the server's rules have not seen its address. */
-function pageAddress(state: State, web: Endpoint[]): Finding[] {
-  const [page] = webEndpoints(state);
-  if (!page || !isPublic(page) || web.length === 0 || isOneNetwork(closest(page, web))) return [];
-  return [
-    {
-      rule: "http.page",
-      status: "warning",
-      summary: "This page was loaded from a different public address than its tests used.",
-      compared: [page, ...web].map((source, i) => ({
-        label: i === 0 ? "The page" : "Web requests",
-        value: describe(source),
-      })),
-      limit: "A connection that changed in between, or a rotating proxy, looks the same as a leak.",
-    },
-  ];
-}
-
-/** A family that was never tried could be leaking; one that was tried and did not get through is not in use. */
-function missingFamilies({ page, plan }: State, web: Endpoint[]): Finding[] {
-  if (web.length === 0) return [];
-  return [4, 6]
-    .filter((version) => !web.some((endpoint) => endpoint.version === version))
-    .map((version) => {
-      const tried = !page.local && plan?.paths.some((path) => path.version === version);
-      return {
-        rule: "http.reach",
-        status: tried ? "informational" : "unknown",
-        summary: tried
-          ? `No request got through over IPv${version}. Your connection lacks it or blocks it, or cannot reach this server by it.`
-          : `This server cannot test IPv${version}, so whether that takes another path is unknown.`,
-        compared: [],
-        limit: "It tests the path to this server only.",
-      };
-    });
-}
+type Words = [tone: Tone, headline: string, detail: string];
 
 export function summarise(state: State): Summary {
-  const findings = findingsOf(state);
-  const say = (tone: Tone, headline: string, detail: string): Summary => ({ tone, headline, detail, findings });
-  const worst = gravest(findings);
-  const { scope } = state.page.connection.ip;
+  const all = findingsOf(state);
+  const paths = all.filter(isAboutPaths);
+  const judgeable = hasPublicAddress(state);
+  const [tone, headline, detail] = judgeable ? verdict(state, paths) : withoutPublicAddress(state);
+  const notable = judgeable ? paths.filter(({ status }) => status !== "consistent" && status !== "compatible") : [];
+  return { tone, headline, detail, findings: [...notable, ...all.filter((f) => !isAboutPaths(f) && isAlarm(f.status))] };
+}
 
-  if (worst === "warning") {
-    return say(
+const testing: Words = ["running", "Testing your connection…", "Results appear as they arrive. This takes a few seconds."];
+
+function verdict(state: State, paths: Finding[]): Words {
+  const worst = gravest(paths);
+  const place = standing(state);
+  if (worst === "leak") {
+    return ["leak", "Leak: your own connection shows", "Some of your traffic is hidden, and some shows the network that you asked this browser to remember."];
+  }
+  if (worst === "warning" && place !== "own") {
+    return [
       "warning",
       "Possible leak: your traffic leaves in more than one way",
-      "If you use a VPN or proxy, some traffic may be going around it. Without one, this can be a second uplink or an IPv6 tunnel.",
-    );
+      "If you use a VPN or proxy, some traffic may be going around it. Without one, this can be a second uplink, an IPv6 tunnel or a DNS forwarder.",
+    ];
   }
-  if (!hasPublicAddress(state)) {
-    const [place, network] =
-      scope === "loopback" ? ["this computer", "loopback"] : ["your own network", "a private path"];
-    return {
-      tone: state.running.length > 0 ? "running" : "unknown",
-      headline: "A local test: fingerprints only, no verdict on leaks",
-      detail: `The server runs on ${place}, so nothing crossed the internet. Your browser’s fingerprints below are real, but ${network} cannot show your public address, your DNS resolver, or whether a VPN leaks.`,
-      findings: [],
-    };
+  if (state.running.length > 0) return testing;
+  if (state.failure) return ["unknown", "The tests could not finish", `${state.failure} Whether anything leaks is unknown.`];
+  if (place === "own") {
+    return ["informational", "This is your own connection: nothing hides it", "Sites see the network that you remembered. If a VPN should be on, it is not working."];
   }
-  if (state.running.length > 0) {
-    return say("running", "Testing your connection…", "Results appear as they arrive. This takes a few seconds.");
+  if (worst === "unknown" || !paths.some((finding) => areaOf(finding) !== "headers")) {
+    return ["unknown", "Incomplete: some checks gave no answer", "Silence proves nothing, so this is not a pass. Each line says what is missing."];
   }
-  if (state.failure) {
-    return say("unknown", "The tests could not finish", `${state.failure} Whether anything leaks is unknown.`);
+
+  const noted = (area: string): boolean => paths.some((f) => areaOf(f) === area && f.status === "informational" && f.rule !== "http.reach");
+  const caveat = place === "hidden" ? "Nothing showed the network that you remembered." : addressCaveat(state);
+  if (noted("dns")) return ["informational", "Your addresses agree; check who answers your DNS", caveat];
+  if (noted("web") || noted("webrtc") || noted("quic") || noted("headers")) {
+    return ["informational", "One operator throughout, with something to know", caveat];
   }
-  if (worst === "unknown" || worst === undefined) {
-    return say(
-      "unknown",
-      "Incomplete: some checks gave no answer",
-      "Silence proves nothing, so this is not a pass. Each line says what is missing.",
-    );
+  if (state.outside) {
+    return ["informational", "This computer, its browser and its DNS use one network", `${caveat} A proxy or secure DNS set only in the browser is not seen from here, and QUIC is not tested.`];
   }
-  const caveat = "With a VPN on, make sure that the operator shown is your VPN’s and not your own provider.";
-  if (findings.some((finding) => testOf(finding) === "dns" && finding.status === "informational")) {
-    return say("informational", "Your traffic leaves through one network; check who answers your DNS", caveat);
+  return ["consistent", place === "hidden" ? "No leak found" : "Every test saw the same network", `Web requests, WebRTC, QUIC and DNS agree. ${caveat}`];
+}
+
+function addressCaveat({ profiles }: State): string {
+  const all = (...verdicts: string[]): boolean =>
+    profiles.length > 0 && profiles.every(({ classification }) => verdicts.includes(classification.verdict));
+  if (all("home_or_mobile")) return "Your address looks like a home or mobile connection, so no VPN seems to hide it.";
+  if (all("vpn_or_hosting", "tor")) return "Your address looks like a VPN’s, a relay’s or a data centre’s.";
+  return "With a VPN on, make sure that your address is the VPN’s and not your own.";
+}
+
+function withoutPublicAddress(state: State): Words {
+  const { page, running, askedOutside, failure } = state;
+  if (askedOutside) {
+    const cause = failure ?? "No STUN server told this computer a public address. It may be offline, or UDP may be blocked.";
+    return running.length > 0 ? testing : ["unknown", "Your public address could not be learnt", `${cause} Whether anything leaks is unknown.`];
   }
-  return say("consistent", "Every test saw the same network", `Web requests, WebRTC, QUIC and DNS agree. ${caveat}`);
+  const tone = running.length > 0 ? "running" : "unknown";
+  if (page.connection.ip.scope === "loopback") {
+    return [
+      tone,
+      "A local test: no verdict on leaks",
+      "The server runs on this computer, so nothing crossed the internet. Your browser’s fingerprints below are real, but loopback cannot show your public address, your DNS resolver, or whether a VPN leaks.",
+    ];
+  }
+  return [
+    tone,
+    "No verdict on leaks: the server sees a private address",
+    "Either it is on your own network, or something in front of it, such as a proxy or a container’s NAT, hides visitors’ addresses.",
+  ];
 }

@@ -37,7 +37,7 @@ for (const [name, web, lines, statuses, words = ""] of [
   ],
   ["another network", [vpn4], [line("srflx", vpn4), line("srflx", isp4)], "consistent warning"],
   ["another address, no operator data", ["198.18.0.1"], [line("srflx", "198.18.0.2")], "warning", "198.18.0.2"],
-  ["a NAT pool", [vpn4], [line("srflx", "198.51.100.8")], "compatible"],
+  ["a NAT pool", [vpn4], [line("srflx", "198.51.100.8")], "informational", "198.51.100.8"],
   ["a privacy address, no operator data", ["2001:db8:9::1"], [line("srflx", "2001:db8:9::2")], "compatible"],
   ["a relay's related address", [vpn4], [line("relay", "198.18.0.1", `raddr ${isp4} rport 9`)], "warning", isp4],
   ["a srflx's related address", [vpn4], [line("srflx", vpn4, `raddr ${isp4} rport 9`)], "consistent warning"],

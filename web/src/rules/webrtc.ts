@@ -1,8 +1,9 @@
 // Candidates are judged here and not on the server, because they can hold addresses that
 // the server has no other way to learn.
-import type { Finding, Value } from "../api/types.gen";
+import type { Value } from "../api/types.gen";
 import { type Address, derivedFromMAC, embeddedIPv4, formatAddress, parseAddress, scopeOf } from "./address";
 import type { Candidate } from "./candidate";
+import { type Finding, values } from "./finding";
 import { closest, describe, isOneNetwork, type Source } from "./relation";
 
 export interface WebRTCEvidence {
@@ -38,16 +39,12 @@ function finding(status: Finding["status"], summary: string, compared: Value[] =
   return { rule, status, summary, compared, limit };
 }
 
-function values(label: string, sources: Source[]): Value[] {
-  return sources.map((source) => ({ label, value: describe(source) }));
-}
-
 export function judgeWebRTC({ candidates, exposed, stun, web }: WebRTCEvidence): Finding[] {
-  // What only the STUN server saw can raise a warning, but is no ground for a pass.
+  // What only the STUN server saw can raise a warning or a note, but is no ground for a pass.
   const unreported = stun
     .filter((source) => !exposed.some(({ address }) => address === source.address))
-    .map((source) => compare(source, web, "Seen by our STUN server"))
-    .filter(({ status }) => status === "warning");
+    .map((source) => compare(source, web, "STUN traffic that your browser did not report"))
+    .filter(({ status }) => status === "warning" || status === "informational");
   return [
     ...unreported,
     ...exposed.map((source) => compare(source, web, "WebRTC")),
@@ -60,36 +57,20 @@ function compare(source: Source, web: Source[], label: string): Finding {
   const family = web.filter(({ version }) => version === source.version);
   // Where web requests did not use this family, the other can still share its operator.
   const counterparts = family.length > 0 ? family : web;
-  const compared = [...values(label, [source]), ...values("Web requests", counterparts)];
+  const compared = [...values(label, [source]), ...values("Your address", counterparts)];
   const relation = closest(source, counterparts);
   const ip = `IPv${source.version}`;
 
-  if (relation === "same_address") {
-    return finding("consistent", `WebRTC shows the same ${ip} address as your web requests.`, compared);
+  const say = (status: Finding["status"], rest: string): Finding => finding(status, `${label} shows ${describe(source)}, ${rest}`, compared);
+
+  if (relation === "same_address") return finding("consistent", `${label} shows the same ${ip} address as the address test.`, compared);
+  if (relation === "same_operator" && family.length > 0) {
+    return say("informational", "another address of the same operator. That is usual behind a shared NAT, and matters if your VPN or proxy is on your own provider’s network.");
   }
-  if (isOneNetwork(relation)) {
-    return finding(
-      "compatible",
-      `WebRTC shows another ${ip} address in the same network as your web requests.`,
-      compared,
-    );
-  }
-  if (relation === "other_operator") {
-    return finding(
-      "warning",
-      `WebRTC reveals ${describe(source)}, on a different network than your web requests.`,
-      compared,
-    );
-  }
-  if (family.length > 0) {
-    return finding(
-      "warning",
-      `WebRTC reveals ${source.address}, a public address that your web requests do not use.`,
-      compared,
-    );
-  }
-  const summary = `WebRTC reveals ${describe(source)}, and there is no public ${ip} web address to compare it with. Check whether it is your own.`;
-  return finding("unknown", summary, compared);
+  if (isOneNetwork(relation)) return say("compatible", "in the same network as your address.");
+  if (relation === "other_operator") return say("warning", "on a different network than your address.");
+  if (family.length > 0) return say("warning", "a public address that the address test did not see.");
+  return say("unknown", `and the address test has no public ${ip} address to compare it with. Check whether it is your own.`);
 }
 
 /** A family that web requests use and WebRTC is silent about has not been tested. */

@@ -7,20 +7,37 @@ import { IPCard } from "./ip";
 import { QUICCard } from "./quic";
 import { TCPCard } from "./tcp";
 import { TLSCard } from "./tls";
-import { Hero, SummaryPanel } from "./top";
+import { Hero } from "./hero";
+import { SummaryPanel } from "./summary";
+import { BaselinePanel } from "./baseline";
+import { ConsistencyCard } from "./consistency";
+import { DeviceCards } from "./device";
+import { IPv6Card } from "./ipv6";
+import { ShareCard } from "./share";
+import { VPNCard } from "./vpn";
+import type { OutsideOffer } from "../api/types.gen";
+import type { Baseline } from "../rules/baseline";
 import { WebRTCCard } from "./webrtc";
 
-export function App({ state }: { state: State }): VNode {
-  const groups = [<Paths state={state} />, <Fingerprints state={state} />];
+interface Props {
+  state: State;
+  testOutside: (offer: OutsideOffer) => void;
+  setBaseline: (baseline: Baseline | undefined) => boolean;
+}
+
+export function App({ state, testOutside, setBaseline }: Props): VNode {
+  const groups = [<Paths key="paths" state={state} />, <Fingerprints key="fingerprints" state={state} />];
   // On loopback the fingerprints are all there is to see.
-  if (state.page.connection.ip.scope === "loopback") groups.reverse();
+  if (state.page.connection.ip.scope === "loopback" && !state.askedOutside) groups.reverse();
   return (
     <div id="report" data-state={state.running.length > 0 ? "running" : "done"}>
       <div class="top">
         <Hero state={state} />
-        <SummaryPanel state={state} />
+        <SummaryPanel state={state} testOutside={testOutside} />
+        <BaselinePanel state={state} setBaseline={setBaseline} />
       </div>
       {groups}
+      <ShareCard state={state} />
     </div>
   );
 }
@@ -34,9 +51,11 @@ function Paths({ state }: { state: State }): VNode {
       </p>
       <div class="cards">
         <IPCard state={state} />
+        <VPNCard state={state} />
         <WebRTCCard state={state} />
         <DNSCard state={state} />
         <QUICCard state={state} />
+        <IPv6Card state={state} />
       </div>
     </>
   );
@@ -47,13 +66,15 @@ function Fingerprints({ state }: { state: State }): VNode {
     <>
       <h2 class="group">How your software can be recognised</h2>
       <p class="group-note">
-        Any site can read these without cookies. They tell software apart, and many people share each one.
+        Any site can read these without cookies. Many people share each one; together they can single you out.
       </p>
       <div class="cards">
         <TLSCard state={state} />
         <HTTP2Card state={state} />
         <TCPCard state={state} />
         <HeadersCard state={state} />
+        <DeviceCards device={state.device} running={state.running.includes("device")} />
+        <ConsistencyCard state={state} />
       </div>
     </>
   );

@@ -1,7 +1,9 @@
 import type { ComponentChildren, VNode } from "preact";
-import type { Finding } from "../api/types.gen";
-import { findingsOf, gravest, testOf } from "../rules/summary";
-import type { State, Test } from "../state";
+import { type Area, areaOf, type Finding, gravest, isAlarm } from "../rules/finding";
+import { findingsOf } from "../rules/findings";
+import { fixFor } from "../rules/fixes";
+import type { Tone } from "../rules/summary";
+import type { State } from "../state";
 import { type CardTone, Facts, Icon, toneLabels } from "./parts";
 
 /** The words of a card, which do not depend on the result. */
@@ -53,7 +55,7 @@ export function Card({ about, tone, findings = [], details, children }: Props): 
           {details}
           {compared.map((finding) => (
             <div class="comparison">
-              <h4>Compared: {finding.summary}</h4>
+              <h4>{toneLabels[finding.status]}: {finding.summary}</h4>
               <Facts rows={finding.compared.map(({ label, value }) => [label, value])} />
               <p class="aside">{finding.limit}</p>
             </div>
@@ -64,30 +66,38 @@ export function Card({ about, tone, findings = [], details, children }: Props): 
   );
 }
 
-export function Findings({ findings }: { findings: Finding[] }): VNode | null {
+export function Findings({ findings, withFixes }: { findings: Finding[]; withFixes?: boolean }): VNode | null {
   if (findings.length === 0) return null;
+  // Findings with one remedy show it once, under the last of them.
+  const fixes = findings.map((finding) => (withFixes ? fixFor(finding) : undefined));
   return (
     <ul class="findings">
-      {findings.map((finding) => (
+      {findings.map((finding, i) => (
         <li data-rule={finding.rule} data-status={finding.status}>
           <Icon tone={finding.status} />
-          <span>
+          <div>
             <span class="sr-only">{toneLabels[finding.status]}: </span>
             {finding.summary}
-          </span>
+            {fixes[i] && fixes.lastIndexOf(fixes[i]) === i && (
+              <details class="fix">
+                <summary>What to do</summary>
+                {fixes[i]}
+              </details>
+            )}
+          </div>
         </li>
       ))}
     </ul>
   );
 }
 
-/** The findings of a test that compares, and the tone of its card. A warning does not wait for the end. */
-export function outcome(state: State, test: Test): { findings: Finding[]; tone: CardTone } {
-  const findings = findingsOf(state).filter((finding) => testOf(finding) === test);
-  const worst = gravest(findings);
-  if (worst === "warning") return { findings, tone: worst };
-  if (state.running.includes(test) || state.running.includes("web")) return { findings, tone: "running" };
-  return { findings, tone: state.failure ? "unknown" : (worst ?? "unknown") };
+/** The findings in one area, and the tone of its card. An alarm does not wait for the end. */
+export function outcome(state: State, area: Area): { findings: Finding[]; tone: Tone } {
+  const findings = findingsOf(state).filter((finding) => areaOf(finding) === area);
+  const worst = gravest(findings) ?? "unknown";
+  if (isAlarm(worst) || area === "headers") return { findings, tone: worst };
+  if (state.running.some((test) => test === area || test === "web")) return { findings, tone: "running" };
+  return { findings, tone: state.failure ? "unknown" : worst };
 }
 
 /** Why a card has no result. */

@@ -1,16 +1,17 @@
 import type { VNode } from "preact";
 import type { Resolver } from "../api/types.gen";
 import { describe } from "../rules/relation";
+import { sightings } from "../rules/sightings";
 import type { State } from "../state";
 import { type About, Card, Notice, outcome, UnavailableCard } from "./card";
 import { EndpointLines } from "./ip";
-import { breakable, count, Facts, list, yesNo } from "./parts";
+import { breakable, count, type Fact, Facts, list, yesNo } from "./parts";
 import { countryName } from "./place";
 
 const about: About = {
   id: "dns",
   title: "DNS",
-  measured: "Who asks our name server when your browser looks up names made just for this visit.",
+  measured: "Which resolver asks for the test’s names when your device looks them up.",
   means:
     "That resolver learns every site you visit. Behind a VPN it should be the VPN’s or one that you chose, never your own provider’s.",
   cannot: "The server set on your device, whether DNS is encrypted, or the path to the resolver.",
@@ -20,18 +21,18 @@ const about: About = {
 const shownResolvers = 4;
 
 export function DNSCard({ state }: { state: State }): VNode {
-  const { plan, report, lookups, page } = state;
-  if (plan?.dns_names.length === 0) {
+  const { plan, report, lookups, page, askedOutside } = state;
+  if (plan?.dns_names.length === 0 && !askedOutside) {
     const reason = page.local
-      ? "Not tested. It takes a name server that resolvers can reach, which a local server is not."
+      ? `Not tested. It takes a name server that resolvers can reach, which a local server is not.${page.outside ? " “Test my real connection” uses public ones." : ""}`
       : "Not tested. This server has its name server turned off.";
     return <UnavailableCard about={about} reason={reason} />;
   }
-  const resolvers = report?.resolvers ?? [];
+  const resolvers = sightings(state)?.resolvers ?? [];
   const more = resolvers.length - shownResolvers;
   const details = report && (
     <>
-      <Facts rows={[["Look-up method", list(lookups.methods)]]} />
+      <Facts rows={[["Look-up method", askedOutside ? "Public whoami names, through this computer’s resolver" : list(lookups.methods)]]} />
       {resolvers.map((resolver) => (
         <ResolverDetails resolver={resolver} />
       ))}
@@ -47,7 +48,7 @@ export function DNSCard({ state }: { state: State }): VNode {
               .slice(0, shownResolvers)
               .map((resolver) => ["Resolver", <EndpointLines endpoint={resolver} />] as const),
             ["Also", more > 0 ? `${count(more, "more address", "more addresses")}, in the details` : undefined],
-            ["Names seen", `${report.dns_probes_seen} of ${lookups.names}`],
+            ["Names seen", askedOutside ? undefined : `${report.dns_probes_seen} of ${lookups.names}`],
           ]}
         />
       )}
@@ -57,6 +58,15 @@ export function DNSCard({ state }: { state: State }): VNode {
 
 function ResolverDetails({ resolver }: { resolver: Resolver }): VNode {
   const fallbackOnly = resolver.probes.every((probe) => probe === "slow" || probe === "fail");
+  // Only our own name server sees the queries themselves.
+  const queries: Fact[] = [
+    ["Queries", resolver.queries],
+    ["Query types", list(Object.entries(resolver.query_types).map(([type, n]) => `${type} × ${n}`))],
+    ["Names asked for", resolver.probes_seen],
+    ["Role", fallbackOnly ? "Seen only when an answer was slow or failed" : undefined],
+    ["Transport", list(resolver.transports).toUpperCase()],
+    ["EDNS", yesNo(resolver.edns)],
+  ];
   const subnets = resolver.client_subnets.map((subnet) => describe({ ...subnet, address: subnet.prefix }));
   return (
     <>
@@ -65,12 +75,7 @@ function ResolverDetails({ resolver }: { resolver: Resolver }): VNode {
         rows={[
           ["Family", `IPv${resolver.version}`],
           ["Country", countryName(resolver.location) ?? "Unknown"],
-          ["Queries", resolver.queries],
-          ["Query types", list(Object.entries(resolver.query_types).map(([type, n]) => `${type} × ${n}`))],
-          ["Names asked for", resolver.probes_seen],
-          ["Role", fallbackOnly ? "Seen only when an answer was slow or failed" : undefined],
-          ["Transport", list(resolver.transports).toUpperCase()],
-          ["EDNS", yesNo(resolver.edns)],
+          ...(resolver.queries > 0 ? queries : []),
           ["Client subnet", list(subnets)],
         ]}
       />

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { State } from "../state";
-import { type About, Card } from "./card";
+import { type About, Card, outcome } from "./card";
 import { Facts, Table } from "./parts";
 
 const about: About = {
@@ -14,6 +14,7 @@ const about: About = {
 
 export function HeadersCard({ state }: { state: State }): VNode {
   const { http, headers, pseudo_headers: pseudo } = state.page.connection;
+  const { findings, tone } = outcome(state, "headers");
   const hints = http.client_hints;
   const details = (
     <Table
@@ -26,7 +27,7 @@ export function HeadersCard({ state }: { state: State }): VNode {
     />
   );
   return (
-    <Card about={about} tone="measured" details={details}>
+    <Card about={about} tone={tone === "consistent" ? "measured" : tone} findings={findings} details={details}>
       <Facts
         rows={[
           ["User-Agent", http.user_agent || "Not sent"],

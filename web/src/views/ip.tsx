@@ -1,29 +1,38 @@
 import type { VNode } from "preact";
 import type { Endpoint, Source } from "../api/types.gen";
 import { operatorName } from "../rules/relation";
-import { webEndpoints } from "../rules/summary";
+import { webEndpoints } from "../rules/sightings";
 import type { State } from "../state";
 import { type About, Card, outcome } from "./card";
-import { breakable, type Fact, Facts } from "./parts";
+import { breakable, type Fact, Facts, Table } from "./parts";
 import { placeName } from "./place";
 
 const about: About = {
   id: "ip",
   title: "IP address and location",
-  measured: "The source of your web requests, over IPv4 and IPv6.",
-  means: "Every site you visit gets this address. Behind a VPN or proxy it should be theirs.",
+  measured: "Where your requests come from, over IPv4 and IPv6.",
+  means: "Every site you visit gets your public address. Behind a VPN or proxy it should be theirs.",
   cannot: "Where you are. The place is a database’s guess about the address, and is often wrong about the city.",
 };
 
 export function IPCard({ state }: { state: State }): VNode {
-  const endpoints = webEndpoints(state).sort((a, b) => a.version - b.version);
+  const endpoints = webEndpoints(state);
   const { findings, tone } = outcome(state, "web");
-  const details = endpoints.map((endpoint) => (
+  const details = (
     <>
-      <h4>{breakable(endpoint.address)}</h4>
-      <Facts rows={detailFacts(endpoint)} />
+      {endpoints.map((endpoint) => (
+        <>
+          <h4>{breakable(endpoint.address)}</h4>
+          <Facts rows={detailFacts(endpoint)} />
+        </>
+      ))}
+      <Table
+        title="Public services asked"
+        columns={["Service", "Over", "Result"]}
+        rows={(state.outside?.attempts ?? []).map(({ service, version, failure }) => [service, version ? `IPv${version}` : "DNS", failure?.replaceAll("_", " ") ?? "answered"])}
+      />
     </>
-  ));
+  );
   return (
     <Card
       about={about}
@@ -52,8 +61,8 @@ export function EndpointLines({ endpoint: { address, location, network } }: { en
   );
 }
 
-function credit({ name, date }: Source): string {
-  return `${name}, built ${date}`;
+export function credit({ name, date }: Source): string {
+  return `${name}, ${date}`;
 }
 
 function detailFacts({ scope, location, network }: Endpoint): Fact[] {
@@ -66,7 +75,7 @@ function detailFacts({ scope, location, network }: Endpoint): Fact[] {
       ["City", location.city],
       ["Coordinates", latitude === undefined || longitude === undefined ? undefined : `${latitude}, ${longitude}`],
       ["Accuracy radius", radius === undefined ? undefined : `${radius} km`],
-      ["Time zone", location.time_zone],
+      ["Time zone", location.time_zone && location.time_zone + (location.time_zone_estimated ? " (estimated from the place)" : "")],
       ["Location data", credit(location.source)],
     );
   }

@@ -9,9 +9,10 @@ export type CardTone = Tone | "measured" | "unavailable";
 
 export const toneLabels: Record<CardTone, string> = {
   running: "Testing",
-  consistent: "Matches",
-  compatible: "Same network",
+  consistent: "Consistent",
+  compatible: "Compatible",
   informational: "Note",
+  leak: "Leak",
   mismatch: "Mismatch",
   warning: "Warning",
   unknown: "Unknown",
@@ -20,13 +21,15 @@ export const toneLabels: Record<CardTone, string> = {
 };
 
 const tick = "m6.5 10.3 2.5 2.5 4.5-5.3";
+const alarm = "M10 5.5V11m0 3.2v.1";
 const glyphs: Record<CardTone, string> = {
   running: "M10 5.5a4.5 4.5 0 1 1-4.5 4.5",
   consistent: tick,
   compatible: tick,
   informational: "M10 9.5V14m0-7.8v.1",
   mismatch: "m7 7 6 6m0-6-6 6",
-  warning: "M10 5.5V11m0 3.2v.1",
+  warning: alarm,
+  leak: alarm,
   unknown: "M7.8 7.8A2.2 2.2 0 1 1 10 10v1m0 3.2v.1",
   measured: "M6.5 12V8M10 14V6m3.5 6V8",
   unavailable: "M6.5 10h7",
@@ -36,7 +39,7 @@ const glyphs: Record<CardTone, string> = {
 export function Icon({ tone }: { tone: CardTone }): VNode {
   return (
     <svg class={`icon tone-${tone}`} viewBox="0 0 20 20" aria-hidden="true">
-      <circle cx="10" cy="10" r="10" />
+      <rect width="20" height="20" rx={tone === "leak" ? 3 : 10} />
       <path d={glyphs[tone]} />
     </svg>
   );

@@ -38,7 +38,7 @@ const gatheringNotes: Record<Gathering, string | undefined> = {
 };
 
 export function WebRTCCard({ state }: { state: State }): VNode {
-  const { candidates, exposed, gathering, page, plan, report } = state;
+  const { candidates, exposed, gathering, page, plan } = state;
   const classOf = (address: string): AddressClass => classify(address, page.treat_as_public);
   const ofClass = (wanted: AddressClass): string[] => [
     ...new Set(candidates.filter((c) => c.type !== "relay" && classOf(c.address) === wanted).map((c) => c.address)),
@@ -49,8 +49,8 @@ export function WebRTCCard({ state }: { state: State }): VNode {
     <>
       <Facts
         rows={[
-          ["STUN servers", list(plan.stun_urls)],
-          ["They heard from", list(report?.stun.map(describe) ?? [])],
+          ["STUN servers", list(state.askedOutside ? (page.outside?.stun ?? []) : plan.stun_urls)],
+          ["They heard from", state.askedOutside ? undefined : list(state.report?.stun.map(describe) ?? [])],
         ]}
       />
       {candidates.map((candidate, index) => (
@@ -61,7 +61,7 @@ export function WebRTCCard({ state }: { state: State }): VNode {
   return (
     <Card about={about} {...outcome(state, "webrtc")} details={details}>
       <Notice>{state.failure ?? (gathering && gatheringNotes[gathering])}</Notice>
-      {plan?.stun_urls.length === 0 && (
+      {plan?.stun_urls.length === 0 && !state.askedOutside && (
         <Notice>This server has STUN turned off, so a NAT’s address cannot be learnt.</Notice>
       )}
       {plan && (

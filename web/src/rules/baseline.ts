@@ -1,0 +1,103 @@
+// A baseline is the visitor's own connection, as seen with the VPN off. Against it a rule can say "leak".
+import type { Resolver } from "../api/types.gen";
+import { contains, parseAddress } from "./address";
+import { type Finding, type Status, values } from "./finding";
+import { closest, describe, isOneNetwork, type Relation, type Source } from "./relation";
+
+/** The stored format. A change to it needs a new version, and a way to read this one. */
+export interface Baseline {
+  version: 1;
+  saved_at: string;
+  addresses: Source[];
+  resolvers: Source[];
+}
+
+export function makeBaseline(addresses: Source[], resolvers: Source[], now: Date): Baseline {
+  const keep = (sources: Source[]): Source[] => [
+    ...new Map(sources.map(({ address, version, network }) => [address, { address, version, network }])).values(),
+  ];
+  return { version: 1, saved_at: now.toISOString(), addresses: keep(addresses), resolvers: keep(resolvers) };
+}
+
+export function parseBaseline(text: string): Baseline | undefined {
+  try {
+    const baseline: Baseline = JSON.parse(text);
+    const sound = ({ address, network }: Source): boolean =>
+      parseAddress(address) !== undefined &&
+      (network?.status !== "known" || (typeof network.asn === "number" && typeof (network.organization ?? "") === "string"));
+    const whole = baseline.version === 1 && baseline.addresses.length > 0 && !Number.isNaN(Date.parse(baseline.saved_at));
+    return whole && [...baseline.addresses, ...baseline.resolvers].every(sound) ? baseline : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** A public address that one of the tests exposed. */
+export interface Exposure {
+  via: "http" | "webrtc" | "quic";
+  source: Source;
+}
+
+/** "own": nothing is hidden. "hidden": some path leaves through another network, so a VPN or proxy is at work. */
+export type Standing = "own" | "hidden" | "unclear";
+
+export function standingOf(baseline: Baseline, exposures: Exposure[]): Standing {
+  const graded = exposures.map(({ source }) => ({ version: source.version, relation: closest(source, baseline.addresses) }));
+  if (graded.length > 0 && graded.every(({ relation }) => isOneNetwork(relation))) return "own";
+  // Without operator data a new address may be the provider's own, unless the old one is still there beside it.
+  const stillThere = (version: number): boolean => graded.some((g) => g.version === version && isExact(g.relation));
+  const hidden = graded.some(
+    ({ version, relation }) => relation === "other_operator" || (relation === "operator_unknown" && stillThere(version)),
+  );
+  return hidden ? "hidden" : "unclear";
+}
+
+function isExact(relation: Relation): boolean {
+  return relation === "same_address" || relation === "same_prefix";
+}
+
+const subjects = { http: "Your web traffic", webrtc: "WebRTC", quic: "QUIC" } as const;
+
+export function judgeBaseline(baseline: Baseline, exposures: Exposure[], resolvers: Resolver[]): Finding[] {
+  const finding = (area: string, status: Status, summary: string, seen: Source[]): Finding => ({
+    rule: `${area}.baseline`,
+    status,
+    summary,
+    compared: [...values("Seen now", seen), ...values("Remembered", baseline.addresses)],
+    limit: "It holds only if the VPN was off when the network was remembered, and knows no other network that you use.",
+  });
+  const standing = standingOf(baseline, exposures);
+  if (standing === "own" || exposures.length === 0) return [];
+
+  const findings: Finding[] = [];
+  for (const { via, source } of exposures) {
+    const relation = closest(source, baseline.addresses);
+    if (isOneNetwork(relation)) {
+      const what = isExact(relation) ? "your own address" : "an address of your own provider";
+      findings.push(finding(via, standing === "hidden" ? "leak" : "warning", `${subjects[via]} shows ${what}: ${describe(source)}.`, [source]));
+    } else if (relation === "operator_unknown" && via === "http") {
+      const summary = `${source.address} is not the address that you remembered, but without operator data it could be a new one from your own provider.`;
+      findings.push(finding(via, "unknown", summary, [source]));
+    }
+  }
+  if (standing !== "hidden") return findings;
+
+  const own = resolvers.filter((resolver) => isOneNetwork(closest(resolver, baseline.addresses)));
+  const [first] = own;
+  if (first) {
+    findings.push(finding("dns", "leak", `Your own provider answers your DNS, and so sees every site you visit: ${describe(first)}.`, own));
+  }
+  // A public resolver is the same with the VPN on and off, and so is one that the provider hires.
+  const familiar = resolvers.filter((r) => !own.includes(r) && isOneNetwork(closest(r, baseline.resolvers)));
+  if (familiar[0]) {
+    const summary = `${describe(familiar[0])} also answered your DNS without the VPN. That is fine if you chose it, and a leak if your provider or router did.`;
+    findings.push(finding("dns", "informational", summary, familiar));
+  }
+  for (const subnet of new Map(resolvers.flatMap((r) => r.client_subnets).map((s) => [s.prefix, s])).values()) {
+    const holdsOwn = baseline.addresses.some(({ address }) => contains(subnet.prefix, parseAddress(address)));
+    if (holdsOwn || isOneNetwork(closest(subnet, baseline.addresses))) {
+      findings.push(finding("dns", "leak", `Your resolver passes on your own network, ${subnet.prefix}.`, [{ ...subnet, address: subnet.prefix }]));
+    }
+  }
+  return findings;
+}

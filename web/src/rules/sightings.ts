@@ -1,0 +1,42 @@
+// Where the visit was seen from, whether by our own server or by public services.
+import type { Endpoint, Finding, IP, Resolver } from "../api/types.gen";
+import type { State } from "../state";
+
+export interface Sightings {
+  /** The addresses that everything else is compared with. */
+  web: Endpoint[];
+  stun: Endpoint[];
+  quic: Endpoint[];
+  resolvers: Resolver[];
+  findings: Finding[];
+}
+
+export function sightings({ report, outside, askedOutside }: State): Sightings | undefined {
+  if (askedOutside) {
+    return outside && { web: outside.addresses, stun: [], quic: [], resolvers: outside.resolvers, findings: outside.findings };
+  }
+  if (!report) return undefined;
+  const quic = report.quic.map(({ ip, location, network }) => ({ ...ip, location, network }));
+  return { web: report.http, stun: report.stun, quic, resolvers: report.resolvers, findings: report.findings };
+}
+
+export function pageEndpoint({ page }: State): Endpoint {
+  const { ip, location, network } = page.connection;
+  return { address: ip.address, version: ip.version, scope: ip.scope, location, network };
+}
+
+/** The visitor's addresses, IPv4 first. There is always one. */
+export function webEndpoints(state: State): Endpoint[] {
+  const page = pageEndpoint(state);
+  const seen = sightings(state)?.web ?? [];
+  const all = state.outside && seen.length > 0 ? [...seen] : [page, ...seen.filter(({ address }) => address !== page.address)];
+  return all.sort((a, b) => a.version - b.version);
+}
+
+export function isPublic({ scope }: IP): boolean {
+  return scope === "public";
+}
+
+export function hasPublicAddress(state: State): boolean {
+  return webEndpoints(state).some(isPublic);
+}

@@ -1,0 +1,52 @@
+import type { VNode } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import { buildExport, type Export, toMarkdown } from "../share/export";
+import { drawPassport, passportSize } from "../share/passport";
+import type { State } from "../state";
+import { checklist } from "./summary";
+
+/** Long enough for any browser to have begun the download. */
+const keepURLMs = 60_000;
+
+function download(name: string, content: Blob | null): void {
+  if (!content) return;
+  const href = URL.createObjectURL(content);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), keepURLMs);
+}
+
+export function ShareCard({ state }: { state: State }): VNode {
+  const [masked, setMasked] = useState(true);
+  const canvas = useRef<HTMLCanvasElement>(null);
+  const report = (): Export => buildExport(state, masked, new Date());
+  const running = state.running.length > 0;
+  useEffect(() => {
+    if (canvas.current && !running) drawPassport(canvas.current, report(), checklist(state));
+  }, [state, masked]);
+
+  const saveText = (extension: string, type: string, text: string): void => download(`dyetrace.${extension}`, new Blob([text], { type }));
+  return (
+    <section class="card share" id="share" aria-labelledby="share-title" tabIndex={-1}>
+      <div class="share-controls">
+        <h2 id="share-title">Keep or share this result</h2>
+        <p class="measured">The files are made in your browser, and nothing is uploaded.</p>
+        <label>
+          <input type="checkbox" id="masked" checked={masked} onChange={(event) => setMasked(event.currentTarget.checked)} />
+          Hide my city, my browser’s details and most of each address
+        </label>
+        <p class="actions">
+          <button type="button" id="save-png" disabled={running} onClick={() => canvas.current?.toBlob((blob) => download("dyetrace.png", blob))}>
+            Passport image
+          </button>
+          <button type="button" id="save-md" disabled={running} onClick={() => saveText("md", "text/markdown", toMarkdown(report()))}>
+            Markdown
+          </button>
+          <button type="button" id="save-json" disabled={running} onClick={() => saveText("json", "application/json", JSON.stringify(report(), null, 2))}>
+            JSON
+          </button>
+        </p>
+      </div>
+      <canvas ref={canvas} {...passportSize} role="img" aria-label="The passport image: the summary, your addresses and the result of each check" />
+    </section>
+  );
+}
