@@ -25,7 +25,7 @@ function launch() {
     browser: chromium ? "chrome" : "firefox",
     executablePath: options.executable,
     userDataDir: profile,
-    env: { ...process.env, HOME: home },
+    env: { ...process.env, HOME: home, TZ: options.timeZone },
     args: [...(chromium && process.getuid() === 0 ? ["--no-sandbox"] : []), ...(options.args ?? [])],
     extraPrefsFirefox: options.prefs ?? {},
     defaultViewport: { width: 1280, height: 900 },
@@ -42,7 +42,7 @@ async function until(page, question, ...args) {
   throw new Error(`waited in vain for ${question}; the page says: ${(await page.evaluate(read)).text}`);
 }
 
-const isDone = () => document.querySelector('[data-state="done"]') !== null;
+const isDone = () => document.querySelector('.article, [data-state="done"]') !== null;
 
 /** Goes through the browser's own warning page, as a user does. */
 async function acceptCertificate(page) {
@@ -59,7 +59,13 @@ async function acceptCertificate(page) {
 }
 
 /** Runs in the page, before its own script. The browser's remarks about the network are not of interest. */
-function watchForProblems() {
+function watch() {
+  window.downloads = [];
+  const createObjectURL = URL.createObjectURL;
+  URL.createObjectURL = (blob) => {
+    window.downloads.push(blob);
+    return createObjectURL(blob);
+  };
   window.problems = [];
   addEventListener("error", (event) => window.problems.push(`script error: ${event.message}`));
   addEventListener("unhandledrejection", (event) => window.problems.push(`unhandled rejection: ${event.reason}`));
@@ -67,7 +73,9 @@ function watchForProblems() {
 }
 
 /** Runs in the page. */
-function read() {
+async function read() {
+  const base64 = async (blob) =>
+    btoa(Array.from(new Uint8Array(await blob.arrayBuffer()), (b) => String.fromCharCode(b)).join(""));
   const text = (element) => element?.textContent.trim() ?? "";
   const section = (element) => {
     const facts = {};
@@ -85,6 +93,8 @@ function read() {
     // biome-ignore lint/performance/useDomNodeTextContent: only what is visible counts
     text: document.body.innerText,
     problems: window.problems ?? [],
+    stored: localStorage.getItem("dyetrace.baseline") ?? "",
+    downloads: await Promise.all((window.downloads ?? []).map(base64)),
     addresses: [...document.querySelectorAll(".address")].map(text),
     sections: Object.fromEntries([...document.querySelectorAll("section[data-tone]")].map((s) => [s.id, section(s)])),
     foreignElements: [...document.querySelectorAll("#app :is(img, script, iframe, marquee)")].map((e) => e.outerHTML),
@@ -140,8 +150,10 @@ const browser = await launch();
 try {
   const page = await browser.newPage();
   const requests = [];
-  page.on("request", (request) => requests.push(request.url()));
-  await page.evaluateOnNewDocument(watchForProblems);
+  page.on("request", (request) =>
+    requests.push({ url: request.url(), headers: request.headers(), hasBody: request.hasPostData() }),
+  );
+  await page.evaluateOnNewDocument(watch);
   if (options.noScript) await page.setJavaScriptEnabled(false);
   if (options.userAgent) await page.setUserAgent(options.userAgent);
   if (options.preload) await page.evaluateOnNewDocument(options.preload);
@@ -157,13 +169,17 @@ try {
     await page.goto(options.url, { timeout });
   }
   if (!options.noScript) await until(page, isDone);
-  if (options.again) {
-    await Promise.all([page.waitForNavigation({ timeout }), page.click(".actions button")]);
-    await until(page, isDone);
-  }
 
   const result = await page.evaluate(read);
   if (options.screenshots) await page.screenshot({ path: `${options.screenshots}.png`, fullPage: true });
+  result.after = [];
+  for (const selector of options.click ?? []) {
+    const saved = await page.evaluate(() => window.downloads.length);
+    await Promise.all([selector === "#test-again" && page.waitForNavigation({ timeout }), page.click(selector)]);
+    if (selector.startsWith("#save-")) await until(page, (before) => window.downloads.length > before, saved);
+    await until(page, isDone);
+    result.after.push(await page.evaluate(read));
+  }
   if (options.keyboard) result.keyboard = await useKeyboard(page);
   if (options.audit) result.problems.push(...(await audit(page)));
   console.log(JSON.stringify({ ...result, requests }));

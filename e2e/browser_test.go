@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -47,11 +48,12 @@ type launch struct {
 	Prefs       map[string]any `json:"prefs"`
 	UserAgent   string         `json:"userAgent"`
 	Preload     string         `json:"preload"` // runs before the page's own script
+	TimeZone    string         `json:"timeZone"`
+	Click       []string       `json:"click"` // selectors; the page is read again after each
 	Screenshots string         `json:"screenshots"`
 
 	AcceptCertificate bool `json:"acceptCertificate"`
 	NoScript          bool `json:"noScript"`
-	Again             bool `json:"again"` // press "Test again", and read the second result
 	Keyboard          bool `json:"keyboard"`
 	Audit             bool `json:"audit"`
 
@@ -66,11 +68,20 @@ type page struct {
 	Sections        map[string]section // the summary and each card, by id
 	ForeignElements []string
 	Problems        []string
-	Requests        []string
+	Requests        []request
+	Stored          string // the baseline in local storage
+	Downloads       [][]byte
+	After           []page // each click
 	Keyboard        struct {
 		Copied string
 		Opened int
 	}
+}
+
+type request struct {
+	URL     string
+	Headers map[string]string
+	HasBody bool
 }
 
 type section struct {
@@ -105,7 +116,8 @@ func (s *site) visit(t *testing.T, l launch) (p page) {
 	if dir := os.Getenv("E2E_SCREENSHOTS"); dir != "" {
 		l.Screenshots = filepath.Join(dir, strings.ReplaceAll(t.Name(), "/", "-"))
 	}
-	if s.Network != nil {
+	l.TimeZone = cmp.Or(l.TimeZone, "Europe/Amsterdam")
+	if s.authority != "" {
 		s.adaptToTestNetwork(&l)
 	}
 	script, err := filepath.Abs("browser.js")
@@ -114,10 +126,14 @@ func (s *site) visit(t *testing.T, l launch) (p page) {
 	expect.NoError(t, err)
 	expect.NoError(t, json.Unmarshal([]byte(s.run(t, "", "node", script, string(argument))), &p))
 
-	expect.Equal(t, "problems on the page", p.Problems, nil)
+	for _, read := range append(p.After, p) {
+		expect.Equal(t, "problems on the page", read.Problems, nil)
+	}
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("the page said:\n%s", p.Text)
+			for _, read := range append([]page{p}, p.After...) {
+				t.Logf("the summary said: %s", read.Sections["summary"].Text)
+			}
 		}
 	})
 	return p

@@ -124,10 +124,10 @@ func TestSYNCookiesLeaveTCPUnavailable(t *testing.T) {
 func TestLocalModeUnprivilegedOnBusyPorts(t *testing.T) {
 	t.Parallel()
 	s := localSite(t)
-	second, err := s.device.Start("http://localhost:8081\n", "setpriv", "--bounding-set=-all", "--inh-caps=-all", binary(), "serve", "--offline")
+	second, err := s.Device.Start("http://localhost:8081\n", "setpriv", "--bounding-set=-all", "--inh-caps=-all", binary(), "serve", "--offline")
 	expect.NoError(t, err)
 	expect.Contains(t, "its ports", second.Output(), "localhost:8444", "localhost:3479")
-	s.authority = s.device.Dir + "/.local/share/dyetrace/tls/localhost.crt"
+	s.authority = s.Device.Dir + "/.local/share/dyetrace/tls/localhost.crt"
 	for _, host := range []string{"localhost", "127.0.0.1", "[::1]"} {
 		c := document[evidence.Connection](t, s.curl(t, "https://"+host+":8444/api/v1/connection"))
 		expect.Equal(t, "options", strings.Join(c.TCP.Options, ", "), linuxOptions)

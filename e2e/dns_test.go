@@ -39,9 +39,9 @@ func TestClientSubnetGivesAwayAnotherNetwork(t *testing.T) {
 	s := publicSite(t, simnet.Options{})
 	expect.NoError(t, s.Device.SetResolvConf(fmt.Sprintf("nameserver %s\n", simnet.PublicResolverAddress.V4)))
 	expect.NoError(t, s.Divert("udp dport 53"))
-	summary := s.visit(t, launch{Browser: "chromium"}).Sections["summary"]
-	expect.Equal(t, "findings", summary.Findings, []string{"dns.client_subnet warning", "dns.resolver informational"})
-	expect.Contains(t, "summary", summary.Text, "198.19.0.0/24")
+	p := s.visit(t, launch{Browser: "chromium"})
+	summary{"warning", []string{"dns.client_subnet warning"}}.check(t, "summary", p)
+	expect.Contains(t, "summary", p.Sections["summary"].Text, "198.19.0.0/24")
 }
 
 func TestSecondLookupMethod(t *testing.T) {
@@ -60,6 +60,6 @@ func TestSecondLookupMethod(t *testing.T) {
 func TestNoQueryIsUnknown(t *testing.T) {
 	t.Parallel()
 	p := publicSite(t, simnet.Options{Blocked: []string{"dns." + simnet.Domain}}).visit(t, launch{Browser: "chromium"})
-	expect.Equal(t, "findings", p.Sections["summary"].Findings, []string{"dns.resolver unknown"})
+	expect.Equal(t, "findings", alarms(p), []string{"dns.resolver unknown"})
 	expect.Equal(t, "tones", p.tones("summary", "dns"), []string{"unknown", "unknown"})
 }

@@ -15,6 +15,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"dyetrace/internal/lab/sandbox"
@@ -55,7 +57,7 @@ func prerequisites() (err error) {
 	if err := os.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin:/sbin"); err != nil {
 		return err
 	}
-	for _, program := range append(simnet.Programs(), "node", "certutil", "curl", "nghttp", "openssl", "dig", "tshark", "setpriv") {
+	for _, program := range slices.Concat(simnet.Programs(), simnet.VPNPrograms(), strings.Fields("node certutil curl nghttp openssl dig tshark setpriv")) {
 		_, missing := exec.LookPath(program)
 		err = errors.Join(err, missing)
 	}

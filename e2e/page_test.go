@@ -67,3 +67,11 @@ func TestLosingTheServerIsNoPass(t *testing.T) {
 	expect.Equal(t, "tones", p.tones("summary", "dns"), []string{"unknown", "unknown"})
 	expect.Contains(t, "summary", p.Sections["summary"].Text, "could not finish")
 }
+
+func TestArticles(t *testing.T) {
+	t.Parallel()
+	s := localSite(t)
+	for path, words := range map[string]string{"/methodology": "never counted as a pass", "/privacy": "stun.l.google.com:19302"} {
+		expect.Contains(t, path, s.visit(t, launch{Browser: "chromium", URL: s.url + path, Audit: true}).Text, words)
+	}
+}

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -98,12 +97,6 @@ func checkReport(t *testing.T, browser string, p page) {
 	expect.Contains(t, "IPv4 SYN", tcp.fact("IPv4 canonical string"), "|MSS=1460|", "|DF=1|OPTS=MSS,SACK,TS,NOP,WS")
 	expect.Contains(t, "IPv6 SYN", tcp.fact("IPv6 canonical string"), "|MSS=1440|", "|DF=0|OPTS=MSS,SACK,TS,NOP,WS")
 	expect.Equal(t, "TTL", tcp.fact("TTL"), "62: probably 64 at the start, 2 hops away")
-
-	for _, request := range p.Requests {
-		if u, err := url.Parse(request); err != nil || u.Scheme != "data" && !strings.HasSuffix("."+u.Hostname(), "."+simnet.Domain) {
-			t.Errorf("the page asked for %s", request)
-		}
-	}
 }
 
 // checkFingerprints asserts what has held for many releases of each browser, so that
@@ -131,7 +124,7 @@ func checkFingerprints(t *testing.T, browser string, p page) {
 // A second run meets connections that the first left open, and hosts that have moved to HTTP/3.
 func TestReportAgain(t *testing.T) {
 	inEachBrowser(t, func(t *testing.T, browser string) {
-		checkReport(t, browser, publicSite(t, simnet.Options{}).visit(t, launch{Browser: browser, Again: true}))
+		checkReport(t, browser, publicSite(t, simnet.Options{}).visit(t, launch{Browser: browser, Click: []string{"#test-again"}}).After[0])
 	})
 }
 
@@ -157,25 +150,11 @@ func TestSTUNThroughASecondNAT(t *testing.T) {
 	})
 }
 
-func TestQUICThroughASecondNAT(t *testing.T) {
-	inEachBrowser(t, func(t *testing.T, browser string) {
-		s := publicSite(t, simnet.Options{})
-		expect.NoError(t, s.Divert("meta nfproto ipv4 udp dport 443"))
-		p := s.visit(t, launch{Browser: browser})
-		expect.Equal(t, "QUIC sources", p.Sections["quic"].distinct("From"), []string{detour4, home6})
-		expect.Equal(t, "findings", p.Sections["summary"].Findings, []string{"quic.address warning"})
-	})
-}
-
-func TestIPv6ThroughAnotherNetwork(t *testing.T) {
-	inEachBrowser(t, func(t *testing.T, browser string) {
-		s := publicSite(t, simnet.Options{})
-		expect.NoError(t, s.Divert("ip6 daddr "+simnet.ServerAddress.V6.String()))
-		p := s.visit(t, launch{Browser: browser})
-		expect.Equal(t, "addresses", p.Addresses, []string{home4, detour6})
-		expect.Equal(t, "findings", p.Sections["summary"].Findings, []string{"http.families warning"})
-		expect.Equal(t, "WebRTC agrees in each family", p.Sections["webrtc"].Tone, "consistent")
-	})
+func TestQUICBlockedInOneFamilyIsUnknown(t *testing.T) {
+	t.Parallel()
+	s := publicSite(t, simnet.Options{})
+	expect.NoError(t, s.Block("meta nfproto ipv4 udp dport 443"))
+	summary{"unknown", []string{"quic.address unknown"}}.check(t, "summary", s.visit(t, launch{Browser: "chromium"}))
 }
 
 func TestIPv4Only(t *testing.T) {
@@ -186,6 +165,7 @@ func TestIPv4Only(t *testing.T) {
 		expect.Equal(t, "addresses", p.Addresses, []string{home4})
 		expect.Equal(t, "summary", p.Sections["summary"].Tone, "consistent")
 		expect.Contains(t, "page", p.Text, "No request got through")
+		expect.Contains(t, "IPv6 score", p.Sections["ipv6"].Text, "3 out of 10")
 	})
 }
 

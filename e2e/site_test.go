@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -27,10 +28,9 @@ var (
 
 // site is a running server, and the device that visits it.
 type site struct {
-	*simnet.Network // nil in local mode
-	device          *sandbox.Host
-	url             string
-	authority       string // the certificate that clients trust
+	*simnet.Network
+	url       string
+	authority string // the certificate that clients trust, in public mode
 }
 
 // serve starts the binary, and checks at the end that it lived, stopped cleanly,
@@ -54,27 +54,11 @@ func publicSite(t *testing.T, options simnet.Options) *site {
 
 func publicSiteAt(t *testing.T, url string, options simnet.Options, args ...string) *site {
 	t.Helper()
-	needSandbox(t)
-	network, err := simnet.New(options)
-	expect.NoError(t, err)
-	t.Cleanup(network.Close)
-
-	dir := network.Server.Dir
-	provider, detour := ipdatatest.Network(64500, "Example Broadband"), ipdatatest.Network(64501, "Example Mobile")
-	publicDNS := ipdatatest.Network(64502, "Example Public DNS")
-	ipdatatest.Write(t, filepath.Join(dir, "asn.mmdb"), "Test-ASN", map[string]mmdbtype.Map{
-		"198.51.100.0/24": provider, "2001:db8:1::/48": provider, "198.19.0.0/24": detour, "2001:db8:2::/48": detour,
-		"198.18.53.0/24": publicDNS, "2001:db8:3::/48": publicDNS,
-	})
-	amsterdam := ipdatatest.City("NL", "Netherlands", "North Holland", "Amsterdam", "Europe/Amsterdam")
-	lyon := ipdatatest.City("FR", "France", "Auvergne-Rhône-Alpes", "Lyon", "Europe/Paris")
-	ipdatatest.Write(t, filepath.Join(dir, "city.mmdb"), "Test-City", map[string]mmdbtype.Map{
-		"198.51.100.0/24": amsterdam, "2001:db8:1::/48": amsterdam, "198.19.0.0/24": lyon, "2001:db8:2::/48": lyon,
-	})
-
-	files := certstest.Issue(t, dir, zone.Domain(simnet.Domain).CertificateNames()...)
-	s := &site{Network: network, device: network.Device, url: url, authority: files.Authority}
-	serve(t, network.Server, s.url, append([]string{
+	s := &site{Network: network(t, options), url: url}
+	writeIPData(t, s.Server.Dir)
+	files := certstest.Issue(t, s.Server.Dir, zone.Domain(simnet.Domain).CertificateNames()...)
+	s.authority = files.Authority
+	serve(t, s.Server, s.url, append([]string{
 		"--domain", simnet.Domain, "--tls-cert", files.Certificate, "--tls-key", files.Key,
 		"--treat-as-public", strings.Join(simnet.PublicRanges(), ","),
 	}, args...)...)
@@ -84,13 +68,41 @@ func publicSiteAt(t *testing.T, url string, options simnet.Options, args ...stri
 // localSite runs `dyetrace serve` on the device itself, with no flag about its mode.
 func localSite(t *testing.T) *site {
 	t.Helper()
-	needSandbox(t)
-	network, err := simnet.New(simnet.Options{})
-	expect.NoError(t, err)
-	t.Cleanup(network.Close)
-	s := &site{device: network.Device, url: "http://localhost:8080"}
-	serve(t, s.device, s.url)
+	s := &site{Network: network(t, simnet.Options{}), url: "http://localhost:8080"}
+	serve(t, s.Device, s.url)
 	return s
+}
+
+func network(t *testing.T, options simnet.Options) *simnet.Network {
+	t.Helper()
+	needSandbox(t)
+	n, err := simnet.New(options)
+	expect.NoError(t, err)
+	t.Cleanup(n.Close)
+	return n
+}
+
+// writeIPData puts the provider and the VPN in Amsterdam, and the detour in Lyon.
+func writeIPData(t *testing.T, dir string) {
+	amsterdam := ipdatatest.City("NL", "Netherlands", "North Holland", "Amsterdam", "Europe/Amsterdam")
+	lyon := ipdatatest.City("FR", "France", "Auvergne-Rhône-Alpes", "Lyon", "Europe/Paris")
+	networks, cities := map[string]mmdbtype.Map{}, map[string]mmdbtype.Map{}
+	for prefixes, records := range map[[2]string][2]mmdbtype.Map{
+		{"198.51.100.0/24", "2001:db8:1::/48"}: {ipdatatest.Network(64500, "Example Broadband"), amsterdam},
+		{"198.19.0.0/24", "2001:db8:2::/48"}:   {ipdatatest.Network(64501, "Example Mobile"), lyon},
+		{"198.18.53.0/24", "2001:db8:3::/48"}:  {ipdatatest.Network(64502, "Example Public DNS"), lyon},
+		{"198.18.7.0/24", "2001:db8:7::/48"}:   {ipdatatest.Network(64503, "Example VPN"), amsterdam},
+	} {
+		for _, prefix := range prefixes {
+			networks[prefix], cities[prefix] = records[0], records[1]
+		}
+	}
+	ipdatatest.Write(t, filepath.Join(dir, "asn.mmdb"), "Test-ASN", networks)
+	ipdatatest.Write(t, filepath.Join(dir, "city.mmdb"), "Test-City", cities)
+	expect.NoError(t, os.Mkdir(filepath.Join(dir, "lists"), 0o755))
+	for name, content := range map[string]string{"vpn.txt": "198.18.7.0/24\n2001:db8:7::/48\n", "isp.txt": "AS64500\nAS64501\n"} {
+		expect.NoError(t, os.WriteFile(filepath.Join(dir, "lists", name), []byte(content), 0o644))
+	}
 }
 
 // run returns what a program on the device prints.
@@ -99,7 +111,7 @@ func (s *site) run(t *testing.T, input, program string, args ...string) string {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	var stderr bytes.Buffer
-	command := s.device.Command(ctx, program, args...)
+	command := s.Device.Command(ctx, program, args...)
 	command.Stdin, command.Stderr, command.WaitDelay = strings.NewReader(input), &stderr, time.Second
 	output, err := command.Output()
 	if err != nil {

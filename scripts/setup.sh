@@ -6,7 +6,7 @@ set -euo pipefail
 needs=(
   "gcc gcc cc" "nodejs node" "npm npm"
   "chromium chromium chromium-browser" "firefox-esr firefox-esr firefox" "libnss3-tools certutil"
-  "iproute2 ip" "nftables nft" "util-linux nsenter" "unbound unbound"
+  "iproute2 ip" "nftables nft" "util-linux nsenter" "unbound unbound" "wireguard-go wireguard-go" "wireguard-tools wg"
   "curl curl" "nghttp2-client nghttp" "openssl openssl" "bind9-dnsutils dig" "tshark tshark"
 )
 

@@ -45,7 +45,7 @@ func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 		data.BetterURL = s.Origin(string(s.Domain)) + "/"
 	}
 	data.Connection = s.observed(r)
-	data.Findings = verdict.JudgeClues(data.Connection, s.Classifier)
+	data.Findings = append(verdict.JudgeClues(data.Connection, s.Classifier), verdict.JudgeClient(data.Connection)...)
 	return s.render(w, r, "report.html", data)
 }
 

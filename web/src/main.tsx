@@ -1,9 +1,9 @@
 import { render } from "preact";
 import type { PageData } from "./api/types.gen";
-import { Run } from "./run";
 import { loadBaseline, storeBaseline } from "./baseline-storage";
 import { measureDevice } from "./device/measure";
 import type { Baseline } from "./rules/baseline";
+import { Run } from "./run";
 import { initialState, type State, Store } from "./state";
 import { App } from "./views/app";
 import "./style/base.css";

@@ -62,7 +62,10 @@ export class Run {
   }
 
   private giveUp(error: unknown): void {
-    this.store.update({ failure: explain(error), running: this.store.state.running.filter((test) => test === "device") });
+    this.store.update({
+      failure: explain(error),
+      running: this.store.state.running.filter((test) => test === "device"),
+    });
   }
 
   private refresh(plan: Plan): Promise<void> {

@@ -11,6 +11,7 @@ import (
 
 type resolverOptions struct {
 	clientSubnet bool // tell the server each client's subnet, as some public resolvers do
+	stripAAAA    bool
 	blocked      []string
 }
 
@@ -50,6 +51,9 @@ server:
 		config += fmt.Sprintf("\tmodule-config: \"subnetcache iterator\"\n\tclient-subnet-zone: %q\n", Domain)
 	} else {
 		config += "\tmodule-config: \"iterator\"\n"
+	}
+	if options.stripAAAA {
+		config += "\tprivate-address: ::/0\n"
 	}
 	for _, zone := range options.blocked {
 		config += fmt.Sprintf("\tlocal-zone: %q always_nxdomain\n", zone)

@@ -7,7 +7,7 @@
 //	          detour ──────────────┘        │
 //	          NAT, 198.19.0.9               └── a public resolver
 //
-// Only what Divert selects takes the detour. What runs on the server and on the
+// Only what Divert selects takes the detour, and ConnectVPN adds a tunnel. What runs on the server and on the
 // device is left to the caller.
 package simnet
 
@@ -171,10 +171,14 @@ func (n *Network) buildDetour() error {
 		n.Router.Run("ip", "-4", "rule", "add", "fwmark", detourTable, "table", detourTable),
 		n.Router.Run("ip", "-6", "rule", "add", "fwmark", detourTable, "table", detourTable),
 		n.Detour.IP("route add "+lan4+" via 10.9.0.2", "route add "+lan6+" via fd00:9::2"),
-		n.Detour.Firewall(`table inet detour {
-			chain translate { type nat hook postrouting priority srcnat; oifname "wan" masquerade; }
-		}`),
+		n.Detour.Firewall(masquerade("wan")),
 	)
+}
+
+func masquerade(link string) string {
+	return fmt.Sprintf(`table inet masquerading {
+		chain translate { type nat hook postrouting priority srcnat; oifname %q masquerade; }
+	}`, link)
 }
 
 // Divert sends the device's packets that fit an nftables match, such as "udp dport

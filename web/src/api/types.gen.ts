@@ -25,6 +25,7 @@ export interface Location {
   accuracy_radius_km?: number;
   time_zone?: string;
   time_zone_estimated?: boolean;
+  country_time_zones?: string[];
   source: Source;
 }
 
@@ -87,6 +88,7 @@ export interface TCP extends Fingerprint {
   ttl: number;
   estimated_initial_ttl: number;
   estimated_hops: number;
+  round_trip_ms?: number;
 }
 
 export type TCPSection =
@@ -231,11 +233,31 @@ export interface Connection extends Owner, Fingerprints {
   headers: Header[];
 }
 
+export interface Value {
+  label: string;
+  value: string;
+}
+
+export interface Finding {
+  rule: string;
+  status: "consistent" | "compatible" | "informational" | "mismatch" | "warning" | "unknown";
+  summary: string;
+  compared: Value[];
+  limit: string;
+}
+
+export interface OutsideOffer {
+  stun: string[];
+  whoami: string[];
+}
+
 export interface PageData {
   connection: Connection;
   local: boolean;
   better_url?: string;
   treat_as_public: string[];
+  findings: Finding[];
+  outside?: OutsideOffer;
 }
 
 export interface Path {
@@ -252,6 +274,7 @@ export interface Plan {
   dns_retry_names: string[];
   dns_failover_names: string[];
   paths: Path[];
+  dual_stack?: string;
   webtransport_certificate_hashes: string[];
   stun_urls: string[];
   turn_urls: string[];
@@ -287,20 +310,57 @@ export interface Visit {
   truncated: boolean;
 }
 
-export interface Value {
-  label: string;
-  value: string;
-}
-
-export interface Finding {
-  rule: string;
-  status: "consistent" | "compatible" | "informational" | "mismatch" | "warning" | "unknown";
-  summary: string;
-  compared: Value[];
-  limit: string;
-}
-
 export interface Report extends Visit {
+  findings: Finding[];
+}
+
+export interface Attempt {
+  service: string;
+  version?: number;
+  failure?: string;
+}
+
+export interface Outside {
+  schema: number;
+  addresses: Endpoint[];
+  resolvers: Resolver[];
+  attempts: Attempt[];
+}
+
+export interface OutsideReport extends Outside {
+  findings: Finding[];
+}
+
+export interface Indicator {
+  status: string;
+  reason: string;
+  sources: Source[];
+}
+
+export interface ReverseDNS {
+  status: string;
+  name?: string;
+}
+
+export interface Classification {
+  verdict: string;
+  summary: string;
+  reasons: string[];
+  proxy: Indicator;
+  vpn: Indicator;
+  tor: Indicator;
+  hosting: Indicator;
+  relay: Indicator;
+  residential_proxy: Indicator;
+  network_type?: string;
+  operator?: string;
+  confidence?: number;
+  risk?: number;
+  reverse_dns: ReverseDNS;
+}
+
+export interface Profile extends Endpoint {
+  classification: Classification;
   findings: Finding[];
 }
 

@@ -26,6 +26,10 @@ export async function probeRoundTrip(): Promise<number | undefined> {
   }
   const times = performance
     .getEntriesByName(new URL("/healthz", location.href).href, "resource")
-    .flatMap((entry) => (entry instanceof PerformanceResourceTiming && entry.requestStart > 0 ? entry.responseStart - entry.requestStart : []));
+    .flatMap((entry) =>
+      entry instanceof PerformanceResourceTiming && entry.requestStart > 0
+        ? entry.responseStart - entry.requestStart
+        : [],
+    );
   return times.length > 0 ? Math.min(...times) : undefined;
 }

@@ -24,8 +24,10 @@ export function parseBaseline(text: string): Baseline | undefined {
     const baseline: Baseline = JSON.parse(text);
     const sound = ({ address, network }: Source): boolean =>
       parseAddress(address) !== undefined &&
-      (network?.status !== "known" || (typeof network.asn === "number" && typeof (network.organization ?? "") === "string"));
-    const whole = baseline.version === 1 && baseline.addresses.length > 0 && !Number.isNaN(Date.parse(baseline.saved_at));
+      (network?.status !== "known" ||
+        (typeof network.asn === "number" && typeof (network.organization ?? "") === "string"));
+    const whole =
+      baseline.version === 1 && baseline.addresses.length > 0 && !Number.isNaN(Date.parse(baseline.saved_at));
     return whole && [...baseline.addresses, ...baseline.resolvers].every(sound) ? baseline : undefined;
   } catch {
     return undefined;
@@ -42,12 +44,16 @@ export interface Exposure {
 export type Standing = "own" | "hidden" | "unclear";
 
 export function standingOf(baseline: Baseline, exposures: Exposure[]): Standing {
-  const graded = exposures.map(({ source }) => ({ version: source.version, relation: closest(source, baseline.addresses) }));
+  const graded = exposures.map(({ source }) => ({
+    version: source.version,
+    relation: closest(source, baseline.addresses),
+  }));
   if (graded.length > 0 && graded.every(({ relation }) => isOneNetwork(relation))) return "own";
   // Without operator data a new address may be the provider's own, unless the old one is still there beside it.
   const stillThere = (version: number): boolean => graded.some((g) => g.version === version && isExact(g.relation));
   const hidden = graded.some(
-    ({ version, relation }) => relation === "other_operator" || (relation === "operator_unknown" && stillThere(version)),
+    ({ version, relation }) =>
+      relation === "other_operator" || (relation === "operator_unknown" && stillThere(version)),
   );
   return hidden ? "hidden" : "unclear";
 }
@@ -74,7 +80,14 @@ export function judgeBaseline(baseline: Baseline, exposures: Exposure[], resolve
     const relation = closest(source, baseline.addresses);
     if (isOneNetwork(relation)) {
       const what = isExact(relation) ? "your own address" : "an address of your own provider";
-      findings.push(finding(via, standing === "hidden" ? "leak" : "warning", `${subjects[via]} shows ${what}: ${describe(source)}.`, [source]));
+      findings.push(
+        finding(
+          via,
+          standing === "hidden" ? "leak" : "warning",
+          `${subjects[via]} shows ${what}: ${describe(source)}.`,
+          [source],
+        ),
+      );
     } else if (relation === "operator_unknown" && via === "http") {
       const summary = `${source.address} is not the address that you remembered, but without operator data it could be a new one from your own provider.`;
       findings.push(finding(via, "unknown", summary, [source]));
@@ -85,7 +98,14 @@ export function judgeBaseline(baseline: Baseline, exposures: Exposure[], resolve
   const own = resolvers.filter((resolver) => isOneNetwork(closest(resolver, baseline.addresses)));
   const [first] = own;
   if (first) {
-    findings.push(finding("dns", "leak", `Your own provider answers your DNS, and so sees every site you visit: ${describe(first)}.`, own));
+    findings.push(
+      finding(
+        "dns",
+        "leak",
+        `Your own provider answers your DNS, and so sees every site you visit: ${describe(first)}.`,
+        own,
+      ),
+    );
   }
   // A public resolver is the same with the VPN on and off, and so is one that the provider hires.
   const familiar = resolvers.filter((r) => !own.includes(r) && isOneNetwork(closest(r, baseline.resolvers)));
@@ -96,7 +116,11 @@ export function judgeBaseline(baseline: Baseline, exposures: Exposure[], resolve
   for (const subnet of new Map(resolvers.flatMap((r) => r.client_subnets).map((s) => [s.prefix, s])).values()) {
     const holdsOwn = baseline.addresses.some(({ address }) => contains(subnet.prefix, parseAddress(address)));
     if (holdsOwn || isOneNetwork(closest(subnet, baseline.addresses))) {
-      findings.push(finding("dns", "leak", `Your resolver passes on your own network, ${subnet.prefix}.`, [{ ...subnet, address: subnet.prefix }]));
+      findings.push(
+        finding("dns", "leak", `Your resolver passes on your own network, ${subnet.prefix}.`, [
+          { ...subnet, address: subnet.prefix },
+        ]),
+      );
     }
   }
   return findings;

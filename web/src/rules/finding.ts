@@ -34,7 +34,15 @@ export function isAboutPaths(finding: Finding): boolean {
   return areaOf(finding) !== "vpn" && areaOf(finding) !== "device";
 }
 
-const gravestFirst: readonly Status[] = ["leak", "mismatch", "warning", "unknown", "informational", "compatible", "consistent"];
+const gravestFirst: readonly Status[] = [
+  "leak",
+  "mismatch",
+  "warning",
+  "unknown",
+  "informational",
+  "compatible",
+  "consistent",
+];
 
 export function byGravity(findings: Finding[]): Finding[] {
   return gravestFirst.flatMap((status) => findings.filter((finding) => finding.status === status));

@@ -10,9 +10,13 @@ import { judgeWebRTC } from "./webrtc";
 /** Each public address that a test exposed, once for each test. */
 export function exposures(state: State): Exposure[] {
   const seen = sightings(state);
-  const unreported = seen?.stun.filter((s) => isPublic(s) && !state.exposed.some(({ address }) => address === s.address));
+  const unreported = seen?.stun.filter(
+    (s) => isPublic(s) && !state.exposed.some(({ address }) => address === s.address),
+  );
   return [
-    ...webEndpoints(state).filter(isPublic).map((source) => ({ via: "http", source }) as const),
+    ...webEndpoints(state)
+      .filter(isPublic)
+      .map((source) => ({ via: "http", source }) as const),
     ...[...state.exposed, ...(unreported ?? [])].map((source) => ({ via: "webrtc", source }) as const),
     ...(seen?.quic ?? []).filter(isPublic).map((source) => ({ via: "quic", source }) as const),
   ];
@@ -28,7 +32,8 @@ const judged = new WeakMap<State, Finding[]>();
 export function findingsOf(state: State): Finding[] {
   let findings = judged.get(state);
   if (!findings) {
-    const isFinal = (finding: Finding): boolean => finding.status !== "unknown" || !state.running.some((test) => test === areaOf(finding));
+    const isFinal = (finding: Finding): boolean =>
+      finding.status !== "unknown" || !state.running.some((test) => test === areaOf(finding));
     findings = byGravity([...aboutPaths(state), ...aboutLooks(state)].filter(isFinal));
     judged.set(state, findings);
   }
@@ -42,7 +47,8 @@ function aboutPaths(state: State): Finding[] {
   const againstBaseline = typeof baseline === "object" ? judgeBaseline(baseline, exposures(state), seen.resolvers) : [];
   // Once a baseline has said which side is the visitor's own, a warning that two sides differ adds nothing.
   const leaking = new Set(againstBaseline.filter(({ status }) => status === "leak").map(areaOf));
-  const superseded = (f: Finding): boolean => leaking.has(areaOf(f)) && (f.status === "warning" || f.rule === "dns.resolver");
+  const superseded = (f: Finding): boolean =>
+    leaking.has(areaOf(f)) && (f.status === "warning" || f.rule === "dns.resolver");
   return [
     ...againstBaseline,
     ...[

@@ -6,15 +6,20 @@ const byArea: Record<Area, string | undefined> = {
     "Use a VPN for the whole device and not a browser proxy, and turn off split tunnelling. Or restrict WebRTC: in Firefox set media.peerconnection.ice.proxy_only to true, and in Chromium browsers the WebRTC IP handling policy to disable_non_proxied_udp.",
   quic: "Make sure that your VPN carries UDP, and turn off split tunnelling. Or turn HTTP/3 off: network.http.http3.enable in Firefox, the QUIC flag in Chromium browsers.",
   dns: "Turn on your VPN’s DNS leak protection and remove resolvers set by hand, so that only the VPN’s is used. Check the browser’s secure DNS setting too, and with a SOCKS proxy let the proxy resolve names.",
-  headers: "Set your proxy to add no forwarding headers, or use another. An extension that edits headers can be the cause too.",
-  device: "Turn off whatever rewrites this value, such as a User-Agent switcher. A browser that contradicts itself stands out more than an honest one.",
+  headers:
+    "Set your proxy to add no forwarding headers, or use another. An extension that edits headers can be the cause too.",
+  device:
+    "Turn off whatever rewrites this value, such as a User-Agent switcher. A browser that contradicts itself stands out more than an honest one.",
   vpn: undefined,
 };
 
 const byRule: [prefix: string, fix: string | undefined][] = [
   ["device.time", "Choose a VPN server in your own time zone, or use a browser mode that reports UTC to everyone."],
   ["device.webdriver", "Open the page in a browser that no automation tool controls."],
-  ["device.s", "Noise comes from a privacy setting or extension. It hinders tracking and is itself noticeable; turn it off only if sites refuse you."],
+  [
+    "device.s",
+    "Noise comes from a privacy setting or extension. It hinders tracking and is itself noticeable; turn it off only if sites refuse you.",
+  ],
   ["intel.", undefined],
 ];
 

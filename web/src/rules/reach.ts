@@ -35,10 +35,16 @@ function whyMissing({ page, plan, outside, exposed }: State, seen: Sightings, ve
   const ip = `IPv${version}`;
   const rewritten = seen.web.find((endpoint) => endpoint.version === version);
   if (rewritten) {
-    return ["unknown", `Over ${ip} the server saw ${rewritten.address}, which is not public, so your ${ip} address is unknown.`];
+    return [
+      "unknown",
+      `Over ${ip} the server saw ${rewritten.address}, which is not public, so your ${ip} address is unknown.`,
+    ];
   }
   if ([...exposed, ...seen.stun, ...seen.quic].some((source) => source.version === version)) {
-    return ["unknown", `You have ${ip}, yet the address test did not get through by it, so which ${ip} address sites see is unknown.`];
+    return [
+      "unknown",
+      `You have ${ip}, yet the address test did not get through by it, so which ${ip} address sites see is unknown.`,
+    ];
   }
   if (outside) {
     return outside.attempts.every((attempt) => attempt.version !== version || attempt.failure === "no_route")
@@ -46,7 +52,10 @@ function whyMissing({ page, plan, outside, exposed }: State, seen: Sightings, ve
       : ["unknown", `No STUN server answered over ${ip}, so your ${ip} address is unknown.`];
   }
   return !page.local && plan?.paths.some((path) => path.version === version)
-    ? ["informational", `Nothing got through over ${ip}. Your connection lacks it or blocks it, or cannot reach this server by it.`]
+    ? [
+        "informational",
+        `Nothing got through over ${ip}. Your connection lacks it or blocks it, or cannot reach this server by it.`,
+      ]
     : ["unknown", `This server cannot test ${ip}, so whether that takes another path is unknown.`];
 }
 
@@ -83,7 +92,8 @@ export function judgeRoundTrip(tcpMs: number | undefined, pageMs: number | undef
         { label: "TCP round trip", value: `${tcpMs.toFixed(1)} ms` },
         { label: "The page’s round trip", value: `${pageMs.toFixed(1)} ms` },
       ],
-      limit: "Satellite and mobile accelerators, a congested link and blurred browser clocks do the same. A VPN does not.",
+      limit:
+        "Satellite and mobile accelerators, a congested link and blurred browser clocks do the same. A VPN does not.",
     },
   ];
 }

@@ -13,7 +13,15 @@ export interface Sightings {
 
 export function sightings({ report, outside, askedOutside }: State): Sightings | undefined {
   if (askedOutside) {
-    return outside && { web: outside.addresses, stun: [], quic: [], resolvers: outside.resolvers, findings: outside.findings };
+    return (
+      outside && {
+        web: outside.addresses,
+        stun: [],
+        quic: [],
+        resolvers: outside.resolvers,
+        findings: outside.findings,
+      }
+    );
   }
   if (!report) return undefined;
   const quic = report.quic.map(({ ip, location, network }) => ({ ...ip, location, network }));
@@ -29,7 +37,8 @@ export function pageEndpoint({ page }: State): Endpoint {
 export function webEndpoints(state: State): Endpoint[] {
   const page = pageEndpoint(state);
   const seen = sightings(state)?.web ?? [];
-  const all = state.outside && seen.length > 0 ? [...seen] : [page, ...seen.filter(({ address }) => address !== page.address)];
+  const all =
+    state.outside && seen.length > 0 ? [...seen] : [page, ...seen.filter(({ address }) => address !== page.address)];
   return all.sort((a, b) => a.version - b.version);
 }
 

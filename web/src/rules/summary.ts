@@ -23,16 +23,29 @@ export function summarise(state: State): Summary {
   const judgeable = hasPublicAddress(state);
   const [tone, headline, detail] = judgeable ? verdict(state, paths) : withoutPublicAddress(state);
   const notable = judgeable ? paths.filter(({ status }) => status !== "consistent" && status !== "compatible") : [];
-  return { tone, headline, detail, findings: [...notable, ...all.filter((f) => !isAboutPaths(f) && isAlarm(f.status))] };
+  return {
+    tone,
+    headline,
+    detail,
+    findings: [...notable, ...all.filter((f) => !isAboutPaths(f) && isAlarm(f.status))],
+  };
 }
 
-const testing: Words = ["running", "Testing your connection…", "Results appear as they arrive. This takes a few seconds."];
+const testing: Words = [
+  "running",
+  "Testing your connection…",
+  "Results appear as they arrive. This takes a few seconds.",
+];
 
 function verdict(state: State, paths: Finding[]): Words {
   const worst = gravest(paths);
   const place = standing(state);
   if (worst === "leak") {
-    return ["leak", "Leak: your own connection shows", "Some of your traffic is hidden, and some shows the network that you asked this browser to remember."];
+    return [
+      "leak",
+      "Leak: your own connection shows",
+      "Some of your traffic is hidden, and some shows the network that you asked this browser to remember.",
+    ];
   }
   if (worst === "warning" && place !== "own") {
     return [
@@ -42,24 +55,42 @@ function verdict(state: State, paths: Finding[]): Words {
     ];
   }
   if (state.running.length > 0) return testing;
-  if (state.failure) return ["unknown", "The tests could not finish", `${state.failure} Whether anything leaks is unknown.`];
+  if (state.failure)
+    return ["unknown", "The tests could not finish", `${state.failure} Whether anything leaks is unknown.`];
   if (place === "own") {
-    return ["informational", "This is your own connection: nothing hides it", "Sites see the network that you remembered. If a VPN should be on, it is not working."];
+    return [
+      "informational",
+      "This is your own connection: nothing hides it",
+      "Sites see the network that you remembered. If a VPN should be on, it is not working.",
+    ];
   }
   if (worst === "unknown" || !paths.some((finding) => areaOf(finding) !== "headers")) {
-    return ["unknown", "Incomplete: some checks gave no answer", "Silence proves nothing, so this is not a pass. Each line says what is missing."];
+    return [
+      "unknown",
+      "Incomplete: some checks gave no answer",
+      "Silence proves nothing, so this is not a pass. Each line says what is missing.",
+    ];
   }
 
-  const noted = (area: string): boolean => paths.some((f) => areaOf(f) === area && f.status === "informational" && f.rule !== "http.reach");
+  const noted = (area: string): boolean =>
+    paths.some((f) => areaOf(f) === area && f.status === "informational" && f.rule !== "http.reach");
   const caveat = place === "hidden" ? "Nothing showed the network that you remembered." : addressCaveat(state);
   if (noted("dns")) return ["informational", "Your addresses agree; check who answers your DNS", caveat];
   if (noted("web") || noted("webrtc") || noted("quic") || noted("headers")) {
     return ["informational", "One operator throughout, with something to know", caveat];
   }
   if (state.outside) {
-    return ["informational", "This computer, its browser and its DNS use one network", `${caveat} A proxy or secure DNS set only in the browser is not seen from here, and QUIC is not tested.`];
+    return [
+      "informational",
+      "This computer, its browser and its DNS use one network",
+      `${caveat} A proxy or secure DNS set only in the browser is not seen from here, and QUIC is not tested.`,
+    ];
   }
-  return ["consistent", place === "hidden" ? "No leak found" : "Every test saw the same network", `Web requests, WebRTC, QUIC and DNS agree. ${caveat}`];
+  return [
+    "consistent",
+    place === "hidden" ? "No leak found" : "Every test saw the same network",
+    `Web requests, WebRTC, QUIC and DNS agree. ${caveat}`,
+  ];
 }
 
 function addressCaveat({ profiles }: State): string {
@@ -73,8 +104,11 @@ function addressCaveat({ profiles }: State): string {
 function withoutPublicAddress(state: State): Words {
   const { page, running, askedOutside, failure } = state;
   if (askedOutside) {
-    const cause = failure ?? "No STUN server told this computer a public address. It may be offline, or UDP may be blocked.";
-    return running.length > 0 ? testing : ["unknown", "Your public address could not be learnt", `${cause} Whether anything leaks is unknown.`];
+    const cause =
+      failure ?? "No STUN server told this computer a public address. It may be offline, or UDP may be blocked.";
+    return running.length > 0
+      ? testing
+      : ["unknown", "Your public address could not be learnt", `${cause} Whether anything leaks is unknown.`];
   }
   const tone = running.length > 0 ? "running" : "unknown";
   if (page.connection.ip.scope === "loopback") {

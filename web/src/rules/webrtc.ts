@@ -61,16 +61,24 @@ function compare(source: Source, web: Source[], label: string): Finding {
   const relation = closest(source, counterparts);
   const ip = `IPv${source.version}`;
 
-  const say = (status: Finding["status"], rest: string): Finding => finding(status, `${label} shows ${describe(source)}, ${rest}`, compared);
+  const say = (status: Finding["status"], rest: string): Finding =>
+    finding(status, `${label} shows ${describe(source)}, ${rest}`, compared);
 
-  if (relation === "same_address") return finding("consistent", `${label} shows the same ${ip} address as the address test.`, compared);
+  if (relation === "same_address")
+    return finding("consistent", `${label} shows the same ${ip} address as the address test.`, compared);
   if (relation === "same_operator" && family.length > 0) {
-    return say("informational", "another address of the same operator. That is usual behind a shared NAT, and matters if your VPN or proxy is on your own provider’s network.");
+    return say(
+      "informational",
+      "another address of the same operator. That is usual behind a shared NAT, and matters if your VPN or proxy is on your own provider’s network.",
+    );
   }
   if (isOneNetwork(relation)) return say("compatible", "in the same network as your address.");
   if (relation === "other_operator") return say("warning", "on a different network than your address.");
   if (family.length > 0) return say("warning", "a public address that the address test did not see.");
-  return say("unknown", `and the address test has no public ${ip} address to compare it with. Check whether it is your own.`);
+  return say(
+    "unknown",
+    `and the address test has no public ${ip} address to compare it with. Check whether it is your own.`,
+  );
 }
 
 /** A family that web requests use and WebRTC is silent about has not been tested. */

@@ -35,12 +35,10 @@ export interface Export {
 
 /** Keeps the first number of each IP address in a text. */
 export function maskAddresses(text: string): string {
-  return text
-    .replace(/(\d{1,3})(?:\.\d{1,3}){3}/g, "$1.x.x.x")
-    .replace(/[0-9a-f]*:[0-9a-f:]+/gi, (token) => {
-      const colon = /[^:]:$/.test(token) ? ":" : ""; // the sentence's, not the address's
-      return parseAddress(token.slice(0, token.length - colon.length)) ? `${token.split(":")[0]}:x:x::x${colon}` : token;
-    });
+  return text.replace(/(\d{1,3})(?:\.\d{1,3}){3}/g, "$1.x.x.x").replace(/[0-9a-f]*:[0-9a-f:]+/gi, (token) => {
+    const colon = /[^:]:$/.test(token) ? ":" : ""; // the sentence's, not the address's
+    return parseAddress(token.slice(0, token.length - colon.length)) ? `${token.split(":")[0]}:x:x::x${colon}` : token;
+  });
 }
 
 const timeZone = /\b(Africa|America|Antarctica|Arctic|Asia|Atlantic|Australia|Europe|Indian|Pacific)\/[\w/+-]+/g;
@@ -49,10 +47,17 @@ const timeZone = /\b(Africa|America|Antarctica|Arctic|Asia|Atlantic|Australia|Eu
 function masker(state: State): (text: string) => string {
   const names = [
     ...state.profiles.map(({ classification }) => classification.reverse_dns.name?.replace(/\.$/, "")),
-    ...webEndpoints(state).flatMap(({ location }) => (location.status === "known" ? [location.city, location.subdivision] : [])),
+    ...webEndpoints(state).flatMap(({ location }) =>
+      location.status === "known" ? [location.city, location.subdivision] : [],
+    ),
   ];
   return (text) =>
-    maskAddresses(names.reduce<string>((rest, name) => (name ? rest.replaceAll(name, "[hidden]") : rest), text.replace(timeZone, "$1/[hidden]")));
+    maskAddresses(
+      names.reduce<string>(
+        (rest, name) => (name ? rest.replaceAll(name, "[hidden]") : rest),
+        text.replace(timeZone, "$1/[hidden]"),
+      ),
+    );
 }
 
 export function buildExport(state: State, masked: boolean, now: Date): Export {
@@ -89,7 +94,9 @@ export function buildExport(state: State, masked: boolean, now: Date): Export {
       quic_ja4: quic?.status === "observed" ? quic.ja4 : undefined,
       tcp: tcp.status === "observed" ? tcp.canonical : undefined,
     },
-    details: masked ? undefined : { connection, profiles: state.profiles, candidates: state.candidates, device: state.device },
+    details: masked
+      ? undefined
+      : { connection, profiles: state.profiles, candidates: state.candidates, device: state.device },
   };
 }
 
@@ -115,7 +122,15 @@ export function toMarkdown(report: Export): string {
     "",
     ...table("Addresses", ["Address", "Place", "Operator"], places(report.addresses)),
     ...table("DNS resolvers", ["Address", "Place", "Operator"], places(report.resolvers)),
-    ...table("Findings", ["Status", "Finding", "What to do"], report.findings.map((f) => [f.status, f.summary, f.fix])),
-    ...table("Fingerprints", ["Name", "Value"], Object.entries(report.fingerprints).filter(([, value]) => value)),
+    ...table(
+      "Findings",
+      ["Status", "Finding", "What to do"],
+      report.findings.map((f) => [f.status, f.summary, f.fix]),
+    ),
+    ...table(
+      "Fingerprints",
+      ["Name", "Value"],
+      Object.entries(report.fingerprints).filter(([, value]) => value),
+    ),
   ].join("\n");
 }

@@ -1,22 +1,22 @@
 import type { VNode } from "preact";
+import type { OutsideOffer } from "../api/types.gen";
+import type { Baseline } from "../rules/baseline";
 import type { State } from "../state";
-import { DNSCard } from "./dns";
-import { HeadersCard } from "./headers";
-import { HTTP2Card } from "./http2";
-import { IPCard } from "./ip";
-import { QUICCard } from "./quic";
-import { TCPCard } from "./tcp";
-import { TLSCard } from "./tls";
-import { Hero } from "./hero";
-import { SummaryPanel } from "./summary";
 import { BaselinePanel } from "./baseline";
 import { ConsistencyCard } from "./consistency";
 import { DeviceCards } from "./device";
+import { DNSCard } from "./dns";
+import { HeadersCard } from "./headers";
+import { Hero } from "./hero";
+import { HTTP2Card } from "./http2";
+import { IPCard } from "./ip";
 import { IPv6Card } from "./ipv6";
+import { QUICCard } from "./quic";
 import { ShareCard } from "./share";
+import { SummaryPanel } from "./summary";
+import { TCPCard } from "./tcp";
+import { TLSCard } from "./tls";
 import { VPNCard } from "./vpn";
-import type { OutsideOffer } from "../api/types.gen";
-import type { Baseline } from "../rules/baseline";
 import { WebRTCCard } from "./webrtc";
 
 interface Props {

@@ -21,7 +21,9 @@ export function BaselinePanel({ state, setBaseline }: Props): VNode | null {
   const press = (): void => {
     if (unready) return;
     const addresses = exposures(state).map(({ source }) => source);
-    setRefused(!setBaseline(baseline ? undefined : makeBaseline(addresses, sightings(state)?.resolvers ?? [], new Date())));
+    setRefused(
+      !setBaseline(baseline ? undefined : makeBaseline(addresses, sightings(state)?.resolvers ?? [], new Date())),
+    );
   };
   return (
     <section class="card baseline" id="baseline" aria-labelledby="baseline-title">

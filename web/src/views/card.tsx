@@ -55,7 +55,9 @@ export function Card({ about, tone, findings = [], details, children }: Props): 
           {details}
           {compared.map((finding) => (
             <div class="comparison">
-              <h4>{toneLabels[finding.status]}: {finding.summary}</h4>
+              <h4>
+                {toneLabels[finding.status]}: {finding.summary}
+              </h4>
               <Facts rows={finding.compared.map(({ label, value }) => [label, value])} />
               <p class="aside">{finding.limit}</p>
             </div>

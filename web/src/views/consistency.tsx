@@ -6,7 +6,8 @@ import { type About, Card, outcome } from "./card";
 const about: About = {
   id: "consistency",
   title: "Consistency",
-  measured: "The results on this page, compared with each other. Addresses and resolvers are compared in their own cards.",
+  measured:
+    "The results on this page, compared with each other. Addresses and resolvers are compared in their own cards.",
   means: "A mismatch exposes no address, but tells a site that something is being disguised.",
   cannot: "Why two values differ. Travel, a proxy and privacy settings all cause honest differences.",
 };

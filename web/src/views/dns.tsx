@@ -32,7 +32,14 @@ export function DNSCard({ state }: { state: State }): VNode {
   const more = resolvers.length - shownResolvers;
   const details = report && (
     <>
-      <Facts rows={[["Look-up method", askedOutside ? "Public whoami names, through this computer’s resolver" : list(lookups.methods)]]} />
+      <Facts
+        rows={[
+          [
+            "Look-up method",
+            askedOutside ? "Public whoami names, through this computer’s resolver" : list(lookups.methods),
+          ],
+        ]}
+      />
       {resolvers.map((resolver) => (
         <ResolverDetails resolver={resolver} />
       ))}

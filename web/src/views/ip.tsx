@@ -29,7 +29,11 @@ export function IPCard({ state }: { state: State }): VNode {
       <Table
         title="Public services asked"
         columns={["Service", "Over", "Result"]}
-        rows={(state.outside?.attempts ?? []).map(({ service, version, failure }) => [service, version ? `IPv${version}` : "DNS", failure?.replaceAll("_", " ") ?? "answered"])}
+        rows={(state.outside?.attempts ?? []).map(({ service, version, failure }) => [
+          service,
+          version ? `IPv${version}` : "DNS",
+          failure?.replaceAll("_", " ") ?? "answered",
+        ])}
       />
     </>
   );
@@ -75,7 +79,10 @@ function detailFacts({ scope, location, network }: Endpoint): Fact[] {
       ["City", location.city],
       ["Coordinates", latitude === undefined || longitude === undefined ? undefined : `${latitude}, ${longitude}`],
       ["Accuracy radius", radius === undefined ? undefined : `${radius} km`],
-      ["Time zone", location.time_zone && location.time_zone + (location.time_zone_estimated ? " (estimated from the place)" : "")],
+      [
+        "Time zone",
+        location.time_zone && location.time_zone + (location.time_zone_estimated ? " (estimated from the place)" : ""),
+      ],
       ["Location data", credit(location.source)],
     );
   }

@@ -8,7 +8,8 @@ const about: About = {
   id: "ipv6",
   title: "IPv6",
   measured: "Three names of this site: one over IPv4, one over IPv6, and one where your browser chooses.",
-  means: "The score rates how ready your connection is for IPv6. A low one is no privacy problem: many VPNs block IPv6 on purpose.",
+  means:
+    "The score rates how ready your connection is for IPv6. A low one is no privacy problem: many VPNs block IPv6 on purpose.",
   cannot: "Whether other IPv6 sites work for you.",
 };
 
@@ -24,7 +25,12 @@ export function IPv6Card({ state }: { state: State }): VNode {
       <p class="score">
         <b>{score.points}</b> out of 10
       </p>
-      <Facts rows={score.parts.map(({ name, points, earned }) => [name, earned ? `Yes, ${points} of ${points}` : `No, 0 of ${points}`])} />
+      <Facts
+        rows={score.parts.map(({ name, points, earned }) => [
+          name,
+          earned ? `Yes, ${points} of ${points}` : `No, 0 of ${points}`,
+        ])}
+      />
     </Card>
   );
 }

@@ -24,29 +24,55 @@ export function ShareCard({ state }: { state: State }): VNode {
     if (canvas.current && !running) drawPassport(canvas.current, report(), checklist(state));
   }, [state, masked]);
 
-  const saveText = (extension: string, type: string, text: string): void => download(`dyetrace.${extension}`, new Blob([text], { type }));
+  const saveText = (extension: string, type: string, text: string): void =>
+    download(`dyetrace.${extension}`, new Blob([text], { type }));
   return (
     <section class="card share" id="share" aria-labelledby="share-title" tabIndex={-1}>
       <div class="share-controls">
         <h2 id="share-title">Keep or share this result</h2>
         <p class="measured">The files are made in your browser, and nothing is uploaded.</p>
         <label>
-          <input type="checkbox" id="masked" checked={masked} onChange={(event) => setMasked(event.currentTarget.checked)} />
+          <input
+            type="checkbox"
+            id="masked"
+            checked={masked}
+            onChange={(event) => setMasked(event.currentTarget.checked)}
+          />
           Hide my city, my browser’s details and most of each address
         </label>
         <p class="actions">
-          <button type="button" id="save-png" disabled={running} onClick={() => canvas.current?.toBlob((blob) => download("dyetrace.png", blob))}>
+          <button
+            type="button"
+            id="save-png"
+            disabled={running}
+            onClick={() => canvas.current?.toBlob((blob) => download("dyetrace.png", blob))}
+          >
             Passport image
           </button>
-          <button type="button" id="save-md" disabled={running} onClick={() => saveText("md", "text/markdown", toMarkdown(report()))}>
+          <button
+            type="button"
+            id="save-md"
+            disabled={running}
+            onClick={() => saveText("md", "text/markdown", toMarkdown(report()))}
+          >
             Markdown
           </button>
-          <button type="button" id="save-json" disabled={running} onClick={() => saveText("json", "application/json", JSON.stringify(report(), null, 2))}>
+          <button
+            type="button"
+            id="save-json"
+            disabled={running}
+            onClick={() => saveText("json", "application/json", JSON.stringify(report(), null, 2))}
+          >
             JSON
           </button>
         </p>
       </div>
-      <canvas ref={canvas} {...passportSize} role="img" aria-label="The passport image: the summary, your addresses and the result of each check" />
+      <canvas
+        ref={canvas}
+        {...passportSize}
+        role="img"
+        aria-label="The passport image: the summary, your addresses and the result of each check"
+      />
     </section>
   );
 }

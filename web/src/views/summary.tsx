@@ -26,7 +26,13 @@ export function checklist(state: State): (Stamp & { card: string })[] {
     });
 }
 
-export function SummaryPanel({ state, testOutside }: { state: State; testOutside: (offer: OutsideOffer) => void }): VNode {
+export function SummaryPanel({
+  state,
+  testOutside,
+}: {
+  state: State;
+  testOutside: (offer: OutsideOffer) => void;
+}): VNode {
   const { tone, headline, detail, findings } = summarise(state);
   const { better_url: betterURL, local, outside: offer } = state.page;
   const running = state.running.length > 0;
@@ -55,7 +61,14 @@ export function SummaryPanel({ state, testOutside }: { state: State; testOutside
       <Findings findings={findings} withFixes />
       <p class="actions">
         {offer ? (
-          <button type="button" id="test-outside" class="primary" aria-describedby="whom" aria-disabled={running} onClick={() => running || testOutside(offer)}>
+          <button
+            type="button"
+            id="test-outside"
+            class="primary"
+            aria-describedby="whom"
+            aria-disabled={running}
+            onClick={() => running || testOutside(offer)}
+          >
             Test my real connection
           </button>
         ) : (
@@ -64,12 +77,15 @@ export function SummaryPanel({ state, testOutside }: { state: State; testOutside
           </button>
         )}
         <a href="#share">Share</a>
-        {betterURL && <a href={betterURL}>{local ? "HTTPS page, for TLS and HTTP/2" : `Some tests work only at ${betterURL}`}</a>}
+        {betterURL && (
+          <a href={betterURL}>{local ? "HTTPS page, for TLS and HTTP/2" : `Some tests work only at ${betterURL}`}</a>
+        )}
       </p>
       {offer && (
         <p class="aside" id="whom">
           This asks {offer.stun.join(" and ")} for your addresses
-          {offer.whoami.length > 0 && `, and looks up ${offer.whoami.join(" and ")} to find your resolver`}. Their operators will see that.
+          {offer.whoami.length > 0 && `, and looks up ${offer.whoami.join(" and ")} to find your resolver`}. Their
+          operators will see that.
         </p>
       )}
     </section>

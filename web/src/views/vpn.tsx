@@ -61,7 +61,8 @@ export function VPNCard({ state }: { state: State }): VNode {
 }
 
 function Details({ profile: { address, classification: c } }: { profile: Profile }): VNode {
-  const outOf100 = (value: number | undefined): string | undefined => (value === undefined ? undefined : `${value} of 100`);
+  const outOf100 = (value: number | undefined): string | undefined =>
+    value === undefined ? undefined : `${value} of 100`;
   const indicator = ([name, { status, reason, sources }]: [string, Indicator]): Fact => [
     name,
     <>

@@ -1,0 +1,158 @@
+//go:build linux
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"dyetrace/internal/expect"
+	"dyetrace/internal/lab/simnet"
+)
+
+var vpn4, vpn6 = simnet.VPNAddress.V4.String(), simnet.VPNAddress.V6.String()
+
+// alarms returns the summary's findings that speak of a leak, sorted and once each.
+// That the browser is automated is true of every test, and left out.
+func alarms(p page) []string {
+	found := slices.DeleteFunc(slices.Clone(p.Sections["summary"].Findings), func(finding string) bool {
+		return strings.HasSuffix(finding, " informational") || finding == "device.webdriver warning"
+	})
+	return slices.Compact(slices.Sorted(slices.Values(found)))
+}
+
+func tunnel(options simnet.VPNOptions, then ...func(*site) error) func(*site) error {
+	return func(s *site) error {
+		err := s.ConnectVPN(options)
+		for _, step := range then {
+			err = errors.Join(err, step(s))
+		}
+		return err
+	}
+}
+
+func split(match string) func(*site) error {
+	return func(s *site) error { return s.SplitTunnel(match) }
+}
+
+func resolver(address simnet.Pair) func(*site) error {
+	return func(s *site) error { return s.Device.SetResolvConf(fmt.Sprintf("nameserver %s\n", address.V4)) }
+}
+
+// A summary is its tone, and the findings that raise it.
+type summary struct {
+	tone   string
+	alarms []string
+}
+
+type setUp struct {
+	name          string
+	build         func(*site) error
+	addresses     []string
+	with, without summary // a baseline
+}
+
+var (
+	sound = summary{tone: "consistent"}
+	noted = summary{tone: "informational"}
+)
+
+var setUps = []setUp{
+	{"a sound dual-stack tunnel", tunnel(simnet.VPNOptions{}), []string{vpn4, vpn6}, sound, sound},
+	{"a public resolver inside the tunnel", tunnel(simnet.VPNOptions{}, resolver(simnet.PublicResolverAddress)), []string{vpn4, vpn6}, noted, noted},
+	{"a privacy address", func(s *site) error {
+		return errors.Join(
+			s.Device.IP("address add 2001:db8:1:2:9c1f:44d0:7a3e:b215/64 dev wifi preferred_lft 0"),
+			s.Device.Firewall(`table ip6 privacy { chain out { type nat hook postrouting priority srcnat; udp dport { 443, 3478 } snat to 2001:db8:1:2:9c1f:44d0:7a3e:b215; }; }`))
+	}, []string{home4, home6}, noted, sound},
+	{"carrier-grade NAT", func(s *site) error { // shared addresses inside, and a pool outside
+		return errors.Join(
+			s.Router.IP("address add 100.64.0.1/10 dev lan"),
+			s.Device.IP("address add 100.64.0.10/10 dev wifi", "route replace 0.0.0.0/0 via 100.64.0.1"),
+			s.Internet.IP("route add 198.51.100.8 via "+home4+" dev router onlink"),
+			s.Router.Firewall(`insert rule inet home translate oifname "wan" udp dport { 443, 3478 } snat ip to 198.51.100.8`))
+	}, []string{home4, home6}, noted, noted},
+	{
+		"IPv6 outside the tunnel", tunnel(simnet.VPNOptions{IPv4Only: true}), []string{vpn4, home6},
+		summary{"leak", []string{"http.baseline leak", "quic.baseline leak", "webrtc.baseline leak"}}, summary{"warning", []string{"http.families warning"}},
+	},
+	{
+		"IPv6 outside a tunnel whose resolver hides it", tunnel(simnet.VPNOptions{IPv4Only: true, StripAAAA: true}), []string{vpn4},
+		summary{"leak", []string{"http.reach unknown", "webrtc.baseline leak"}}, summary{"warning", []string{"http.reach unknown", "webrtc.address warning"}},
+	},
+	{
+		"STUN outside the tunnel", tunnel(simnet.VPNOptions{}, split("udp dport 3478")), []string{vpn4, vpn6},
+		summary{"leak", []string{"webrtc.baseline leak"}}, summary{"warning", []string{"webrtc.address warning"}},
+	},
+	{
+		"QUIC outside the tunnel", tunnel(simnet.VPNOptions{}, split("udp dport 443")), []string{vpn4, vpn6},
+		summary{"leak", []string{"quic.baseline leak"}}, summary{"warning", []string{"quic.address warning"}},
+	},
+	{
+		"the provider's resolver", tunnel(simnet.VPNOptions{}, resolver(simnet.ProviderResolverAddress), split("udp dport 53")), []string{vpn4, vpn6},
+		summary{"leak", []string{"dns.baseline leak"}}, noted,
+	},
+}
+
+func (want summary) check(t *testing.T, what string, p page) {
+	t.Helper()
+	expect.Equal(t, what, p.Sections["summary"].Tone, want.tone)
+	expect.Equal(t, what, alarms(p), want.alarms)
+}
+
+// remembering returns a script that gives a clean profile the baseline of an earlier one.
+func remembering(stored string) string {
+	return fmt.Sprintf(`localStorage.setItem("dyetrace.baseline", %q)`, stored)
+}
+
+func TestVerdicts(t *testing.T) {
+	inEachBrowser(t, func(t *testing.T, browser string) {
+		first := publicSite(t, simnet.Options{}).visit(t, launch{Browser: browser, Click: []string{"#remember", "#test-again", "#forget"}})
+		sound.check(t, "dual stack without a VPN", first)
+		expect.Contains(t, "summary", first.Sections["summary"].Text, "home or mobile")
+		expect.Contains(t, "IPv6 score", first.Sections["ipv6"].Text, "10 out of 10")
+		remembered := first.After[1]
+		noted.check(t, "the same, remembered", remembered)
+		expect.Contains(t, "summary", remembered.Sections["summary"].Text, "This is your own connection")
+		expect.Equal(t, "stored before the request, and after forgetting", first.Stored+first.After[2].Stored, "")
+
+		for _, setUp := range setUps {
+			t.Run(setUp.name, func(t *testing.T) {
+				t.Parallel()
+				s := publicSite(t, simnet.Options{})
+				expect.NoError(t, setUp.build(s))
+				p := s.visit(t, launch{Browser: browser, Preload: remembering(remembered.Stored), Click: []string{"#forget"}})
+				expect.Equal(t, "addresses", p.Addresses, setUp.addresses)
+				setUp.with.check(t, "with a baseline", p)
+				setUp.without.check(t, "without", p.After[0])
+
+				tunnelled := setUp.addresses[0] == vpn4
+				expect.Equal(t, "detected as a VPN", strings.Contains(p.Sections["vpn"].Text, "Likely a VPN"), tunnelled)
+				if setUp.with.tone == "leak" {
+					expect.Contains(t, "summary", p.Sections["summary"].Text, "What to do")
+				}
+				if setUp.with.tone == sound.tone {
+					expect.Equal(t, "clues", p.Sections["vpn"].Findings, []string{"clue.mss informational"})
+				}
+			})
+		}
+		expect.Equal(t, "clues without a tunnel", first.Sections["vpn"].Findings, nil)
+	})
+}
+
+// A routing rule, unlike a firewall mark, leaves Firefox's STUN requests without a
+// reply. Whatever each browser makes of that, it must not be a pass.
+func TestSTUNSplitByRoute(t *testing.T) {
+	inEachBrowser(t, func(t *testing.T, browser string) {
+		s := publicSite(t, simnet.Options{})
+		expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+		expect.NoError(t, s.Device.Run("ip", "-4", "rule", "add", "ipproto", "udp", "dport", "3478", "table", "main"))
+		p := s.visit(t, launch{Browser: browser})
+		if tones := p.tones("summary", "webrtc"); tones[0] != tones[1] || tones[0] != "warning" && tones[0] != "unknown" {
+			t.Errorf("tones: %v", tones)
+		}
+	})
+}
