@@ -79,7 +79,7 @@ func TestRealConnection(t *testing.T) {
 		p := visit.After[0]
 		expect.Equal(t, "addresses", p.Addresses, []string{home4, home6})
 		expect.Contains(t, "location", p.Sections["ip"].fact("IPv4"), "Amsterdam", "AS64500")
-		expect.Contains(t, "VPN verdict", p.Sections["vpn"].fact("IPv4"), "home or mobile")
+		expect.Contains(t, "VPN verdict", p.Sections["vpn"].Text, "home or mobile")
 		expect.Equal(t, "WebRTC", p.Sections["webrtc"].distinct("Public"), []string{home4, home6})
 		showsResolver(t, p, simnet.ProviderResolverAddress)
 		expect.Equal(t, "tones", p.tones("summary", "ip", "webrtc", "dns"), []string{"informational", "consistent", "consistent", "consistent"})

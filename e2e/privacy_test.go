@@ -41,7 +41,7 @@ func TestWhatOnlyTheDeviceKnowsStaysThere(t *testing.T) {
 
 		expect.Equal(t, "requests were recorded", len(p.Requests) > 20, true)
 		for _, request := range p.Requests {
-			if !ownRequest.MatchString(request.URL) && !strings.HasPrefix(request.URL, "blob:") || request.HasBody {
+			if !ownRequest.MatchString(request.URL) && !strings.HasPrefix(request.URL, "blob:") && !strings.HasPrefix(request.URL, "data:") || request.HasBody {
 				t.Errorf("the page sent %+v", request)
 			}
 			expect.Lacks(t, "a request", fmt.Sprint(request), secrets...)

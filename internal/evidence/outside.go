@@ -20,6 +20,7 @@ func (o *Outside) Describe(lookup func(netip.Addr) Endpoint) {
 type Attempt struct {
 	Service string  `json:"service"`
 	Version int     `json:"version,omitempty"` // of IP, where the question was bound to one
+	Server  string  `json:"server,omitempty"`  // the address and port that a STUN server answered from
 	Failure Failure `json:"failure,omitempty"` // absent if it was answered
 }
 

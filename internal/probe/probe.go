@@ -44,7 +44,7 @@ func Measure(ctx context.Context, services Services) evidence.Outside {
 		for _, server := range services.STUN {
 			a := &answer{Attempt: evidence.Attempt{Service: server, Version: version}}
 			answers = append(answers, a)
-			group.Go(func() { a.own, a.Failure = askSTUN(ctx, services.Resolver, server, version) })
+			group.Go(func() { a.own, a.Server, a.Failure = askSTUN(ctx, services.Resolver, server, version) })
 		}
 	}
 	for _, whoami := range services.Whoami {

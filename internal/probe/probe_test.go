@@ -70,6 +70,7 @@ func TestMeasure(t *testing.T) {
 		"", "", "bad_answer", "name_not_resolved",
 	})
 	expect.Equal(t, "counts", []int{len(got.Addresses), len(got.Resolvers)}, []int{1, 1})
+	expect.Equal(t, "who answered", got.Attempts[0].Server, lossy)
 	r := got.Resolvers[0]
 	expect.Equal(t, "result", fmt.Sprint(got.Addresses[0].Address, r.Address, r.Probes, r.ClientSubnets[0].Prefix),
 		"198.51.100.7 203.0.113.53 [a.test txt.test] 198.51.100.0/24")

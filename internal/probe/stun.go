@@ -43,13 +43,13 @@ func ParseSTUN(text string) (string, error) {
 }
 
 // askSTUN returns the address that a server sees, over one IP version.
-func askSTUN(ctx context.Context, resolver *net.Resolver, server string, version int) (netip.Addr, evidence.Failure) {
+func askSTUN(ctx context.Context, resolver *net.Resolver, server string, version int) (own netip.Addr, answeredBy string, _ evidence.Failure) {
 	socket, err := (&net.Dialer{Resolver: resolver}).DialContext(ctx, "udp"+strconv.Itoa(version), server)
 	if _, isLookup := errors.AsType[*net.DNSError](err); isLookup {
-		return netip.Addr{}, evidence.NameNotResolved
+		return own, "", evidence.NameNotResolved
 	}
 	if err != nil {
-		return netip.Addr{}, evidence.NoRoute
+		return own, "", evidence.NoRoute
 	}
 	defer func() { _ = socket.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
@@ -57,7 +57,7 @@ func askSTUN(ctx context.Context, resolver *net.Resolver, server string, version
 	request := stun.MustBuild(stun.TransactionID, stun.BindingRequest)
 	for send := range sends {
 		if _, err := socket.Write(request.Raw); err != nil && ctx.Err() == nil {
-			return netip.Addr{}, evidence.NoRoute
+			return own, "", evidence.NoRoute
 		}
 		_ = socket.SetReadDeadline(time.Now().Add(firstWait << send))
 		response, err := readResponse(socket, request)
@@ -69,12 +69,12 @@ func askSTUN(ctx context.Context, resolver *net.Resolver, server string, version
 		}
 		var mapped stun.XORMappedAddress
 		if response.Type != stun.BindingSuccess || mapped.GetFrom(response) != nil {
-			return netip.Addr{}, evidence.BadAnswer
+			return own, "", evidence.BadAnswer
 		}
 		addr, _ := netip.AddrFromSlice(mapped.IP)
-		return addr.Unmap(), ""
+		return addr.Unmap(), socket.RemoteAddr().String(), ""
 	}
-	return netip.Addr{}, evidence.NoAnswer
+	return own, "", evidence.NoAnswer
 }
 
 // readResponse skips whatever is not the answer to request.

@@ -1,6 +1,6 @@
 // Runs the network probes in order. What only the device knows is measured elsewhere, and never read here.
 import { askOutside, createVisit, explain, lookUp, readVisit } from "./api/client";
-import type { OutsideOffer, Plan } from "./api/types.gen";
+import type { OutsideOffer, OutsideReport, Plan } from "./api/types.gen";
 import { probeDNS } from "./probes/dns";
 import { probeQUIC } from "./probes/quic";
 import { probeRoundTrip, probeWeb } from "./probes/web";
@@ -48,17 +48,20 @@ export class Run {
     const running: Test[] = [...this.store.state.running, "web", "webrtc", "dns", "vpn"];
     this.store.update({ running, askedOutside: true, failure: undefined, outside: undefined });
     this.store.update({ profiles: [], candidates: [], exposed: [], gathering: undefined });
-    const gathered = this.webRTC([{ urls: stun.map((server) => `stun:${server}`) }]);
+    let outside: OutsideReport;
     try {
-      this.store.update({ outside: await askOutside() });
+      outside = await askOutside();
     } catch (error) {
-      await gathered;
       this.giveUp(error);
       return;
     }
+    this.store.update({ outside });
     this.store.finish("web");
     this.store.finish("dns");
-    await Promise.all([this.classify(), gathered.then(() => this.store.finish("webrtc"))]);
+    // Firefox uses one address of a name, and would leave a family untested. So the browser gets the addresses.
+    const answered = outside.attempts.flatMap(({ server }) => server ?? []);
+    const urls = (answered.length > 0 ? answered : stun).map((server) => `stun:${server}`);
+    await Promise.all([this.classify(), this.webRTC([{ urls }]).then(() => this.store.finish("webrtc"))]);
   }
 
   private giveUp(error: unknown): void {

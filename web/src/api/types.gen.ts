@@ -317,6 +317,7 @@ export interface Report extends Visit {
 export interface Attempt {
   service: string;
   version?: number;
+  server?: string;
   failure?: string;
 }
 

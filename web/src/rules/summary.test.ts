@@ -1,25 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { initialState } from "../state";
-import { readCandidate } from "./candidate";
+import { finding, from, isp4, isp6, stateOf, vpn4, vpn6 } from "./states.fixture";
 import { summarise } from "./summary";
 
-const endpoint = (address, scope = "public") => ({ address, version: address.includes(":") ? 6 : 4, scope });
-const [v4, v6] = [endpoint("198.51.100.7"), endpoint("2001:db8::7")];
-const finding = (rule, status) => ({ rule, status, summary: "", compared: [], limit: "" });
-
-/** A finished dual-stack visit in which everything agrees, with changes. */
-function visit({ page = v4, http = [v4, v6], findings = [], ...changes } = {}) {
-  return summarise({
-    ...initialState({ connection: { ip: page }, local: false, treat_as_public: [] }),
-    plan: { paths: [{ version: 4 }, { version: 6 }] },
-    report: { http, stun: [], findings: [finding("quic.address", "consistent"), ...findings] },
-    candidates: [readCandidate({ candidate: "candidate:1 1 udp 1 198.51.100.7 1 typ srflx" })],
-    exposed: http,
-    running: [],
-    ...changes,
-  });
-}
+const [v4, loopback] = [vpn4, from("127.0.0.1", undefined, "loopback")];
+const visit = (changes) => summarise(stateOf(changes));
 
 for (const [name, changes, tone] of [
   ["everything agrees", {}, "consistent"],
@@ -38,12 +23,86 @@ for (const [name, changes, tone] of [
   ["no report", { report: undefined }, "unknown"],
   ["the visitor has no IPv6", { http: [v4] }, "consistent"],
   ["the server has no IPv6", { http: [v4], plan: { paths: [{ version: 4 }] } }, "unknown"],
-  ["the page came another way", { page: endpoint("203.0.113.7") }, "warning"],
+  ["IPv6 works for WebRTC only", { http: [v4], exposed: [vpn4, vpn6] }, "unknown"],
   [
-    "loopback",
-    { page: endpoint("127.0.0.1", "loopback"), http: [endpoint("127.0.0.1", "loopback")], exposed: [] },
+    "IPv4 arrives from a private address",
+    { page: vpn6, http: [vpn6, from("172.17.0.1", undefined, "private")], exposed: [vpn6] },
     "unknown",
   ],
+  ["another address of the operator", { exposed: [from("198.51.100.8", 64500), vpn6] }, "informational"],
+  ["the page came another way", { page: isp4 }, "warning"],
+  ["a header passes on an address", { clues: [finding("headers.proxy", "warning")] }, "warning"],
+  [
+    "a mismatch is no leak",
+    { clues: [finding("client.tls", "mismatch"), finding("clue.mss", "informational")] },
+    "consistent",
+  ],
+  ["loopback", { page: loopback, http: [loopback], exposed: [] }, "unknown"],
 ]) {
   test(name, () => assert.equal(visit(changes).tone, tone));
+}
+
+const google = from("198.18.53.53", 64502);
+const resolver = (source, ...subnets) => ({
+  ...source,
+  client_subnets: subnets.map(([prefix, asn]) => ({ ...from(prefix.split("/")[0], asn), prefix })),
+});
+const remembered = (addresses, resolvers = []) => ({ version: 1, addresses, resolvers });
+const home = remembered([isp4, isp6], [google]);
+const [bare, otherBare] = [from("203.0.113.7"), from("198.51.100.7")];
+const oneFamily = (source, changes) => ({ page: source, http: [source], exposed: [source], ...changes });
+
+for (const [name, baseline, changes, want] of [
+  ["a sound tunnel", home, {}, "consistent"],
+  ["the VPN is off", home, { page: isp4, http: [isp4, isp6], exposed: [isp4, isp6] }, "informational"],
+  [
+    "off, with a new address",
+    home,
+    oneFamily(from("203.0.113.99", 64501), { resolvers: [resolver(isp4)] }),
+    "informational",
+  ],
+  [
+    "off, with two uplinks",
+    remembered([isp4, vpn6]),
+    { page: isp4, http: [isp4, vpn6], exposed: [isp4, vpn6], findings: [finding("http.families", "warning")] },
+    "informational",
+  ],
+  ["IPv6 outside", home, { http: [vpn4, isp6], exposed: [vpn4, isp6] }, "leak http webrtc"],
+  ["WebRTC shows a new address of the provider", home, { exposed: [from("203.0.113.99", 64501), vpn6] }, "leak webrtc"],
+  ["only the STUN server saw it", home, { stun: [isp4] }, "leak webrtc"],
+  ["the provider's resolver", home, { resolvers: [resolver(from("2001:db8:2::53", 64501))] }, "leak dns"],
+  ["the same public resolver as at home", home, { resolvers: [resolver(google)] }, "informational"],
+  ["the home subnet passed on", remembered([isp4]), { resolvers: [resolver(google, ["203.0.113.0/24"])] }, "leak dns"],
+  [
+    "the VPN's subnet passed on",
+    remembered([isp4]),
+    { resolvers: [resolver(google, ["198.51.100.0/24", 64500])] },
+    "consistent",
+  ],
+  [
+    "no data: the old address beside a new one",
+    remembered([bare]),
+    oneFamily(otherBare, { exposed: [bare] }),
+    "leak webrtc",
+  ],
+  ["no data: only a new address", remembered([bare]), oneFamily(otherBare), "unknown"],
+  [
+    "no data: the old IPv6 prefix beside a new IPv4 address",
+    remembered([bare, from(isp6.address)]),
+    { page: otherBare, http: [otherBare, from(isp6.address)], exposed: [otherBare, from(isp6.address)] },
+    "warning",
+  ],
+  [
+    "a leak does not hide behind a missing test",
+    home,
+    { http: [vpn4, isp6], candidates: [], exposed: [] },
+    "leak http",
+  ],
+  ["an unreadable baseline is not used", "unreadable", { exposed: [isp4, vpn6] }, "warning"],
+]) {
+  test(`against a baseline: ${name}`, () => {
+    const { tone, findings } = visit({ ...changes, baseline });
+    const leaking = findings.filter(({ status }) => status === "leak").map(({ rule }) => rule.split(".")[0]);
+    assert.equal([tone, ...leaking].join(" "), want);
+  });
 }

@@ -1,0 +1,29 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { makeBaseline, parseBaseline } from "./baseline";
+import { isp4 } from "./states.fixture";
+
+// As version 1 stores it. Every later release must read this text.
+const stored = `{"version":1,"saved_at":"2026-01-02T03:04:05.000Z","addresses":[{"address":"203.0.113.7","version":4,"network":{"status":"known","asn":64501}}],"resolvers":[]}`;
+
+test("a baseline holds each address once, and no place", () => {
+  assert.equal(JSON.stringify(makeBaseline([isp4, isp4], [], new Date("2026-01-02T03:04:05Z"))), stored);
+  assert.deepEqual(parseBaseline(stored), JSON.parse(stored));
+});
+
+test("what is damaged or newer is not used", () => {
+  const texts = [
+    "",
+    "null",
+    "{}",
+    stored.slice(0, 50),
+    ...[
+      ['"version":1', '"version":2'],
+      ["203.0.113.7", "x"],
+      ["2026-01", "soon"],
+      ["64501", "{}"],
+      [',"resolvers":[]', ""],
+    ].map(([a, b]) => stored.replace(a, b)),
+  ];
+  assert.deepEqual(texts.filter(parseBaseline), []);
+});
