@@ -45,10 +45,9 @@ function aboutPaths(state: State): Finding[] {
   const seen = sightings(state);
   if (!seen || running.includes("web")) return [];
   const againstBaseline = typeof baseline === "object" ? judgeBaseline(baseline, exposures(state), seen.resolvers) : [];
-  // Once a baseline has said which side is the visitor's own, a warning that two sides differ adds nothing.
+  // Beside a leak, it adds nothing that two sides differ, and misleads that they agree. What is missing still matters.
   const leaking = new Set(againstBaseline.filter(({ status }) => status === "leak").map(areaOf));
-  const superseded = (f: Finding): boolean =>
-    leaking.has(areaOf(f)) && (f.status === "warning" || f.rule === "dns.resolver");
+  const superseded = (finding: Finding): boolean => leaking.has(areaOf(finding)) && finding.status !== "unknown";
   return [
     ...againstBaseline,
     ...[

@@ -61,7 +61,7 @@ function verdict(state: State, paths: Finding[]): Words {
     return [
       "informational",
       "This is your own connection: nothing hides it",
-      "Sites see the network that you remembered. If a VPN should be on, it is not working.",
+      "Sites see the provider that you remembered. If a VPN should be on, it is not working, unless it runs on that same provider’s network.",
     ];
   }
   if (worst === "unknown" || !paths.some((finding) => areaOf(finding) !== "headers")) {

@@ -38,7 +38,7 @@ export function ShareCard({ state }: { state: State }): VNode {
             checked={masked}
             onChange={(event) => setMasked(event.currentTarget.checked)}
           />
-          Hide my city, my browser’s details and most of each address
+          Hide my city, my browser fingerprint and most of each address
         </label>
         <p class="actions">
           <button
