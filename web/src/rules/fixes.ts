@@ -14,10 +14,13 @@ const byArea: Record<Area, string | undefined> = {
 };
 
 const byRule: [prefix: string, fix: string | undefined][] = [
-  ["device.time", "Choose a VPN server in your own time zone, or use a browser mode that reports UTC to everyone."],
+  [
+    "device.time_zone",
+    "Choose a VPN server in your own time zone, or use a browser mode that reports UTC to everyone.",
+  ],
   ["device.webdriver", "Open the page in a browser that no automation tool controls."],
   [
-    "device.s",
+    "device.stability",
     "Noise comes from a privacy setting or extension. It hinders tracking and is itself noticeable; turn it off only if sites refuse you.",
   ],
   ["intel.", undefined],

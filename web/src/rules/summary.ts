@@ -27,8 +27,13 @@ export function summarise(state: State): Summary {
     tone,
     headline,
     detail,
-    findings: [...notable, ...all.filter((f) => !isAboutPaths(f) && isAlarm(f.status))],
+    findings: [...notable, ...all.filter((f) => givesAway(f))],
   };
+}
+
+/** What a site could notice about the browser. Data sets that contradict each other are not the visitor's doing. */
+function givesAway(finding: Finding): boolean {
+  return !isAboutPaths(finding) && isAlarm(finding.status) && !finding.rule.startsWith("intel.");
 }
 
 const testing: Words = [
