@@ -46,11 +46,12 @@ func main() {
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:               "dyetrace",
-		Short:             "dyetrace shows what a connection reveals",
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		Use:                "dyetrace",
+		Short:              "dyetrace shows what a connection reveals",
+		SilenceErrors:      true,
+		SilenceUsage:       true,
+		DisableSuggestions: true, // they take several lines
+		CompletionOptions:  cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(serveCommand(), dataCommand())

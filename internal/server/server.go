@@ -103,7 +103,7 @@ func Open(config Config) (_ *Server, err error) {
 	}
 	visits := visit.NewStore(visit.DefaultBudget)
 	handler, err := site.New(site.Config{
-		Layout: s.Layout, Classifier: config.Classifier, Data: s.Data, Visits: visits, Pinned: &s.pinned,
+		Layout: s.Layout, Classifier: config.Classifier, Data: s.Data, Downloads: config.Download, Visits: visits, Pinned: &s.pinned,
 		VisitLimit: s.limiter(site.VisitLimit), Outside: config.Outside, OutsideLimit: s.limiter(site.OutsideLimit), Log: config.Log,
 		ReverseDNS: rdns.New(config.Resolver), ReverseLimit: s.limiter(site.ReverseLimit),
 	})

@@ -29,12 +29,14 @@ type PageData struct {
 	TreatAsPublic []netip.Prefix `json:"treat_as_public"`
 	// Findings are those of the rules that need only the connection.
 	Findings []verdict.Finding `json:"findings"`
-	Outside  *OutsideOffer     `json:"outside,omitempty"`
+	// Downloads is true if missing IP data may still arrive.
+	Downloads bool          `json:"downloads"`
+	Outside   *OutsideOffer `json:"outside,omitempty"`
 }
 
 func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 	host := hostOf(r)
-	data := PageData{Local: s.Domain == "", TreatAsPublic: s.Classifier.TreatedAsPublic(), Outside: s.outsideOffer(r)}
+	data := PageData{Local: s.Domain == "", TreatAsPublic: s.Classifier.TreatedAsPublic(), Downloads: s.Downloads, Outside: s.outsideOffer(r)}
 	switch needsTLS := !observe.From(r).Encrypted && s.HTTPSPort != 0; {
 	case needsTLS && !data.Local:
 		http.Redirect(w, r, s.Origin(string(s.Domain))+"/", http.StatusFound)
@@ -56,7 +58,8 @@ func (s *site) article(name string) func(http.ResponseWriter, *http.Request) err
 
 func (s *site) render(w http.ResponseWriter, r *http.Request, name string, data any) error {
 	var body bytes.Buffer
-	err := pages.ExecuteTemplate(&body, name, map[string]any{"Data": data, "Assets": s.assets, "CreditDBIP": s.Data.UsesDBIP()})
+	// A download can bring DB-IP's data while the page is open, so the credit is there beforehand.
+	err := pages.ExecuteTemplate(&body, name, map[string]any{"Data": data, "Assets": s.assets, "CreditDBIP": s.Data.UsesDBIP() || s.Downloads})
 	if err != nil {
 		return err
 	}

@@ -29,6 +29,7 @@ type Config struct {
 	Layout
 	Classifier   ipaddr.Classifier
 	Data         *ipdata.Data
+	Downloads    bool // whether Data is being kept up to date
 	Visits       *visit.Store
 	Pinned       *certs.Pinned
 	VisitLimit   *ratelimit.Limiter // on new visits; nil for none

@@ -257,6 +257,7 @@ export interface PageData {
   better_url?: string;
   treat_as_public: string[];
   findings: Finding[];
+  downloads: boolean;
   outside?: OutsideOffer;
 }
 

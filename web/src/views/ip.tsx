@@ -3,7 +3,7 @@ import type { Endpoint, Source } from "../api/types.gen";
 import { operatorName } from "../rules/relation";
 import { webEndpoints } from "../rules/sightings";
 import type { State } from "../state";
-import { type About, Card, outcome } from "./card";
+import { type About, Card, Notice, outcome } from "./card";
 import { breakable, type Fact, Facts, Table } from "./parts";
 import { placeName } from "./place";
 
@@ -18,6 +18,11 @@ const about: About = {
 export function IPCard({ state }: { state: State }): VNode {
   const endpoints = webEndpoints(state);
   const { findings, tone } = outcome(state, "web");
+  const awaited =
+    state.page.downloads &&
+    endpoints
+      .flatMap((e) => [e.location, e.network])
+      .some((part) => part.status === "unknown" && part.reason_code === "no_database");
   const details = (
     <>
       {endpoints.map((endpoint) => (
@@ -45,6 +50,10 @@ export function IPCard({ state }: { state: State }): VNode {
       details={details}
     >
       <Facts rows={endpoints.map((endpoint) => [`IPv${endpoint.version}`, <EndpointLines endpoint={endpoint} />])} />
+      <Notice>
+        {awaited &&
+          "The server fetches its IP data in the background, and does not have it all yet. Test again in a minute."}
+      </Notice>
     </Card>
   );
 }
