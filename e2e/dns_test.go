@@ -40,7 +40,7 @@ func TestClientSubnetGivesAwayAnotherNetwork(t *testing.T) {
 	expect.NoError(t, s.Device.SetResolvConf(fmt.Sprintf("nameserver %s\n", simnet.PublicResolverAddress.V4)))
 	expect.NoError(t, s.Divert("udp dport 53"))
 	p := s.visit(t, launch{Browser: "chromium"})
-	summary{"warning", []string{"dns.client_subnet warning"}}.check(t, "summary", p)
+	warned("dns.client_subnet warning").check(t, "summary", p)
 	expect.Contains(t, "summary", p.Sections["summary"].Text, "198.19.0.0/24")
 }
 

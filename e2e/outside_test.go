@@ -87,7 +87,7 @@ func TestRealConnection(t *testing.T) {
 		expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{IPv4Only: true}))
 		p = s.visit(t, launch{Browser: browser, Preload: remembering(visit.After[1].Stored), Click: []string{"#test-outside"}}).After[0]
 		expect.Equal(t, "addresses", p.Addresses, []string{vpn4, home6})
-		summary{"leak", []string{"http.baseline leak", "webrtc.baseline leak"}}.check(t, "with IPv6 outside a tunnel", p)
+		leaked("http.baseline leak", "webrtc.baseline leak").check(t, "with IPv6 outside a tunnel", p)
 	})
 }
 

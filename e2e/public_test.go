@@ -69,7 +69,8 @@ func checkReport(t *testing.T, browser string, p page) {
 	t.Helper()
 	both := []string{home4, home6}
 	expect.Equal(t, "addresses", p.Addresses, both)
-	expect.Equal(t, "tones", p.tones("summary", "ip", "webrtc", "dns", "quic"), slices.Repeat([]string{"consistent"}, 5))
+	expect.Equal(t, "tones", p.tones("ip", "webrtc", "dns", "quic"), slices.Repeat([]string{"consistent"}, 4))
+	plain.check(t, "summary", p)
 
 	ip := p.Sections["ip"]
 	expect.Contains(t, "IPv4", ip.fact("IPv4"), home4, "Example Broadband, AS64500", "Amsterdam, North Holland, Netherlands")
@@ -132,7 +133,7 @@ func TestOtherPortsAndWebTransportFallback(t *testing.T) {
 	inEachBrowser(t, func(t *testing.T, browser string) {
 		s := publicSiteAt(t, "https://"+simnet.Domain+":8443", simnet.Options{}, "--https", ":8443", "--stun", ":3479")
 		p := s.visit(t, launch{Browser: browser, DistrustHTTP3: true})
-		expect.Equal(t, "tones", p.tones("summary", "quic"), []string{"consistent", "consistent"})
+		plain.check(t, "summary", p)
 		expect.Equal(t, "QUIC sources", p.Sections["quic"].distinct("From"), []string{home4, home6})
 		expect.Contains(t, "carrier", p.Sections["quic"].fact("Measured by"), "WebTransport")
 	})
@@ -154,7 +155,7 @@ func TestQUICBlockedInOneFamilyIsUnknown(t *testing.T) {
 	t.Parallel()
 	s := publicSite(t, simnet.Options{})
 	expect.NoError(t, s.Block("meta nfproto ipv4 udp dport 443"))
-	summary{"unknown", []string{"quic.address unknown"}}.check(t, "summary", s.visit(t, launch{Browser: "chromium"}))
+	summary{"unknown", "Incomplete", []string{"quic.address unknown"}}.check(t, "summary", s.visit(t, launch{Browser: "chromium"}))
 }
 
 func TestIPv4Only(t *testing.T) {
@@ -163,7 +164,7 @@ func TestIPv4Only(t *testing.T) {
 		expect.NoError(t, s.Device.Sysctl("net/ipv6/conf/wifi/disable_ipv6", "1"))
 		p := s.visit(t, launch{Browser: browser})
 		expect.Equal(t, "addresses", p.Addresses, []string{home4})
-		expect.Equal(t, "summary", p.Sections["summary"].Tone, "consistent")
+		plain.check(t, "summary", p)
 		expect.Contains(t, "page", p.Text, "No request got through")
 		expect.Contains(t, "IPv6 score", p.Sections["ipv6"].Text, "3 out of 10")
 	})

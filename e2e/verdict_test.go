@@ -42,10 +42,10 @@ func resolver(address simnet.Pair) func(*site) error {
 	return func(s *site) error { return s.Device.SetResolvConf(fmt.Sprintf("nameserver %s\n", address.V4)) }
 }
 
-// A summary is its tone, and the findings that raise it.
+// A summary is its tone, its headline, and the findings that raise an alarm or a doubt.
 type summary struct {
-	tone   string
-	alarms []string
+	tone, headline string
+	alarms         []string
 }
 
 type setUp struct {
@@ -56,50 +56,59 @@ type setUp struct {
 }
 
 var (
-	sound = summary{tone: "consistent"}
-	noted = summary{tone: "informational"}
+	passed   = summary{tone: "consistent", headline: "No leak found"}
+	agreed   = summary{tone: "consistent", headline: "Every test saw the same network"}
+	checkDNS = summary{tone: "informational", headline: "check who answers your DNS"}
+	plain    = summary{tone: "informational", headline: "No VPN seems to hide you"}
+	own      = summary{tone: "informational", headline: "This is your own connection"}
 )
 
+func leaked(alarms ...string) summary {
+	return summary{"leak", "Leak: your own connection shows", alarms}
+}
+func warned(alarms ...string) summary { return summary{"warning", "Possible leak", alarms} }
+
 var setUps = []setUp{
-	{"a sound dual-stack tunnel", tunnel(simnet.VPNOptions{}), []string{vpn4, vpn6}, sound, sound},
-	{"a public resolver inside the tunnel", tunnel(simnet.VPNOptions{}, resolver(simnet.PublicResolverAddress)), []string{vpn4, vpn6}, noted, noted},
+	{"a sound dual-stack tunnel", tunnel(simnet.VPNOptions{}), []string{vpn4, vpn6}, passed, agreed},
+	{"a public resolver inside the tunnel", tunnel(simnet.VPNOptions{}, resolver(simnet.PublicResolverAddress)), []string{vpn4, vpn6}, checkDNS, checkDNS},
 	{"a privacy address", func(s *site) error {
 		return errors.Join(
 			s.Device.IP("address add 2001:db8:1:2:9c1f:44d0:7a3e:b215/64 dev wifi preferred_lft 0"),
 			s.Device.Firewall(`table ip6 privacy { chain out { type nat hook postrouting priority srcnat; udp dport { 443, 3478 } snat to 2001:db8:1:2:9c1f:44d0:7a3e:b215; }; }`))
-	}, []string{home4, home6}, noted, sound},
+	}, []string{home4, home6}, own, plain},
 	{"carrier-grade NAT", func(s *site) error { // shared addresses inside, and a pool outside
 		return errors.Join(
 			s.Router.IP("address add 100.64.0.1/10 dev lan"),
 			s.Device.IP("address add 100.64.0.10/10 dev wifi", "route replace 0.0.0.0/0 via 100.64.0.1"),
 			s.Internet.IP("route add 198.51.100.8 via "+home4+" dev router onlink"),
 			s.Router.Firewall(`insert rule inet home translate oifname "wan" udp dport { 443, 3478 } snat ip to 198.51.100.8`))
-	}, []string{home4, home6}, noted, noted},
+	}, []string{home4, home6}, own, plain},
 	{
 		"IPv6 outside the tunnel", tunnel(simnet.VPNOptions{IPv4Only: true}), []string{vpn4, home6},
-		summary{"leak", []string{"http.baseline leak", "quic.baseline leak", "webrtc.baseline leak"}}, summary{"warning", []string{"http.families warning"}},
+		leaked("http.baseline leak", "quic.baseline leak", "webrtc.baseline leak"), warned("http.families warning"),
 	},
 	{
 		"IPv6 outside a tunnel whose resolver hides it", tunnel(simnet.VPNOptions{IPv4Only: true, StripAAAA: true}), []string{vpn4},
-		summary{"leak", []string{"http.reach unknown", "webrtc.baseline leak"}}, summary{"warning", []string{"http.reach unknown", "webrtc.address warning"}},
+		leaked("http.reach unknown", "webrtc.baseline leak"), warned("http.reach unknown", "webrtc.address warning"),
 	},
 	{
 		"STUN outside the tunnel", tunnel(simnet.VPNOptions{}, split("udp dport 3478")), []string{vpn4, vpn6},
-		summary{"leak", []string{"webrtc.baseline leak"}}, summary{"warning", []string{"webrtc.address warning"}},
+		leaked("webrtc.baseline leak"), warned("webrtc.address warning"),
 	},
 	{
 		"QUIC outside the tunnel", tunnel(simnet.VPNOptions{}, split("udp dport 443")), []string{vpn4, vpn6},
-		summary{"leak", []string{"quic.baseline leak"}}, summary{"warning", []string{"quic.address warning"}},
+		leaked("quic.baseline leak"), warned("quic.address warning"),
 	},
 	{
 		"the provider's resolver", tunnel(simnet.VPNOptions{}, resolver(simnet.ProviderResolverAddress), split("udp dport 53")), []string{vpn4, vpn6},
-		summary{"leak", []string{"dns.baseline leak"}}, noted,
+		leaked("dns.baseline leak"), checkDNS,
 	},
 }
 
 func (want summary) check(t *testing.T, what string, p page) {
 	t.Helper()
 	expect.Equal(t, what, p.Sections["summary"].Tone, want.tone)
+	expect.Contains(t, what, p.Sections["summary"].Text, want.headline)
 	expect.Equal(t, what, alarms(p), want.alarms)
 }
 
@@ -111,12 +120,10 @@ func remembering(stored string) string {
 func TestVerdicts(t *testing.T) {
 	inEachBrowser(t, func(t *testing.T, browser string) {
 		first := publicSite(t, simnet.Options{}).visit(t, launch{Browser: browser, Click: []string{"#remember", "#test-again", "#forget"}})
-		sound.check(t, "dual stack without a VPN", first)
-		expect.Contains(t, "summary", first.Sections["summary"].Text, "home or mobile")
+		plain.check(t, "dual stack without a VPN", first)
 		expect.Contains(t, "IPv6 score", first.Sections["ipv6"].Text, "10 out of 10")
 		remembered := first.After[1]
-		noted.check(t, "the same, remembered", remembered)
-		expect.Contains(t, "summary", remembered.Sections["summary"].Text, "This is your own connection")
+		own.check(t, "the same, remembered", remembered)
 		expect.Equal(t, "stored before the request, and after forgetting", first.Stored+first.After[2].Stored, "")
 
 		for _, setUp := range setUps {
@@ -124,17 +131,18 @@ func TestVerdicts(t *testing.T) {
 				t.Parallel()
 				s := publicSite(t, simnet.Options{})
 				expect.NoError(t, setUp.build(s))
-				p := s.visit(t, launch{Browser: browser, Preload: remembering(remembered.Stored), Click: []string{"#forget"}})
+				p := s.visit(t, launch{Browser: browser, Preload: remembering(remembered.Stored), Click: []string{"#forget", "#remember"}})
 				expect.Equal(t, "addresses", p.Addresses, setUp.addresses)
 				setUp.with.check(t, "with a baseline", p)
 				setUp.without.check(t, "without", p.After[0])
 
 				tunnelled := setUp.addresses[0] == vpn4
+				expect.Equal(t, "remembered at the first press", p.After[1].Stored != "", !tunnelled)
 				expect.Equal(t, "detected as a VPN", strings.Contains(p.Sections["vpn"].Text, "Likely a VPN"), tunnelled)
 				if setUp.with.tone == "leak" {
 					expect.Contains(t, "summary", p.Sections["summary"].Text, "What to do")
 				}
-				if setUp.with.tone == sound.tone {
+				if setUp.with.tone == passed.tone {
 					expect.Equal(t, "clues", p.Sections["vpn"].Findings, []string{"clue.mss informational"})
 				}
 			})

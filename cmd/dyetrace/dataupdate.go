@@ -76,7 +76,7 @@ func updateData(command *cobra.Command, names []string) error {
 	}
 	if counts["failed"] > 0 {
 		cause := fmt.Errorf("%d of %d sources failed", counts["failed"], len(results)-counts["off"])
-		return &failure{cause, "their last good files stay in use; try again later, or pass --source NAME=URL or NAME=off", exitCouldNot}
+		return &failure{cause, "any earlier files of theirs stay in use; try again later, or pass --source NAME=URL or NAME=off", exitCouldNot}
 	}
 	return err
 }

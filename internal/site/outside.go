@@ -3,6 +3,7 @@ package site
 import (
 	"net/http"
 	"net/netip"
+	"slices"
 
 	"dyetrace/internal/evidence"
 	"dyetrace/internal/probe"
@@ -43,6 +44,7 @@ func (s *site) outsideOffer(r *http.Request) *OutsideOffer {
 	for _, whoami := range s.Outside.Whoami {
 		offer.Whoami = append(offer.Whoami, whoami.Name)
 	}
+	offer.Whoami = slices.Compact(offer.Whoami)
 	return offer
 }
 

@@ -40,8 +40,11 @@ var (
 	letters = regexp.MustCompile(`\p{L}+`)
 )
 
+// saintCloud is a town in France and two in the United States.
+var saintCloud = regexp.MustCompile(`\b(saint|st)\W+cloud\b`)
+
 func networkNameHint(name string) hint {
-	return networkWords.find(word.FindAllString(strings.ToLower(name), -1))
+	return networkWords.find(word.FindAllString(saintCloud.ReplaceAllString(strings.ToLower(name), ""), -1))
 }
 
 // hostNameHint splits at digits too, as in "vps1234", and passes over the top-level

@@ -28,7 +28,7 @@ func judgeResolvers(resolvers []evidence.Resolver, web []evidence.Endpoint) (fin
 	var order []group
 	members := map[group][]evidence.Endpoint{}
 	for _, resolver := range resolvers {
-		g := group{Unknown, "A resolver was seen, but without operator data for it and for your address, whose it is remains unknown."}
+		g := group{Unknown, "A resolver was seen, but whose it is remains unknown: the server lacks operator data for it or for your address."}
 		switch grade := closest(resolver.Endpoint, web); {
 		case grade <= sameOperator:
 			g = group{Consistent, withOperator("DNS is resolved by the operator of your address", resolver.Endpoint) + "."}

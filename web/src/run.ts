@@ -138,7 +138,10 @@ export class Run {
     const address = parseAddress(source.address);
     const asked = reported || !address ? source.address : formatAddress(mask(address, 24, 48));
     const endpoint = await lookUp(asked, { reverseDNS: false }).catch(() => undefined);
-    const exposed = [...this.store.state.exposed, { ...source, network: endpoint?.network }];
+    const exposed = [
+      ...this.store.state.exposed,
+      { ...source, network: endpoint?.network, location: endpoint?.location },
+    ];
     this.store.update({ exposed: exposed.sort((a, b) => a.version - b.version) });
   }
 }

@@ -27,10 +27,8 @@ type List struct {
 	// Skipped counts the lines that could not be read, and Fault describes the first.
 	Skipped int
 	Fault   error
-	// HasIPv4 and HasIPv6 say which families the list has addresses of.
-	HasIPv4, HasIPv6 bool
-	// Widest is the prefix with the shortest length, if there is any.
-	Widest netip.Prefix
+	// The prefix with the shortest length in each family; invalid if the list has none of it.
+	WidestIPv4, WidestIPv6 netip.Prefix
 
 	addresses *netipx.IPSet
 	networks  map[uint32]bool
@@ -164,8 +162,11 @@ func (l *List) add(addresses *netipx.IPSetBuilder, field string) error {
 
 func (l *List) addPrefix(addresses *netipx.IPSetBuilder, prefix netip.Prefix) {
 	addresses.AddPrefix(prefix)
-	l.HasIPv4, l.HasIPv6 = l.HasIPv4 || prefix.Addr().Is4(), l.HasIPv6 || prefix.Addr().Is6()
-	if !l.Widest.IsValid() || prefix.Bits() < l.Widest.Bits() {
-		l.Widest = prefix
+	widest := &l.WidestIPv6
+	if prefix.Addr().Is4() {
+		widest = &l.WidestIPv4
+	}
+	if !widest.IsValid() || prefix.Bits() < widest.Bits() {
+		*widest = prefix
 	}
 }

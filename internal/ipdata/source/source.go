@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -37,6 +38,7 @@ type Source struct {
 	// WholeNetworks means that the list's prefixes were chosen by their AS number.
 	WholeNetworks bool
 	Every         time.Duration // how often to look for a new edition
+	Version       int           // of IP, where a list must hold addresses of that one
 	MaxBytes      int64         // after unpacking; several times the usual size
 }
 
@@ -49,7 +51,8 @@ func Defaults() []Source {
 		x4b  = "https://raw.githubusercontent.com/X4BNet/lists_vpn/main/"
 	)
 	list := func(name, title, url string, kind evidence.Kind) Source {
-		return Source{Name: name, Title: title, URL: url, Format: List, Kind: kind, WholeNetworks: kind == evidence.KindHosting, Every: day, MaxBytes: 16 * mb}
+		version := map[string]int{"ipv4.txt": 4, "ipv6.txt": 6}[path.Base(url)]
+		return Source{Name: name, Title: title, URL: url, Format: List, Version: version, Kind: kind, WholeNetworks: kind == evidence.KindHosting, Every: day, MaxBytes: 16 * mb}
 	}
 	// Small and useful first, so that a new server soon has something to say.
 	return []Source{

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
+	"time"
 
 	"dyetrace/internal/evidence"
 	"dyetrace/internal/ipdata"
@@ -20,15 +22,16 @@ func check(ctx context.Context, s source.Source, path string) error {
 	case s.IsMMDB():
 		return ipdata.CheckDatabase(ctx, path, s.Format)
 	case s.Format == source.List:
-		return checkList(path)
+		return checkList(path, s.Version)
 	}
 	return nil // categories were checked as they were converted
 }
 
-func checkList(path string) error {
+func checkList(path string, version int) error {
 	const (
 		entriesPerTypo = 100 // some lists are edited by hand, and one slip should not hold back the rest
-		widest         = 8   // no service holds more than a /8; such an entry would flag whole countries
+		// No service holds more than these; a wider entry would flag whole countries.
+		widest4, widest6 = 8, 16
 	)
 	file, err := os.Open(path)
 	if err != nil {
@@ -42,8 +45,13 @@ func checkList(path string) error {
 		return list.Fault
 	case list.Entries == 0:
 		return errors.New("it holds no entries")
-	case list.Widest.IsValid() && list.Widest.Bits() < widest:
-		return fmt.Errorf("it lists %s, which is too wide to be true", list.Widest)
+	case version == 4 && !list.WidestIPv4.IsValid(), version == 6 && !list.WidestIPv6.IsValid():
+		return fmt.Errorf("it holds no IPv%d address", version)
+	}
+	for widest, bound := range map[netip.Prefix]int{list.WidestIPv4: widest4, list.WidestIPv6: widest6} {
+		if widest.IsValid() && widest.Bits() < bound {
+			return fmt.Errorf("it lists %s, which is too wide to be true", widest)
+		}
 	}
 	return nil
 }
@@ -58,6 +66,15 @@ func checkShrinkage(heldPath, newPath string) error {
 		return fmt.Errorf("the file has shrunk from %d bytes to %d; 'dyetrace data update --force' accepts that", held.Size(), fresh.Size())
 	}
 	return err
+}
+
+// checkAge catches a mirror or cache that has gone back in time. A day's slack
+// allows for a held copy that had no date but that of its fetch.
+func checkAge(held source.Copy, published time.Time) error {
+	if held.Published.Sub(published) > 24*time.Hour {
+		return fmt.Errorf("the file is from %s, older than the one in use; 'dyetrace data update --force' accepts that", published.Format(time.DateOnly))
+	}
+	return nil
 }
 
 var categories = map[string]evidence.Kind{

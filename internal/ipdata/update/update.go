@@ -4,6 +4,7 @@
 package update
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -32,7 +34,7 @@ const (
 // Updater fetches sources into a data folder. Several, even in different processes, may share one.
 type Updater struct {
 	Dir datadir.Dir
-	// Force fetches an edition that is already here, and accepts one that has shrunk.
+	// Force fetches an edition that is already here, and accepts one that has shrunk or is older.
 	Force bool
 	// Progress, if set, is told the bytes received so far; total is -1 if unknown.
 	Progress func(received, total int64)
@@ -46,22 +48,30 @@ func (u Updater) Update(ctx context.Context, s source.Source) (changed bool, err
 	defer cancel()
 	defer u.tidy(s)
 	urls := editions(s.URL, time.Now())
+	held, holding := u.held(s)
+	var first error
 	for _, url := range urls {
-		if held, ok := u.held(s); ok && len(urls) > 1 && !u.Force && held.From(url) && ipdata.Readable(s, held) {
+		if holding && len(urls) > 1 && !u.Force && held.From(url) && ipdata.Readable(s, held) {
 			return false, nil
 		}
 		if err = u.fetch(ctx, s, url); err == nil {
 			return true, nil
 		}
-		if status, ok := errors.AsType[statusError](err); !ok || !status.absent() {
-			return false, fmt.Errorf("%s: %w", source.Redact(url), err)
+		failure := fmt.Errorf("%s: %w", source.Redact(url), err)
+		first = cmp.Or(first, failure)
+		status, answered := errors.AsType[statusError](err)
+		// With nothing in hand, an earlier edition is better than a spoilt one.
+		if absent := answered && status.absent(); !absent && (holding || !errors.Is(err, errUnusable)) {
+			return false, failure
 		}
 	}
 	if len(urls) > 1 {
-		err = fmt.Errorf("%w, also for the %d months before", err, monthsBack)
+		first = fmt.Errorf("%w, and the %d months before gave nothing usable", first, monthsBack)
 	}
-	return false, fmt.Errorf("%s: %w", source.Redact(urls[0]), err)
+	return false, first
 }
+
+var errUnusable = errors.New("the file is not usable")
 
 // editions returns the URLs to try, newest first.
 func editions(url string, now time.Time) (urls []string) {
@@ -97,15 +107,17 @@ func (u Updater) fetch(ctx context.Context, s source.Source, url string) error {
 		return err
 	}
 	if err := check(ctx, s, temporary.Name()); err != nil {
-		return fmt.Errorf("the file is not usable: %w", err)
+		return fmt.Errorf("%w: %w", errUnusable, err)
 	}
 	fetched := time.Now()
 	if published.IsZero() || published.After(fetched) {
 		published = fetched
 	}
 	if held, ok := u.held(s); ok {
-		if !u.Force && held.From(url) && fetched.Sub(held.Fetched) < ipdata.ShelfLife(s.Kind) {
-			if err := checkShrinkage(held.Path, temporary.Name()); err != nil {
+		// Each month has its own URL, and is still the same data set.
+		samePublisher := slices.ContainsFunc(editions(s.URL, held.Fetched), held.From)
+		if !u.Force && samePublisher && fetched.Sub(held.Fetched) < ipdata.ShelfLife(s.Kind) {
+			if err := cmp.Or(checkShrinkage(held.Path, temporary.Name()), checkAge(held, published)); err != nil {
 				return err
 			}
 		}

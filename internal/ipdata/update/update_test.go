@@ -119,7 +119,7 @@ func TestABadDownloadLeavesTheLastGoodFile(t *testing.T) {
 	flipped, badTree := packed(db), slices.Clone(db)
 	flipped[len(flipped)-6] ^= 1
 	copy(badTree, bytes.Repeat([]byte{0xff}, 12))
-	good := map[string][]byte{"dbip-asn": packed(db), "tor": []byte(exits), "as-metadata": []byte(metadata)}
+	good := map[string][]byte{"dbip-asn": packed(db), "tor": []byte(exits), "as-metadata": []byte(metadata), "vpn-ipv6": []byte("2001:db8::/32\n")}
 	for _, c := range []struct {
 		name, source string
 		answer       http.HandlerFunc
@@ -135,6 +135,9 @@ func TestABadDownloadLeavesTheLastGoodFile(t *testing.T) {
 		{"cut with no length", "tor", raw("HTTP/1.0 200 OK\r\n\r\n" + exits + "198.51.100.1"), "broke off"},
 		{"cut before it was published", "tor", sends(exits[:130]), "has shrunk"},
 		{"half the internet", "tor", sends(exits + "198.51.100.0/2"), "too wide"},
+		{"a continent's IPv6", "vpn-ipv6", sends("198.0.0.0/8\n2a00::/12\n"), "2a00::/12, which is too wide"},
+		{"the other family", "vpn-ipv6", sends(exits), "no IPv6 address"},
+		{"an older edition", "tor", raw("HTTP/1.0 200 OK\r\nLast-Modified: Mon, 01 Jan 2024 00:00:00 GMT\r\n\r\n" + exits), "from 2024-01-01"},
 		{"too large once unpacked", "tor", sends(packed(bytes.Repeat([]byte(exits), 700))), "larger than 4 MB"},
 		{"redirects for ever", "tor", func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.URL.String(), http.StatusFound) }, "too many redirects"},
 		{"half a gzip", "dbip-asn", sends(packed(db)[:100]), "broke off"},
@@ -212,6 +215,27 @@ func TestJanuaryFallsBackToDecember(t *testing.T) {
 		expect.Equal(t, "asked", asked, []string{"/2000-01", "/1999-12", "/2000-01", "/2000-01"})
 	})
 	expect.Equal(t, "from the 31st", editions("{month}", time.Date(2026, 3, 31, 0, 0, 0, 0, time.UTC)), []string{"2026-03", "2026-02", "2026-01", "2025-12"})
+}
+
+func TestASpoiltNewMonth(t *testing.T) {
+	many := map[string]mmdbtype.Map{}
+	for n := range 256 {
+		many[fmt.Sprintf("198.51.100.%d/32", n)] = ipdatatest.Network(64512, fmt.Sprint("Example network number ", n))
+	}
+	path := filepath.Join(t.TempDir(), "asn.mmdb")
+	ipdatatest.Write(t, path, "ASN", many)
+	december, err := os.ReadFile(path)
+	expect.NoError(t, err)
+	published, tiny := map[string][]byte{"/1999-12": december, "/2000-01": december[:999]}, networks(t, 64501)
+	synctest.Test(t, func(t *testing.T) {
+		u := Updater{Dir: datadir.Dir(t.TempDir()), Transport: inProcess(func(r *http.Request) (int, []byte) { return http.StatusOK, published[r.URL.Path] })}
+		s := named("dbip-asn", "http://mirror.example/{month}")
+		mustUpdate(t, u, s)
+		published["/2000-01"] = tiny
+		_, err := u.Update(t.Context(), s)
+		expect.Error(t, err, "has shrunk")
+		expect.Equal(t, "December's", open(t, u).Lookup(visitor).Network.ASN, 64512)
+	})
 }
 
 func TestADamagedCopyIsFetchedAgain(t *testing.T) {

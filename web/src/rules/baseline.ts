@@ -38,33 +38,38 @@ export function parseBaseline(text: string): Baseline | undefined {
 export interface Exposure {
   via: "http" | "webrtc" | "quic";
   source: Source;
+  /** Whether the address is classified as a VPN's, a relay's or Tor's. */
+  disguise?: boolean;
 }
 
 /** "own": nothing is hidden. "hidden": some path leaves through another network, so a VPN or proxy is at work. */
 export type Standing = "own" | "hidden" | "unclear";
 
 export function standingOf(baseline: Baseline, exposures: Exposure[]): Standing {
-  const graded = exposures.map(({ source }) => ({
-    version: source.version,
-    relation: closest(source, baseline.addresses),
-  }));
+  const graded = exposures.map((exposure) => ({ ...exposure, relation: closest(exposure.source, baseline.addresses) }));
   if (graded.length > 0 && graded.every(({ relation }) => isOneNetwork(relation))) return "own";
-  // Without operator data a new address may be the provider's own, unless the old one is still there beside it.
-  const stillThere = (version: number): boolean => graded.some((g) => g.version === version && isExact(g.relation));
-  const hidden = graded.some(
-    ({ version, relation }) =>
-      relation === "other_operator" || (relation === "operator_unknown" && stillThere(version)),
-  );
-  return hidden ? "hidden" : "unclear";
+  const hides = ({ source: { version }, relation, disguise }: (typeof graded)[number]): boolean => {
+    // A family that the baseline never saw may be a tunnel broker's or a second uplink's.
+    if (relation === "other_operator") return disguise || baseline.addresses.some((own) => own.version === version);
+    // Without operator data a new address may be the provider's own, unless the old one is still there beside it.
+    return relation === "operator_unknown" && graded.some((g) => g.source.version === version && isExact(g.relation));
+  };
+  return graded.some(hides) ? "hidden" : "unclear";
 }
 
 function isExact(relation: Relation): boolean {
   return relation === "same_address" || relation === "same_prefix";
 }
 
-const subjects = { http: "Your web traffic", webrtc: "WebRTC", quic: "QUIC" } as const;
+const subjects = { http: "The address test", webrtc: "WebRTC", quic: "QUIC" } as const;
 
-export function judgeBaseline(baseline: Baseline, exposures: Exposure[], resolvers: Resolver[]): Finding[] {
+/** `passedOn` holds the values of forwarding headers. */
+export function judgeBaseline(
+  baseline: Baseline,
+  exposures: Exposure[],
+  resolvers: Resolver[],
+  passedOn: string[],
+): Finding[] {
   const finding = (area: string, status: Status, summary: string, seen: Source[]): Finding => ({
     rule: `${area}.baseline`,
     status,
@@ -80,22 +85,36 @@ export function judgeBaseline(baseline: Baseline, exposures: Exposure[], resolve
     const relation = closest(source, baseline.addresses);
     if (isOneNetwork(relation)) {
       const what = isExact(relation) ? "your own address" : "an address of your own provider";
-      findings.push(
-        finding(
-          via,
-          standing === "hidden" ? "leak" : "warning",
-          `${subjects[via]} shows ${what}: ${describe(source)}.`,
-          [source],
-        ),
-      );
+      const summary = `${subjects[via]} shows ${what}: ${describe(source)}.`;
+      // What web requests show too has its cause, and its remedy, there.
+      const cause = exposures.some((other) => other.via === "http" && other.source.address === source.address)
+        ? "web"
+        : undefined;
+      findings.push({ ...finding(via, standing === "hidden" ? "leak" : "warning", summary, [source]), cause });
     } else if (relation === "operator_unknown" && via === "http") {
       const summary = `${source.address} is not the address that you remembered, but without operator data it could be a new one from your own provider.`;
       findings.push(finding(via, "unknown", summary, [source]));
     }
   }
+  const own = resolvers.filter((resolver) => isOneNetwork(closest(resolver, baseline.addresses)));
+  // A public resolver is the same with the VPN on and off, and so is one that the provider hires.
+  const familiar = resolvers.filter((r) => !own.includes(r) && isOneNetwork(closest(r, baseline.resolvers)));
+  if (familiar[0]) {
+    const summary = `${describe(familiar[0])} also answered your DNS without the VPN. That is fine if you chose it, and a leak if your provider or router did.`;
+    findings.push(finding("dns", "informational", summary, familiar));
+  }
   if (standing !== "hidden") return findings;
 
-  const own = resolvers.filter((resolver) => isOneNetwork(closest(resolver, baseline.addresses)));
+  for (const address of new Set(
+    passedOn.flatMap((value) => value.match(/(\d+\.){3}\d+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*/gi) ?? []),
+  )) {
+    const source = { address, version: address.includes(":") ? 6 : 4 };
+    if (isExact(closest(source, baseline.addresses))) {
+      findings.push(
+        finding("headers", "leak", `A header in your requests passes on your own address, ${address}.`, [source]),
+      );
+    }
+  }
   const [first] = own;
   if (first) {
     findings.push(
@@ -106,12 +125,6 @@ export function judgeBaseline(baseline: Baseline, exposures: Exposure[], resolve
         own,
       ),
     );
-  }
-  // A public resolver is the same with the VPN on and off, and so is one that the provider hires.
-  const familiar = resolvers.filter((r) => !own.includes(r) && isOneNetwork(closest(r, baseline.resolvers)));
-  if (familiar[0]) {
-    const summary = `${describe(familiar[0])} also answered your DNS without the VPN. That is fine if you chose it, and a leak if your provider or router did.`;
-    findings.push(finding("dns", "informational", summary, familiar));
   }
   for (const subnet of new Map(resolvers.flatMap((r) => r.client_subnets).map((s) => [s.prefix, s])).values()) {
     const holdsOwn = baseline.addresses.some(({ address }) => contains(subnet.prefix, parseAddress(address)));

@@ -7,6 +7,8 @@ export type Status = ServerFinding["status"] | "leak";
 
 export interface Finding extends Omit<ServerFinding, "status"> {
   status: Status;
+  /** Where the remedy lies, if that is not in the finding's own area. */
+  cause?: Area;
 }
 
 /** The part of the page that a finding belongs to. */

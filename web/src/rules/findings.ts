@@ -2,9 +2,9 @@
 import type { State } from "../state";
 import { type Exposure, judgeBaseline, type Standing, standingOf } from "./baseline";
 import { judgeDevice } from "./device";
-import { areaOf, byGravity, type Finding } from "./finding";
+import { areaOf, byGravity, type Finding, isAboutPaths } from "./finding";
 import { judgePageAddress, judgeReach, judgeRoundTrip } from "./reach";
-import { isPublic, sightings, webEndpoints } from "./sightings";
+import { isPublic, lookOf, sightings, webEndpoints } from "./sightings";
 import { judgeWebRTC } from "./webrtc";
 
 /** Each public address that a test exposed, once for each test. */
@@ -16,7 +16,7 @@ export function exposures(state: State): Exposure[] {
   return [
     ...webEndpoints(state)
       .filter(isPublic)
-      .map((source) => ({ via: "http", source }) as const),
+      .map((source) => ({ via: "http", source, disguise: lookOf(state, source.address) === "disguise" }) as const),
     ...[...state.exposed, ...(unreported ?? [])].map((source) => ({ via: "webrtc", source }) as const),
     ...(seen?.quic ?? []).filter(isPublic).map((source) => ({ via: "quic", source }) as const),
   ];
@@ -43,8 +43,11 @@ export function findingsOf(state: State): Finding[] {
 function aboutPaths(state: State): Finding[] {
   const { running, candidates, exposed, baseline } = state;
   const seen = sightings(state);
-  if (!seen || running.includes("web")) return [];
-  const againstBaseline = typeof baseline === "object" ? judgeBaseline(baseline, exposures(state), seen.resolvers) : [];
+  const headers = state.page.findings.filter(isAboutPaths);
+  if (!seen || running.includes("web")) return headers;
+  const passedOn = headers.flatMap(({ compared }) => compared.map(({ value }) => value));
+  const againstBaseline =
+    typeof baseline === "object" ? judgeBaseline(baseline, exposures(state), seen.resolvers, passedOn) : [];
   // Beside a leak, it adds nothing that two sides differ, and misleads that they agree. What is missing still matters.
   const leaking = new Set(againstBaseline.filter(({ status }) => status === "leak").map(areaOf));
   const superseded = (finding: Finding): boolean => leaking.has(areaOf(finding)) && finding.status !== "unknown";
@@ -55,6 +58,7 @@ function aboutPaths(state: State): Finding[] {
       ...judgeReach(state, seen),
       ...judgeWebRTC({ candidates, exposed, web: seen.web.filter(isPublic), stun: seen.stun.filter(isPublic) }),
       ...seen.findings,
+      ...headers,
     ].filter((finding) => !superseded(finding)),
   ];
 }
@@ -65,7 +69,7 @@ function aboutLooks(state: State): Finding[] {
   const tcpMs = connection.tcp.status === "observed" ? connection.tcp.round_trip_ms : undefined;
   const ready = device && !running.includes("device") && !running.includes("web");
   return [
-    ...page.findings,
+    ...page.findings.filter((finding) => !isAboutPaths(finding)),
     ...judgeRoundTrip(tcpMs, state.roundTripMs),
     // Both addresses usually give the same sentence.
     ...new Map(profiles.flatMap(({ findings }) => findings).map((finding) => [finding.summary, finding])).values(),

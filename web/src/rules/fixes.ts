@@ -16,7 +16,7 @@ const byArea: Record<Area, string | undefined> = {
 const byRule: [prefix: string, fix: string | undefined][] = [
   [
     "device.time_zone",
-    "Choose a VPN server in your own time zone, or use a browser mode that reports UTC to everyone.",
+    "With a VPN, choose a server in your own time zone, or use a browser mode that reports UTC to everyone. Without one, the location data or your clock’s zone is simply off.",
   ],
   ["device.webdriver", "Open the page in a browser that no automation tool controls."],
   [
@@ -31,5 +31,5 @@ export function fixFor(finding: Finding): string | undefined {
   const area = areaOf(finding);
   if (!isAlarm(finding.status) && !(area === "dns" && finding.status === "informational")) return undefined;
   const specific = byRule.find(([prefix]) => finding.rule.startsWith(prefix));
-  return specific ? specific[1] : byArea[area];
+  return specific ? specific[1] : byArea[finding.cause ?? area];
 }

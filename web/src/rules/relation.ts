@@ -1,6 +1,6 @@
 // How close two addresses are. The server's verdict package is the original; both are
 // held to the same test cases.
-import type { NetworkSection } from "../api/types.gen";
+import type { LocationSection, NetworkSection } from "../api/types.gen";
 import { equal, mask, parseAddress } from "./address";
 import { legalForms, placeholders } from "./tables.gen";
 
@@ -9,6 +9,7 @@ export interface Source {
   address: string;
   version: number;
   network?: NetworkSection;
+  location?: LocationSection;
 }
 
 const closestFirst = ["same_address", "same_prefix", "same_operator", "operator_unknown", "other_operator"] as const;

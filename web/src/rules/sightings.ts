@@ -49,3 +49,10 @@ export function isPublic({ scope }: IP): boolean {
 export function hasPublicAddress(state: State): boolean {
   return webEndpoints(state).some(isPublic);
 }
+
+/** How an address is classified: as a VPN's, a relay's or Tor's; as a home or mobile connection; or neither. */
+export function lookOf({ profiles }: State, address: string): "disguise" | "home" | undefined {
+  const verdict = profiles.find((profile) => profile.address === address)?.classification.verdict;
+  if (verdict === "vpn_or_hosting" || verdict === "tor") return "disguise";
+  return verdict === "home_or_mobile" ? "home" : undefined;
+}

@@ -17,6 +17,9 @@ export const [isp4, isp6] = [from("203.0.113.7", 64501), from("2001:db8:2::7", 6
 
 export const finding = (rule, status, summary = "") => ({ rule, status, summary, compared: [], limit: "" });
 
+export const looking = (verdict, ...sources) =>
+  sources.map(({ address }) => ({ address, findings: [], classification: { verdict, reverse_dns: {} } }));
+
 /** A finished dual-stack visit through a VPN in which everything agrees, with changes. */
 export function stateOf({
   page = vpn4,
@@ -35,6 +38,7 @@ export function stateOf({
     report: { http, stun, quic: [], resolvers, findings: [finding("quic.address", "consistent"), ...findings] },
     candidates: [readCandidate({ candidate: "candidate:1 1 udp 1 198.51.100.7 1 typ srflx" })],
     exposed: http,
+    profiles: looking("vpn_or_hosting", vpn4, vpn6),
     running: [],
     ...changes,
   };

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { finding, from, isp4, isp6, stateOf, vpn4, vpn6 } from "./states.fixture";
+import { finding, from, isp4, isp6, looking, stateOf, vpn4, vpn6 } from "./states.fixture";
 import { summarise } from "./summary";
 
 const [v4, loopback] = [vpn4, from("127.0.0.1", undefined, "loopback")];
@@ -9,6 +9,8 @@ const visit = (changes) => summarise(stateOf(changes));
 for (const [name, changes, tone] of [
   ["everything agrees", {}, "consistent"],
   ["a third-party resolver", { findings: [finding("dns.resolver", "informational")] }, "informational"],
+  ["all agree, from a home connection", { profiles: looking("home_or_mobile", vpn4, vpn6) }, "informational"],
+  ["all agree, from who knows where", { profiles: [] }, "informational"],
   ["one unknown", { findings: [finding("dns.resolver", "unknown")] }, "unknown"],
   ["no candidates", { candidates: [], exposed: [] }, "unknown"],
   [
@@ -48,12 +50,28 @@ const resolver = (source, ...subnets) => ({
   client_subnets: subnets.map(([prefix, asn]) => ({ ...from(prefix.split("/")[0], asn), prefix })),
 });
 const remembered = (addresses, resolvers = []) => ({ version: 1, addresses, resolvers });
+const forwarding = (value) => ({ ...finding("headers.proxy", "warning"), compared: [{ value }] });
 const home = remembered([isp4, isp6], [google]);
 const [bare, otherBare] = [from("203.0.113.7"), from("198.51.100.7")];
 const oneFamily = (source, changes) => ({ page: source, http: [source], exposed: [source], ...changes });
 
 for (const [name, baseline, changes, want] of [
   ["a sound tunnel", home, {}, "consistent"],
+  ["another home network is no pass", home, { profiles: looking("home_or_mobile", vpn4, vpn6) }, "informational"],
+  [
+    "a new family that is no VPN's",
+    remembered([isp4]),
+    { page: isp4, http: [isp4, vpn6], exposed: [isp4, vpn6], profiles: [] },
+    "warning",
+  ],
+  [
+    "a new family that is a VPN's",
+    remembered([isp4]),
+    { page: isp4, http: [isp4, vpn6], exposed: [isp4, vpn6] },
+    "leak http webrtc",
+  ],
+  ["a header passes on the home address", home, { clues: [forwarding("10.0.0.1, 203.0.113.7:80")] }, "leak headers"],
+  ["a header passes on another", home, { clues: [forwarding("203.0.113.77")] }, "warning"],
   ["the VPN is off", home, { page: isp4, http: [isp4, isp6], exposed: [isp4, isp6] }, "informational"],
   [
     "off, with a new address",

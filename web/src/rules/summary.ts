@@ -2,7 +2,7 @@
 import type { State } from "../state";
 import { areaOf, type Finding, gravest, isAboutPaths, isAlarm, type Status } from "./finding";
 import { findingsOf, standing } from "./findings";
-import { hasPublicAddress } from "./sightings";
+import { hasPublicAddress, isPublic, lookOf, webEndpoints } from "./sightings";
 
 /** "running" is for what has no answer yet. */
 export type Tone = Status | "running";
@@ -62,12 +62,13 @@ function verdict(state: State, paths: Finding[]): Words {
   if (state.running.length > 0) return testing;
   if (state.failure)
     return ["unknown", "The tests could not finish", `${state.failure} Whether anything leaks is unknown.`];
+  const unseen = state.outside
+    ? " This test uses UDP from this computer: it does not see TCP routed another way, a proxy or secure DNS set only in the browser, or QUIC."
+    : "";
   if (place === "own") {
-    return [
-      "informational",
-      "This is your own connection: nothing hides it",
-      "Sites see the provider that you remembered. If a VPN should be on, it is not working, unless it runs on that same provider’s network.",
-    ];
+    const detail =
+      "The tests saw the provider that you remembered. If a VPN should be on, they went around it, unless it runs on that same provider’s network.";
+    return ["informational", "This is your own connection: nothing hides it", detail + unseen];
   }
   if (worst === "unknown" || !paths.some((finding) => areaOf(finding) !== "headers")) {
     return [
@@ -76,34 +77,38 @@ function verdict(state: State, paths: Finding[]): Words {
       "Silence proves nothing, so this is not a pass. Each line says what is missing.",
     ];
   }
-
-  const noted = (area: string): boolean =>
-    paths.some((f) => areaOf(f) === area && f.status === "informational" && f.rule !== "http.reach");
-  const caveat = place === "hidden" ? "Nothing showed the network that you remembered." : addressCaveat(state);
-  if (noted("dns")) return ["informational", "Your addresses agree; check who answers your DNS", caveat];
-  if (noted("web") || noted("webrtc") || noted("quic") || noted("headers")) {
-    return ["informational", "One operator throughout, with something to know", caveat];
-  }
-  if (state.outside) {
-    return [
-      "informational",
-      "This computer, its browser and its DNS use one network",
-      `${caveat} A proxy or secure DNS set only in the browser is not seen from here, and QUIC is not tested.`,
-    ];
-  }
-  return [
-    "consistent",
-    place === "hidden" ? "No leak found" : "Every test saw the same network",
-    `Web requests, WebRTC, QUIC and DNS agree. ${caveat}`,
-  ];
+  const [tone, headline, detail] = withoutAlarm(state, paths, place === "hidden");
+  return [tone, headline, detail + unseen];
 }
 
-function addressCaveat({ profiles }: State): string {
-  const all = (...verdicts: string[]): boolean =>
-    profiles.length > 0 && profiles.every(({ classification }) => verdicts.includes(classification.verdict));
-  if (all("home_or_mobile")) return "Your address looks like a home or mobile connection, so no VPN seems to hide it.";
-  if (all("vpn_or_hosting", "tor")) return "Your address looks like a VPN’s, a relay’s or a data centre’s.";
-  return "With a VPN on, make sure that your address is the VPN’s and not your own.";
+/** Every path was tested and none disagrees. That is a pass only if something also seems to hide the visitor. */
+function withoutAlarm(state: State, paths: Finding[], hidden: boolean): Words {
+  const looks = webEndpoints(state)
+    .filter(isPublic)
+    .map(({ address }) => lookOf(state, address));
+  const noted = paths.filter(({ status, rule }) => status === "informational" && rule !== "http.reach").map(areaOf);
+  if (looks.every((look) => look === "home")) {
+    const other = hidden ? " It is another network than the one that you remembered." : "";
+    return [
+      "informational",
+      "No VPN seems to hide you",
+      `Your address looks like a home or mobile connection, and your traffic leaves through it.${other}`,
+    ];
+  }
+  const disguised = looks.every((look) => look === "disguise");
+  const caveat = disguised
+    ? "Your address looks like a VPN’s, a relay’s or a data centre’s."
+    : "With a VPN on, make sure that your address is the VPN’s and not your own.";
+  if (noted.includes("dns")) return ["informational", "Your addresses agree; check who answers your DNS", caveat];
+  if (noted.length > 0) return ["informational", "One operator throughout, with something to know", caveat];
+  if (state.outside) return ["informational", "This computer, its browser and its DNS use one network", caveat];
+  if (hidden && disguised)
+    return ["consistent", "No leak found", `Nothing showed the network that you remembered. ${caveat}`];
+  return [
+    disguised ? "consistent" : "informational",
+    "Every test saw the same network",
+    `Web requests, WebRTC, QUIC and DNS agree. ${caveat}`,
+  ];
 }
 
 function withoutPublicAddress(state: State): Words {

@@ -47,13 +47,16 @@ function compare(zone: string, place: Place, instant: Date): Answer | undefined 
   if (inCountry) {
     return vague
       ? ["compatible", `Your time zone, ${zone}, is in your IP address’s country. The data is too rough to say more.`]
-      : ["informational", `Your time zone is ${zone}; your IP address is elsewhere in that country, in ${theirs}.`];
+      : [
+          "informational",
+          `Your time zone is ${zone}; your IP address is elsewhere in that country, in the zone ${theirs}.`,
+        ];
   }
   if (vague && national.length === 0) return undefined;
-  const where = theirs ?? place.country ?? "another country";
+  const where = theirs ? `the zone ${theirs}` : (place.country ?? "another country");
   return [
     "mismatch",
-    `Your time zone is ${zone}, but your IP address is in ${where}. Sites take that as a sign of a VPN.`,
+    `Your time zone is ${zone}, but your IP address lies in ${where}. Sites take that as a sign of a VPN.`,
   ];
 }
 

@@ -13,6 +13,7 @@ test("addresses are masked wherever they stand", () => {
 });
 
 const state = stateOf({
+  page: { ...vpn6, network: { status: "known", asn: 64500, organization: "Haarlem Cable" } },
   exposed: [isp4, vpn6],
   profiles: [
     { address: "198.51.100.7", findings: [], classification: { reverse_dns: { name: "c-198-51-100-7.dsl.example." } } },

@@ -45,11 +45,15 @@ const timeZone = /\b(Africa|America|Antarctica|Arctic|Asia|Atlantic|Australia|Eu
 
 /** Hides addresses, and the names that spell out an address or a city. */
 function masker(state: State): (text: string) => string {
+  const seen = sightings(state);
+  const located = [
+    ...webEndpoints(state),
+    ...(seen ? [...seen.stun, ...seen.quic, ...seen.resolvers] : []),
+    ...state.exposed,
+  ];
   const names = [
     ...state.profiles.map(({ classification }) => classification.reverse_dns.name?.replace(/\.$/, "")),
-    ...webEndpoints(state).flatMap(({ location }) =>
-      location.status === "known" ? [location.city, location.subdivision] : [],
-    ),
+    ...located.flatMap(({ location }) => (location?.status === "known" ? [location.city, location.subdivision] : [])),
   ];
   return (text) =>
     maskAddresses(
@@ -66,7 +70,7 @@ export function buildExport(state: State, masked: boolean, now: Date): Export {
     address: hide(address),
     version,
     place: masked ? countryName(location) : placeName(location, true),
-    operator: operatorName(network),
+    operator: network.status === "known" ? hide(operatorName(network) ?? "") : undefined,
     verdict: state.profiles.find((profile) => profile.address === address)?.classification.verdict,
   });
   const { tone, headline, detail } = summarise(state);

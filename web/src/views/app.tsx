@@ -47,7 +47,7 @@ function Paths({ state }: { state: State }): VNode {
     <>
       <h2 class="group">Where your traffic comes out</h2>
       <p class="group-note">
-        Each test reaches this server in a different way. Behind a sound VPN, they all arrive from it.
+        Each test takes another way out of your device. Behind a sound VPN, they all come out at the VPN.
       </p>
       <div class="cards">
         <IPCard state={state} />

@@ -10,7 +10,7 @@ import { placeName } from "./place";
 const about: About = {
   id: "ip",
   title: "IP address and location",
-  measured: "Where your requests come from, over IPv4 and IPv6.",
+  measured: "Where your traffic comes from, over IPv4 and IPv6.",
   means: "Every site you visit gets your public address. Behind a VPN or proxy it should be theirs.",
   cannot: "Where you are. The place is a database’s guess about the address, and is often wrong about the city.",
 };

@@ -38,7 +38,7 @@ export function ShareCard({ state }: { state: State }): VNode {
             checked={masked}
             onChange={(event) => setMasked(event.currentTarget.checked)}
           />
-          Hide my city, my browser fingerprint and most of each address
+          Hide my city, my browser fingerprint and most of each address. Countries and operators stay visible.
         </label>
         <p class="actions">
           <button

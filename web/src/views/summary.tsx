@@ -85,7 +85,7 @@ export function SummaryPanel({
         <p class="aside" id="whom">
           This asks {offer.stun.join(" and ")} for your addresses
           {offer.whoami.length > 0 && `, and looks up ${offer.whoami.join(" and ")} to find your resolver`}. Their
-          operators will see that.
+          operators will see that, and your resolver may be asked for your addresses’ reverse DNS names.
         </p>
       )}
     </section>
