@@ -13,7 +13,7 @@ import (
 
 	"github.com/maxmind/mmdbwriter/mmdbtype"
 
-	"dyetrace/internal/certs/certstest"
+	"dyetrace/internal/certs"
 	"dyetrace/internal/expect"
 	"dyetrace/internal/ipdata/ipdatatest"
 	"dyetrace/internal/lab/sandbox"
@@ -56,7 +56,10 @@ func publicSiteAt(t *testing.T, url string, options simnet.Options, args ...stri
 	t.Helper()
 	s := &site{Network: network(t, options), url: url}
 	writeIPData(t, s.Server.Dir)
-	files := certstest.Issue(t, s.Server.Dir, zone.Domain(simnet.Domain).CertificateNames()...)
+	authority, err := certs.NewAuthority()
+	expect.NoError(t, err)
+	files, err := authority.Issue(s.Server.Dir, zone.Domain(simnet.Domain).CertificateNames()...)
+	expect.NoError(t, err)
 	s.authority = files.Authority
 	serve(t, s.Server, s.url, append([]string{
 		"--domain", simnet.Domain, "--tls-cert", files.Certificate, "--tls-key", files.Key,

@@ -17,20 +17,20 @@ import (
 // its own folder and from the layers below it.
 var layers = [][]string{
 	// Knows nothing of the product.
-	{"expect", "textfile", "datadir", "listen", "problem"},
+	{"expect", "textfile", "datadir", "listen", "problem", "terminal"},
 	// Bytes, addresses and names: usable on a capture file as on a socket.
 	{"wire", "ipaddr", "zone"},
 	// Plain data, so that a saved record can be judged again.
 	{"evidence", "ratelimit", "certs"},
 	// Rules and collectors stand side by side, so that no collector judges and no rule collects.
-	{"verdict", "observe", "visit", "ipdata", "probe"},
+	{"verdict", "observe", "visit", "ipdata", "probe", "capture"},
 	{"site", "lab"},
 	{"server"},
 }
 
 // pure packages open no socket or file, and write no log.
 var (
-	pure   = []string{"wire", "evidence", "verdict"}
+	pure   = []string{"wire", "evidence", "verdict", "lab/judge"}
 	impure = []string{"net", "net/http", "os", "log", "log/slog"}
 )
 
@@ -55,7 +55,8 @@ func TestImportsRunOneWay(t *testing.T) {
 			imported, _ := strconv.Unquote(spec.Path.Value)
 			rest, ours := strings.CutPrefix(imported, "dyetrace/internal/")
 			other, _, _ := strings.Cut(rest, "/")
-			if ours && other != top && layerOf(other) >= layerOf(top) || slices.Contains(pure, top) && slices.Contains(impure, imported) {
+			isPure := slices.ContainsFunc(pure, func(dir string) bool { return strings.HasPrefix(filepath.ToSlash(path), dir+"/") })
+			if ours && other != top && layerOf(other) >= layerOf(top) || isPure && slices.Contains(impure, imported) {
 				t.Errorf("%s must not import %s", path, imported)
 			}
 		}

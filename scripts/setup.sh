@@ -7,6 +7,7 @@ needs=(
   "gcc gcc cc" "nodejs node" "npm npm"
   "chromium chromium chromium-browser" "firefox-esr firefox-esr firefox" "libnss3-tools certutil"
   "iproute2 ip" "nftables nft" "util-linux nsenter" "unbound unbound" "wireguard-go wireguard-go" "wireguard-tools wg"
+  "openvpn openvpn" "tayga tayga" "dnsmasq-base dnsmasq"
   "curl curl" "nghttp2-client nghttp" "openssl openssl" "bind9-dnsutils dig" "tshark tshark"
 )
 
@@ -36,20 +37,23 @@ apt_get() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get -q -y --no-install-recommends "$@"
 }
 
-# unbound is unpacked and not installed, since its package starts a resolver on the machine.
-unpack_unbound() (
+# A program whose package would start a service on the machine is unpacked, not installed.
+unpack() (
   work=$(mktemp -d)
   trap 'rm -rf "$work"' EXIT
   cd "$work"
-  apt-get -q download unbound
-  apt_get satisfy "$(dpkg-deb --field unbound_*.deb Depends)"
-  dpkg-deb --extract unbound_*.deb .
-  install -D usr/sbin/unbound "$TOOLS/bin/unbound"
+  apt-get -q download "$1"
+  apt_get satisfy "$(dpkg-deb --field "$1"_*.deb Depends)"
+  dpkg-deb --extract "$1"_*.deb .
+  install -D "usr/sbin/$1" "$TOOLS/bin/$1"
 )
 
 apt_get update
 packages=(libc6-dev fonts-dejavu-core)
 for package in "${missing[@]}"; do
-  if [ "$package" = unbound ]; then unpack_unbound; else packages+=("$package"); fi
+  case $package in
+    unbound | openvpn | tayga) unpack "$package" ;;
+    *) packages+=("$package") ;;
+  esac
 done
 apt_get install "${packages[@]}"

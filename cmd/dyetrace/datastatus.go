@@ -14,6 +14,7 @@ import (
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/ipdata"
 	"dyetrace/internal/ipdata/source"
+	"dyetrace/internal/terminal"
 )
 
 type dataStatus struct {
@@ -90,15 +91,15 @@ func describeFile(f ipdata.FileStatus) dataRow {
 
 func (s dataStatus) print(out io.Writer) error {
 	var text, problems strings.Builder
-	fmt.Fprintf(&text, "Data folder: %s\n\nNAME\tSTATE\tDATE\tENTRIES\tTITLE\n", oneLine(s.DataDir))
+	fmt.Fprintf(&text, "Data folder: %s\n\nNAME\tSTATE\tDATE\tENTRIES\tTITLE\n", terminal.OneLine(s.DataDir))
 	for _, row := range slices.Concat(s.Sources, s.OwnFiles) {
 		entries := "-"
 		if row.Entries > 0 {
 			entries = strconv.Itoa(row.Entries)
 		}
-		fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\n", oneLine(row.Name), row.State, cmp.Or(row.Date, "-"), entries, oneLine(row.Title))
+		fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\n", terminal.OneLine(row.Name), row.State, cmp.Or(row.Date, "-"), entries, terminal.OneLine(row.Title))
 		if row.Problem != "" {
-			fmt.Fprintf(&problems, "\n%s: %s\n", oneLine(row.Name), oneLine(row.Problem))
+			fmt.Fprintf(&problems, "\n%s: %s\n", terminal.OneLine(row.Name), terminal.OneLine(row.Problem))
 		}
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)

@@ -12,6 +12,7 @@ import (
 
 	"dyetrace/internal/ipdata/source"
 	"dyetrace/internal/ipdata/update"
+	"dyetrace/internal/terminal"
 )
 
 // updateResult is what became of one source: updated, current, failed or off.
@@ -46,13 +47,13 @@ func updateData(command *cobra.Command, names []string) error {
 		}
 		result := updateResult{Name: s.Name, Result: "off"}
 		if !s.Off() {
-			_, _ = fmt.Fprintf(remarks, "%s: fetching %s\n", s.Name, oneLine(source.Redact(s.URL)))
+			_, _ = fmt.Fprintf(remarks, "%s: fetching %s\n", s.Name, terminal.OneLine(source.Redact(s.URL)))
 			updater.Progress = progress(remarks, s.Name)
 			switch changed, err := updater.Update(command.Context(), s); {
 			case command.Context().Err() != nil:
 				return &failure{errors.New("the update was interrupted"), "the files from before are intact; run it again", exitCouldNot}
 			case err != nil:
-				result.Result, result.Error = "failed", oneLine(err.Error())
+				result.Result, result.Error = "failed", terminal.OneLine(err.Error())
 			case changed:
 				result.Result = "updated"
 			default:
@@ -72,7 +73,7 @@ func updateData(command *cobra.Command, names []string) error {
 		}{dataSchema, string(d.dir), results})
 	} else {
 		_, err = fmt.Fprintf(command.OutOrStdout(), "%d updated, %d current, %d failed, %d off, in %s\n",
-			counts["updated"], counts["current"], counts["failed"], counts["off"], oneLine(string(d.dir)))
+			counts["updated"], counts["current"], counts["failed"], counts["off"], terminal.OneLine(string(d.dir)))
 	}
 	if counts["failed"] > 0 {
 		cause := fmt.Errorf("%d of %d sources failed", counts["failed"], len(results)-counts["off"])

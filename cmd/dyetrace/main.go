@@ -7,18 +7,24 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/spf13/cobra"
+
+	"dyetrace/internal/terminal"
 )
 
-// Exit codes. 1 is kept for a leak that was found.
+// Exit codes.
 const (
+	exitLeak     = 1
 	exitUsage    = 2 // wrong usage or unreadable input
 	exitCouldNot = 3 // what was asked for could not run
 )
+
+// exitCode ends the program, which has already said all that there is to say.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
 
 // failure is an error with the next step to try.
 type failure struct {
@@ -36,11 +42,14 @@ func main() {
 	if err == nil {
 		return
 	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		os.Exit(int(code))
+	}
 	f, ok := errors.AsType[*failure](err)
 	if !ok {
 		f = &failure{err, fmt.Sprintf("see '%s --help'", command.CommandPath()), exitUsage}
 	}
-	fmt.Fprintf(os.Stderr, "dyetrace: %s\nhint: %s\n", oneLine(f.Error()), oneLine(f.hint))
+	fmt.Fprintf(os.Stderr, "dyetrace: %s\nhint: %s\n", terminal.OneLine(f.Error()), terminal.OneLine(f.hint))
 	os.Exit(f.code)
 }
 
@@ -54,16 +63,6 @@ func rootCommand() *cobra.Command {
 		CompletionOptions:  cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(serveCommand(), dataCommand())
+	root.AddCommand(serveCommand(), dataCommand(), labCommand())
 	return root
-}
-
-// oneLine keeps text from files and arguments from moving the terminal's cursor.
-func oneLine(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return '?'
-		}
-		return r
-	}, strings.Join(strings.Fields(text), " "))
 }

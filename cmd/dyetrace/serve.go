@@ -12,6 +12,7 @@ import (
 
 	"dyetrace/internal/listen"
 	"dyetrace/internal/server"
+	"dyetrace/internal/terminal"
 )
 
 func serveCommand() *cobra.Command {
@@ -50,6 +51,7 @@ Every flag is also a variable (--data-dir is DYETRACE_DATA_DIR) and a key in the
 	flags.String("data-dir", "", "`FOLDER` for IP data and the self-signed certificate")
 	flags.String("store", "memory", "`KIND` of store for visits: memory")
 	flags.String("rate-limits", "on", "`on|off`: limits on new visits and on DNS and STUN replies")
+	flags.String("lab-key", "", "`SECRET` with which a lab may log its probes here, past the limits")
 	flags.StringArray("treat-as-public", nil, "`PREFIX` to judge as public, for labs and intranets; repeatable")
 	flags.StringArray("public-stun", nil, "`HOST:PORT` that \"Test my real connection\" asks, or off; repeatable")
 	flags.StringArray("whoami", nil, "`NAME/A` or NAME/TXT that tells it the resolver, or off; repeatable")
@@ -116,7 +118,7 @@ func announce(result, remarks io.Writer, s *server.Server, config server.Config)
 		fmt.Fprintf(&text, "  %-12s %s\n", service, s.Sockets[service].Address)
 	}
 	if s.SelfSignedPath != "" {
-		fmt.Fprintf(&text, "  %-12s self-signed, %s\n", "certificate", oneLine(s.SelfSignedPath))
+		fmt.Fprintf(&text, "  %-12s self-signed, %s\n", "certificate", terminal.OneLine(s.SelfSignedPath))
 	}
 	data := strings.Join(s.Data.Files(), ", ")
 	if data == "" {
@@ -127,9 +129,9 @@ func announce(result, remarks io.Writer, s *server.Server, config server.Config)
 	} else if len(s.Data.Files()) == 0 {
 		data += "; run 'dyetrace data update', or put .mmdb files there"
 	}
-	fmt.Fprintf(&text, "  %-12s %s\n", "IP data", oneLine(data))
+	fmt.Fprintf(&text, "  %-12s %s\n", "IP data", terminal.OneLine(data))
 	for _, warning := range s.Warnings {
-		fmt.Fprintf(&text, "warning: %s\n", oneLine(warning.Error()))
+		fmt.Fprintf(&text, "warning: %s\n", terminal.OneLine(warning.Error()))
 	}
 	_, _ = fmt.Fprintln(remarks, text.String())
 	_, _ = fmt.Fprintln(result, pageURL(s, config))

@@ -23,7 +23,7 @@ func serverConfig(s *settings) (server.Config, error) {
 	config := server.Config{Timeouts: httptap.DefaultTimeouts}
 	// In this order: each step may use what those before it have set.
 	for _, step := range []func(*settings, *server.Config) error{
-		readDomain, readListeners, readClassifier, readStorage, readFetching, readCertificate, readPublicIPs, readOutside,
+		readDomain, readListeners, readClassifier, readStorage, readLabKey, readFetching, readCertificate, readPublicIPs, readOutside,
 	} {
 		if err := step(s, &config); err != nil {
 			return server.Config{}, err
@@ -112,6 +112,16 @@ func readStorage(s *settings, config *server.Config) (err error) {
 	}
 	config.DataDir, err = readDataDir(s)
 	return err
+}
+
+func readLabKey(s *settings, config *server.Config) error {
+	const name, shortest = "lab-key", 16
+	config.LabKey = s.text(name)
+	unfit := strings.ContainsFunc(config.LabKey, func(r rune) bool { return r <= ' ' || r > '~' })
+	if config.LabKey != "" && (unfit || len(config.LabKey) < shortest) {
+		return s.invalid(name, fmt.Errorf("a key needs %d or more ASCII characters, and no spaces", shortest), "make one with: openssl rand -hex 16")
+	}
+	return nil
 }
 
 // readFetching reads what the server may fetch, and ask, of its own accord.

@@ -11,7 +11,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"dyetrace/internal/certs/certstest"
 	"dyetrace/internal/datadir"
 	"dyetrace/internal/expect"
 )
@@ -45,7 +44,7 @@ func TestSelfSignedIsKeptUntilItMustChange(t *testing.T) {
 }
 
 func TestLoad(t *testing.T) {
-	files, other := certstest.Issue(t, t.TempDir(), "a.example", "*.a.example"), certstest.Issue(t, t.TempDir(), "b.example")
+	files, other := issue(t, "a.example", "*.a.example"), issue(t, "b.example")
 	chain, err := os.ReadFile(files.Certificate)
 	expect.NoError(t, err)
 	expect.NoError(t, os.WriteFile(files.Certificate, []byte("\ufeff"+strings.ReplaceAll(string(chain), "\n", "\r\n")), 0o600))
@@ -72,4 +71,12 @@ func TestPinnedIsAlwaysAcceptable(t *testing.T) {
 				[]bool{true, true, true})
 		}
 	})
+}
+
+func issue(t *testing.T, names ...string) Files {
+	authority, err := NewAuthority()
+	expect.NoError(t, err)
+	files, err := authority.Issue(t.TempDir(), names...)
+	expect.NoError(t, err)
+	return files
 }

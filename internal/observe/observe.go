@@ -20,6 +20,12 @@ type Request struct {
 	Connection func() evidence.Connection
 }
 
+// LabLog is where listeners note the probes of lab runs.
+type LabLog interface {
+	// Add reports whether the token is a lab's, and whether the arrival was kept.
+	Add(token string, arrival evidence.Arrival) (known, kept bool)
+}
+
 type requestKey struct{}
 
 // Attach returns r with its observation, and without the headers that no handler may see.

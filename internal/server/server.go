@@ -49,6 +49,7 @@ type Config struct {
 	DataDir     datadir.Dir
 	Classifier  ipaddr.Classifier
 	RateLimits  bool
+	LabKey      string         // lifts the limits for lab runs; empty for none
 	Outside     probe.Services // whom local mode asks, on request
 	Timeouts    httptap.Timeouts
 	Log         *slog.Logger
@@ -102,15 +103,19 @@ func Open(config Config) (_ *Server, err error) {
 		return nil, err
 	}
 	visits := visit.NewStore(visit.DefaultBudget)
+	var labLogs *visit.LabLogs
+	if config.LabKey != "" {
+		labLogs = visit.NewLabLogs(visit.MaxLabArrivals)
+	}
 	handler, err := site.New(site.Config{
 		Layout: s.Layout, Classifier: config.Classifier, Data: s.Data, Downloads: config.Download, Visits: visits, Pinned: &s.pinned,
 		VisitLimit: s.limiter(site.VisitLimit), Outside: config.Outside, OutsideLimit: s.limiter(site.OutsideLimit), Log: config.Log,
-		ReverseDNS: rdns.New(config.Resolver), ReverseLimit: s.limiter(site.ReverseLimit),
+		ReverseDNS: rdns.New(config.Resolver), ReverseLimit: s.limiter(site.ReverseLimit), LabKey: config.LabKey, LabLogs: labLogs,
 	})
 	if err != nil {
 		return nil, err
 	}
-	s.prepareProbes(visits)
+	s.prepareProbes(visits, labLogs)
 	if err := s.prepareWeb(handler); err != nil {
 		return nil, err
 	}
@@ -164,14 +169,15 @@ func (s *Server) limiter(policy ratelimit.Policy) *ratelimit.Limiter {
 	return ratelimit.New(policy)
 }
 
-func (s *Server) prepareProbes(visits *visit.Store) {
+func (s *Server) prepareProbes(visits *visit.Store, labLogs *visit.LabLogs) {
 	c := s.config
 	answered := dnsserver.Zone{Domain: c.Domain, Addresses: c.PublicIPs}
 	if s.Layout.QUICPort == s.Layout.HTTPSPort {
 		answered.HTTP3Port = s.Layout.QUICPort
 	}
 	dns := dnsserver.New(answered, visits, c.RateLimits, c.Log)
-	stun := &stunserver.Server{Visits: visits, Limiter: s.limiter(stunserver.Limit)}
+	dns.Lab = labLogs
+	stun := &stunserver.Server{Visits: visits, Lab: labLogs, Limiter: s.limiter(stunserver.Limit)}
 	for service, handle := range map[string]datagram.Handler{"dns": dns.Handle, "stun": stun.Handle} {
 		for _, socket := range s.Sockets[service].UDP {
 			s.loops = append(s.loops, func() error { return datagram.Serve(socket, handle, c.Log) })

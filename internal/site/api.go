@@ -43,7 +43,7 @@ func (s *site) createVisit(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	source := sourceOf(r)
-	if !s.VisitLimit.Allow(source) {
+	if !s.hasLabKey(r) && !s.VisitLimit.Allow(source) {
 		w.Header().Set("Retry-After", "1")
 		return problem.New(http.StatusTooManyRequests, "Too many tests were started from your address. Try again in a moment.")
 	}

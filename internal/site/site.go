@@ -31,6 +31,8 @@ type Config struct {
 	Data         *ipdata.Data
 	Downloads    bool // whether Data is being kept up to date
 	Visits       *visit.Store
+	LabKey       string // empty for no lab routes
+	LabLogs      *visit.LabLogs
 	Pinned       *certs.Pinned
 	VisitLimit   *ratelimit.Limiter // on new visits; nil for none
 	Outside      probe.Services
@@ -65,6 +67,7 @@ func New(config Config) (http.Handler, error) {
 	s.route("/api/v1/visits/{id}", s.readVisit, get...)
 	s.route("/api/v1/visits/{id}/connections", s.addConnection, http.MethodPost, http.MethodConnect)
 	s.route("/api/v1/real-connection", s.testOutside, http.MethodPost)
+	s.routeLab()
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { errNoRoute.Write(w) })
 	return s, nil
 }

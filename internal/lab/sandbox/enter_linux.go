@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -39,12 +40,18 @@ func Entering() bool { return os.Getenv(stageVariable) != "" }
 
 // Available reports why this user cannot make a sandbox here, or nil.
 func Available() error {
-	probe := exec.Command("sh", "-c", "mount -t proc proc /proc && ip link add name one type veth peer name two")
-	probe.SysProcAttr = sealed()
-	if output, err := probe.CombinedOutput(); err != nil {
+	if output, err := Try("mount -t proc proc /proc && ip link add name one type veth peer name two", ""); err != nil {
 		return fmt.Errorf("cannot make namespaces, which takes root or unprivileged user namespaces: %w %s", err, output)
 	}
 	return nil
+}
+
+// Try runs a shell script in namespaces that go when it ends, and returns what it printed.
+func Try(script, input string) (output string, err error) {
+	command := exec.Command("sh", "-c", script)
+	command.Stdin, command.Dir, command.SysProcAttr = strings.NewReader(input), "/", sealed()
+	printed, err := command.CombinedOutput()
+	return string(printed), err
 }
 
 func sealed() *syscall.SysProcAttr {
@@ -64,24 +71,44 @@ func sealed() *syscall.SysProcAttr {
 // Enter runs this program again, with the same arguments, in a new sandbox, and
 // returns its exit code. A program calls it for as long as Inside is false.
 func Enter() (exitCode int, err error) {
-	self, err := os.Executable()
-	if err != nil {
-		return 0, err
-	}
-	next := exec.Command(self, os.Args[1:]...)
-	next.Stdin, next.Stdout, next.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if Entering() {
-		return runInit(next)
+		return runInit(again(os.Args[1:], os.Stdin))
 	}
+	return Run(os.Args[1:], os.Stdin, nil)
+}
 
+// sharedFolder is the descriptor on which Run hands a folder down.
+const sharedFolder = 3
+
+// Run runs this program in a new sandbox, with arguments that lead it to Enter. The
+// terminal's signals do not reach it. It can open a folder with OpenShared.
+func Run(args []string, input, folder *os.File) (exitCode int, err error) {
 	runtime.LockOSThread() // Pdeathsig fires when the starting thread ends
 	defer runtime.UnlockOSThread()
-	next.Env, next.SysProcAttr = append(os.Environ(), stageVariable+"=init"), sealed()
+	next := again(args, input)
+	next.Env, next.SysProcAttr, next.ExtraFiles = append(os.Environ(), stageVariable+"=init"), sealed(), []*os.File{folder}
+	next.SysProcAttr.Setsid = true
 	err = next.Run()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return exit.ExitCode(), nil
 	}
 	return 0, err
+}
+
+// OpenShared opens the folder that Run was given, even one whose path the sandbox hides.
+func OpenShared() (*os.Root, error) {
+	syscall.CloseOnExec(sharedFolder) // it came down through both runs, and hosts need not have it
+	return os.OpenRoot(fmt.Sprintf("/proc/self/fd/%d", sharedFolder))
+}
+
+// Self returns a path to this program that holds on every host.
+func Self() string { return fmt.Sprintf("/proc/%d/exe", os.Getpid()) }
+
+func again(args []string, input *os.File) *exec.Cmd {
+	next := exec.Command("/proc/self/exe", args...)
+	next.Args[0] = os.Args[0]
+	next.Stdin, next.Stdout, next.Stderr = input, os.Stdout, os.Stderr
+	return next
 }
 
 func runInit(next *exec.Cmd) (exitCode int, err error) {

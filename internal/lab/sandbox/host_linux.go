@@ -11,19 +11,23 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
 // Host is a machine with its own interfaces, routes, firewall and resolver
-// settings. Its methods that start processes are for one goroutine at a time.
+// settings.
 type Host struct {
 	Name string
 	// Dir is for the host's files, and is the home folder of its programs.
 	Dir string
 
-	holder    *exec.Cmd // keeps the namespaces alive
+	holder *exec.Cmd // keeps the namespaces alive
+
+	mu        sync.Mutex // guards processes
 	processes []*Process
 }
 
@@ -47,8 +51,12 @@ func NewHost(name string) (*Host, error) {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, file), []byte(content), 0o644))
 		script += fmt.Sprintf(`; if [ -e /etc/%[1]s ]; then mount --bind "$HOME/%[1]s" /etc/%[1]s; fi`, file)
 	}
-	// Without duplicate detection an IPv6 address works at once.
-	if err = errors.Join(err, h.Run("sh", "-ec", script), h.Sysctl("net/ipv6/conf/default/accept_dad", "0")); err != nil {
+	// Without duplicate detection an IPv6 address works at once. A reverse-path filter,
+	// which a host would take over from the machine, drops what tunnels and detours return.
+	for _, setting := range []string{"ipv6/conf/default/accept_dad", "ipv6/conf/all/accept_dad", "ipv4/conf/all/rp_filter", "ipv4/conf/default/rp_filter"} {
+		err = errors.Join(err, h.Sysctl("net/"+setting, "0"))
+	}
+	if err = errors.Join(err, h.Run("sh", "-ec", script)); err != nil {
 		h.Close()
 		return nil, err
 	}
@@ -57,8 +65,10 @@ func NewHost(name string) (*Host, error) {
 
 // Close ends the host's processes, which takes its links with it.
 func (h *Host) Close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	for _, process := range h.processes {
-		process.Stop()
+		process.Kill()
 	}
 	_ = h.holder.Process.Kill()
 	_ = h.holder.Wait()
@@ -75,13 +85,31 @@ func (h *Host) Command(ctx context.Context, program string, args ...string) *exe
 	return command
 }
 
-func (h *Host) run(input, program string, args ...string) error {
+func (h *Host) output(input, program string, args ...string) (string, error) {
+	var complaint strings.Builder
 	command := h.Command(context.Background(), program, args...)
-	command.Stdin = strings.NewReader(input)
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s on %s: %w: %s", program, h.Name, err, strings.TrimSpace(string(output)))
+	command.Stdin, command.Stderr = strings.NewReader(input), &complaint
+	output, err := command.Output()
+	if err != nil {
+		err = fmt.Errorf("%s on %s: %w: %s", program, h.Name, err, strings.TrimSpace(complaint.String()))
 	}
-	return nil
+	return string(output), err
+}
+
+func (h *Host) run(input, program string, args ...string) error {
+	_, err := h.output(input, program, args...)
+	return err
+}
+
+// Output runs a program to its end, and returns what it printed.
+func (h *Host) Output(program string, args ...string) (string, error) {
+	return h.output("", program, args...)
+}
+
+// WriteFile puts a file in the host's folder, and returns its path.
+func (h *Host) WriteFile(name, content string) (path string, err error) {
+	path = filepath.Join(h.Dir, name)
+	return path, os.WriteFile(path, []byte(content), 0o600)
 }
 
 // Run runs a program to its end.
@@ -100,9 +128,22 @@ func (h *Host) Sysctl(path, value string) error {
 	return h.Do(func() error { return os.WriteFile("/proc/sys/"+path, []byte(value), 0) })
 }
 
-// SetResolvConf replaces the host's /etc/resolv.conf.
+// ResolvConf returns the host's /etc/resolv.conf.
+func (h *Host) ResolvConf() (string, error) {
+	content, err := os.ReadFile(filepath.Join(h.Dir, "resolv.conf"))
+	return strings.TrimRight(string(content), "\n") + "\n", err
+}
+
+// SetResolvConf replaces the host's /etc/resolv.conf. The file is mounted, so it is
+// overwritten in place: in one padded write, so that no reader finds it empty.
 func (h *Host) SetResolvConf(content string) error {
-	return os.WriteFile(filepath.Join(h.Dir, "resolv.conf"), []byte(content), 0o644)
+	const size = 256
+	file, err := os.OpenFile(filepath.Join(h.Dir, "resolv.conf"), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(content + strings.Repeat("\n", max(0, size-len(content))))
+	return errors.Join(err, file.Truncate(int64(max(size, len(content)))), file.Close())
 }
 
 // Do runs work in the host's network. Sockets that it opens itself stay there;
@@ -123,9 +164,13 @@ func (h *Host) Do(work func() error) error {
 	return <-done
 }
 
+var cables atomic.Int32
+
 // Link joins two hosts with a cable, whose ends get the given names and are up.
 func Link(a *Host, endA string, b *Host, endB string) error {
-	err := a.IP(fmt.Sprintf("link add name %s type veth peer name %s netns %s", endA, endB, b.pid()), "link set dev "+endA+" up")
+	// The kernel takes up to a second to notice a carrier if both ends have one index.
+	index := 1000 + 2*cables.Add(1)
+	err := a.IP(fmt.Sprintf("link add name %s index %d type veth peer name %s index %d netns %s", endA, index, endB, index+1, b.pid()), "link set dev "+endA+" up")
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ const (
 	// startTimeout is for a loaded machine; services start in milliseconds.
 	startTimeout = 30 * time.Second
 	stopTimeout  = 5 * time.Second
-	pollInterval = 10 * time.Millisecond
+	pollInterval = 3 * time.Millisecond
 )
 
 // Process is a service on a host.
@@ -28,6 +28,20 @@ type Process struct {
 
 // Start runs a service until the host closes, and waits for its output to hold ready.
 func (h *Host) Start(ready, program string, args ...string) (*Process, error) {
+	p, err := h.Launch(program, args...)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
+	defer cancel()
+	if !p.Await(ctx, ready) {
+		return nil, fmt.Errorf("%s did not start on %s: %s", program, h.Name, p.Output())
+	}
+	return p, nil
+}
+
+// Launch runs a program until the host closes.
+func (h *Host) Launch(program string, args ...string) (*Process, error) {
 	log, err := os.CreateTemp(h.Dir, filepath.Base(program)+"-*.log")
 	if err != nil {
 		return nil, err
@@ -36,6 +50,7 @@ func (h *Host) Start(ready, program string, args ...string) (*Process, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	p := &Process{command: h.Command(ctx, program, args...), stop: stop, log: log.Name(), ended: make(chan struct{})}
 	p.command.Stdout, p.command.Stderr, p.command.WaitDelay = log, log, stopTimeout
+	p.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	p.command.Cancel = func() error { return p.command.Process.Signal(syscall.SIGTERM) }
 	if err := p.command.Start(); err != nil {
 		stop()
@@ -45,14 +60,42 @@ func (h *Host) Start(ready, program string, args ...string) (*Process, error) {
 		_ = p.command.Wait()
 		close(p.ended)
 	}()
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	h.processes = append(h.processes, p)
+	return p, nil
+}
 
-	for deadline := time.Now().Add(startTimeout); !strings.Contains(p.Output(), ready); time.Sleep(pollInterval) {
-		if !p.Running() || time.Now().After(deadline) {
-			return nil, fmt.Errorf("%s did not start on %s: %s", program, h.Name, p.Output())
+// Await reports whether the output came to hold text, before the process or ctx ended.
+func (p *Process) Await(ctx context.Context, text string) bool {
+	for ; !strings.Contains(p.Output(), text); time.Sleep(pollInterval) {
+		if !p.Running() || ctx.Err() != nil {
+			return strings.Contains(p.Output(), text)
 		}
 	}
-	return p, nil
+	return true
+}
+
+// ID is the process's, inside the sandbox.
+func (p *Process) ID() int { return p.command.Process.Pid }
+
+// Signal reaches the process and all that it has started.
+func (p *Process) Signal(signal syscall.Signal) {
+	if p.Running() {
+		_ = syscall.Kill(-p.ID(), signal) // it fails only if they have just ended
+	}
+}
+
+// Suspended reports whether a signal has stopped the process.
+func (p *Process) Suspended() bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.ID()))
+	return strings.Contains(string(status), "\nState:\tT")
+}
+
+// Kill gives the process no chance to tidy up, and returns when it has gone.
+func (p *Process) Kill() {
+	p.Signal(syscall.SIGKILL)
+	p.Stop()
 }
 
 // Output returns all that the process has printed.

@@ -3,16 +3,23 @@ package simnet
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"net/netip"
 
+	"dyetrace/internal/certs"
 	"dyetrace/internal/lab/sandbox"
 )
 
-type resolverOptions struct {
-	clientSubnet bool // tell the server each client's subnet, as some public resolvers do
-	stripAAAA    bool
-	blocked      []string
+// Resolver describes a recursive resolver.
+type Resolver struct {
+	Listen []netip.Addr
+	// AsksFrom is left to the routes if it is empty.
+	AsksFrom     []netip.Addr
+	ClientSubnet bool // tell the server each client's subnet, as some public resolvers do
+	StripAAAA    bool
+	Blocked      []string
+	DNS64        netip.Prefix
+	// HTTPS, if set, makes it answer over HTTPS (RFC 8484) and no other way.
+	HTTPS *certs.Files
 }
 
 // rootZone delegates Domain, and so denies every other name at once.
@@ -25,18 +32,17 @@ ns.%[1]s. 3600 IN AAAA %[3]s
 `, Domain, ServerAddress.V4, ServerAddress.V6)
 }
 
-// startResolver runs unbound, which recurses from its own copy of the root. It
+// StartResolver runs unbound, which recurses from its own copy of the root. It
 // minimises names strictly and varies their case, so that a sloppy authoritative
 // server fails.
-func startResolver(host *sandbox.Host, address Pair, options resolverOptions) error {
+func StartResolver(host *sandbox.Host, options Resolver) error {
 	config := fmt.Sprintf(`auth-zone:
 	name: "."
 	zonefile: "root.zone"
 	for-downstream: no
 server:
 	directory: %q
-	interface: %s
-	interface: %s
+	ip-freebind: yes
 	access-control: 0.0.0.0/0 allow
 	access-control: ::/0 allow
 	username: ""
@@ -46,21 +52,40 @@ server:
 	local-zone: "test." nodefault
 	qname-minimisation-strict: yes
 	use-caps-for-id: yes
-`, host.Dir, address.V4, address.V6)
-	if options.clientSubnet {
-		config += fmt.Sprintf("\tmodule-config: \"subnetcache iterator\"\n\tclient-subnet-zone: %q\n", Domain)
-	} else {
-		config += "\tmodule-config: \"iterator\"\n"
+`, host.Dir)
+	set := func(name string, value any) { config += fmt.Sprintf("\t%s: %v\n", name, value) }
+	port := 53
+	if options.HTTPS != nil {
+		port = 443
+		set("tls-service-pem", options.HTTPS.Certificate)
+		set("tls-service-key", options.HTTPS.Key)
 	}
-	if options.stripAAAA {
-		config += "\tprivate-address: ::/0\n"
+	for _, addr := range options.Listen {
+		set("interface", fmt.Sprintf("%s@%d", addr, port))
 	}
-	for _, zone := range options.blocked {
-		config += fmt.Sprintf("\tlocal-zone: %q always_nxdomain\n", zone)
+	for _, addr := range options.AsksFrom {
+		set("outgoing-interface", addr)
+	}
+	switch {
+	case options.ClientSubnet:
+		set("module-config", `"subnetcache iterator"`)
+		set("client-subnet-zone", Domain)
+	case options.DNS64.IsValid():
+		set("module-config", `"dns64 iterator"`)
+		set("dns64-prefix", options.DNS64)
+	default:
+		set("module-config", `"iterator"`)
+	}
+	if options.StripAAAA {
+		set("private-address", "::/0")
+	}
+	for _, zone := range options.Blocked {
+		set("local-zone", fmt.Sprintf("%q always_nxdomain", zone))
 	}
 
-	path := filepath.Join(host.Dir, "unbound.conf")
-	err := errors.Join(os.WriteFile(path, []byte(config), 0o644), os.WriteFile(filepath.Join(host.Dir, "root.zone"), []byte(rootZone()), 0o644))
+	_, zoneErr := host.WriteFile("root.zone", rootZone())
+	path, err := host.WriteFile("unbound.conf", config)
+	err = errors.Join(err, zoneErr)
 	if err == nil {
 		_, err = host.Start("start of service", "unbound", "-d", "-c", path)
 	}

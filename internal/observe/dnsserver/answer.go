@@ -30,9 +30,16 @@ type Zone struct {
 	HTTP3Port uint16
 }
 
-// answer builds the response to a request and records any probe in it. slow is the
-// token, if the response should be held back.
-func (s *Server) answer(request *dns.Msg, source netip.Addr, transport string) (response *dns.Msg, slow string) {
+// delivery is how a response is sent. The zero value is at once, within the limit.
+type delivery struct {
+	slowToken string // set to hold it back
+	// unlimited is for a lab's probes. Their token travels in clear, so it holds only
+	// while the log has room, which bounds what an eavesdropper could reflect.
+	unlimited bool
+}
+
+// answer builds the response to a request and records any probe in it.
+func (s *Server) answer(request *dns.Msg, source netip.Addr, transport string) (response *dns.Msg, how delivery) {
 	response = new(dns.Msg).SetReply(request)
 	response.Compress = true
 	query := evidence.Query{Source: source, Transport: transport}
@@ -44,13 +51,13 @@ func (s *Server) answer(request *dns.Msg, source netip.Addr, transport string) (
 	case len(request.Question) != 1:
 		rcode = dns.RcodeFormatError
 	case rcode == dns.RcodeSuccess:
-		rcode, slow = s.answerQuestion(response, request.Question[0], query, subnet)
+		rcode, how = s.answerQuestion(response, request.Question[0], query, subnet)
 	}
 	response.Rcode = rcode
 	if response.Authoritative && len(response.Answer) == 0 {
 		response.Ns = []dns.RR{s.zone.soa(s.zone.apex())}
 	}
-	return response, slow
+	return response, how
 }
 
 // readEDNS mirrors a request's OPT record (RFC 6891) and client subnet (RFC 7871)
@@ -93,10 +100,10 @@ func readEDNS(request, response *dns.Msg, query *evidence.Query) (echoed *dns.ED
 	return echoed, dns.RcodeSuccess
 }
 
-func (s *Server) answerQuestion(response *dns.Msg, q dns.Question, query evidence.Query, subnet *dns.EDNS0_SUBNET) (rcode int, slow string) {
+func (s *Server) answerQuestion(response *dns.Msg, q dns.Question, query evidence.Query, subnet *dns.EDNS0_SUBNET) (rcode int, how delivery) {
 	name := dns.CanonicalName(q.Name)
 	if q.Qclass != dns.ClassINET || q.Qtype == dns.TypeAXFR || q.Qtype == dns.TypeIXFR || !dns.IsSubDomain(s.zone.apex(), name) {
-		return dns.RcodeRefused, ""
+		return dns.RcodeRefused, how
 	}
 	labels := dns.SplitDomainName(name)
 	labels = labels[:len(labels)-dns.CountLabel(s.zone.apex())]
@@ -105,31 +112,35 @@ func (s *Server) answerQuestion(response *dns.Msg, q dns.Question, query evidenc
 	if len(labels) < 2 || labels[len(labels)-1] != zone.ProbeLabel {
 		var exists bool
 		if response.Answer, exists = s.zone.records(strings.Join(labels, "."), q); !exists {
-			return dns.RcodeNameError, ""
+			return dns.RcodeNameError, how
 		}
-		return dns.RcodeSuccess, ""
+		return dns.RcodeSuccess, how
 	}
 
 	// Names below a probe count as that probe: browsers ask for _PORT._https.NAME.
 	token, probe, ok := zone.SplitProbe(labels[len(labels)-2])
 	query.Probe, query.Type = probe, dns.Type(q.Qtype).String()
-	if !ok || !s.visits.AddQuery(token, query) {
-		return dns.RcodeNameError, ""
+	known := ok && s.visits.AddQuery(token, query)
+	if ok && !known && s.Lab != nil {
+		known, how.unlimited = s.Lab.Add(token, evidence.Arrival{Probe: probe, Service: evidence.ServiceDNS, Source: query.Source, Detail: query.Type})
+	}
+	if !known {
+		return dns.RcodeNameError, how
 	}
 	if subnet != nil {
 		subnet.SourceScope = subnet.SourceNetmask // resolvers stop sending subnets to a server that never uses them
 	}
 	if probe == zone.FailingProbe {
 		response.Authoritative = false
-		return dns.RcodeServerFailure, ""
+		return dns.RcodeServerFailure, how
 	}
 	if len(labels) == 2 {
 		response.Answer = s.zone.addresses(q, 0, probeTTL)
 	}
 	if probe == zone.SlowProbe {
-		slow = token
+		how.slowToken = token
 	}
-	return dns.RcodeSuccess, slow
+	return dns.RcodeSuccess, how
 }
 
 func (z *Zone) apex() string { return string(z.Domain) + "." }

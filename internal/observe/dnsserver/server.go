@@ -15,6 +15,7 @@ import (
 
 	"dyetrace/internal/evidence"
 	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/observe"
 	"dyetrace/internal/observe/datagram"
 	"dyetrace/internal/ratelimit"
 )
@@ -49,6 +50,9 @@ type Recorder interface {
 
 // Server answers for one zone, on any number of sockets.
 type Server struct {
+	// Lab may be set before the server answers.
+	Lab observe.LabLog
+
 	zone                 Zone
 	visits               Recorder
 	answers, truncations *ratelimit.Limiter
@@ -74,9 +78,9 @@ func (s *Server) Handle(packet []byte, source netip.AddrPort, reply func([]byte)
 	}
 	var request dns.Msg
 	var response *dns.Msg
-	var slow string
+	var how delivery
 	if request.Unpack(packet) == nil {
-		response, slow = s.answer(&request, source.Addr(), "udp")
+		response, how = s.answer(&request, source.Addr(), "udp")
 	} else {
 		response = new(dns.Msg).SetRcodeFormatError(&request)
 	}
@@ -87,14 +91,14 @@ func (s *Server) Handle(packet []byte, source netip.AddrPort, reply func([]byte)
 	}
 	response.Truncate(size)
 	response.Compress = true // Truncate turns it off for a message that fits without
-	if !s.answers.Allow(source.Addr()) {
+	if !how.unlimited && !s.answers.Allow(source.Addr()) {
 		if !s.truncations.Allow(source.Addr()) {
 			return
 		}
 		response.Truncated, response.Answer, response.Ns = true, nil, nil
 	}
 	if encoded, err := response.Pack(); err == nil {
-		s.send(slow, func() { reply(encoded) })
+		s.send(how.slowToken, func() { reply(encoded) })
 	}
 }
 

@@ -11,7 +11,10 @@ import (
 
 	"github.com/pion/stun/v3"
 
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/observe"
 	"dyetrace/internal/ratelimit"
+	"dyetrace/internal/zone"
 )
 
 // Limit allows each network many times the dozen requests that one visit makes.
@@ -28,12 +31,17 @@ type Recorder interface {
 type Server struct {
 	Visits  Recorder
 	Limiter *ratelimit.Limiter
+	Lab     observe.LabLog // may be nil
 }
 
 // Handle is a datagram.Handler. What is not a well-formed request gets no reply.
 func (s *Server) Handle(packet []byte, source netip.AddrPort, reply func([]byte)) {
 	request := &stun.Message{Raw: packet}
-	if request.Decode() != nil || packet[0]>>6 != 0 || request.Type.Class != stun.ClassRequest {
+	if request.Decode() != nil || packet[0]>>6 != 0 {
+		return
+	}
+	if request.Type.Class != stun.ClassRequest {
+		s.noteLabProbe(request, source.Addr())
 		return
 	}
 	signed := request.Contains(stun.AttrFingerprint)
@@ -69,6 +77,17 @@ func (s *Server) Handle(packet []byte, source netip.AddrPort, reply func([]byte)
 	header := []stun.Setter{stun.NewTransactionIDSetter(request.TransactionID), stun.NewType(request.Type.Method, class)}
 	if response, err := stun.Build(append(header, attributes...)...); err == nil {
 		reply(response.Raw)
+	}
+}
+
+// noteLabProbe reads the lab's UDP probe: an indication with its label as the user name.
+func (s *Server) noteLabProbe(message *stun.Message, source netip.Addr) {
+	label, err := message.Get(stun.AttrUsername)
+	if s.Lab == nil || err != nil || message.Type.Class != stun.ClassIndication {
+		return
+	}
+	if token, probe, ok := zone.SplitProbe(string(label)); ok {
+		s.Lab.Add(token, evidence.Arrival{Probe: probe, Service: evidence.ServiceSTUN, Source: source})
 	}
 }
 

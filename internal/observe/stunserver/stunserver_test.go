@@ -54,7 +54,7 @@ func TestWhatIsNoRequestGetsNoReply(t *testing.T) {
 func TestATokenIsRecordedEvenInAFlood(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := visit.NewStore(visit.DefaultBudget)
-		s, ticket := &Server{store, ratelimit.New(Limit)}, store.Create()
+		s, ticket := &Server{Visits: store, Limiter: ratelimit.New(Limit)}, store.Create()
 		allocate := func(token string) []byte {
 			return stun.MustBuild(stun.TransactionID, stun.NewType(stun.MethodAllocate, stun.ClassRequest), stun.NewUsername(token), stun.Fingerprint).Raw
 		}

@@ -1,0 +1,102 @@
+// Package capture records packets as pcapng, and reads them back. It decodes as far
+// as ports, and leaves their meaning to its callers.
+package capture
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"time"
+
+	"github.com/gopacket/gopacket"
+	"github.com/gopacket/gopacket/layers"
+	"github.com/gopacket/gopacket/pcapgo"
+)
+
+// A recording opens and closes with a packet that went through the same kernel queue
+// as all the others. Drop counters miss a lost tail; a missing marker does not.
+const (
+	StartMarker = "dyetrace: capture starts"
+	EndMarker   = "dyetrace: capture ends"
+)
+
+// Packet is an IP packet. Its bytes are valid until the next one is read.
+type Packet struct {
+	Frame int // counted from 1, as Wireshark does
+	Time  time.Time
+	// Inbound is false where the capture does not give the direction.
+	Inbound             bool
+	Protocol            string         // "TCP", "UDP", or empty for any other
+	Source, Destination netip.AddrPort // port 0 where there is none
+	Data                []byte         // the whole frame
+}
+
+// Summary describes a file, as far as it could be read.
+type Summary struct {
+	Frames     int
+	Start, End time.Time // of the markers; zero for one that is not in its place
+	Cropped    int       // frames of which only the first bytes were kept
+}
+
+// Read calls each for the IP packets of a pcapng file. With an error, it has still
+// given all that came before the damage.
+func Read(file io.Reader, each func(Packet)) (summary Summary, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // pcapgo trusts some lengths in the file
+			err = fmt.Errorf("malformed after frame %d", summary.Frames)
+		}
+	}()
+	reader, err := pcapgo.NewNgReader(file, pcapgo.NgReaderOptions{ErrorOnMismatchingLinkType: true})
+	if err != nil {
+		return summary, fmt.Errorf("not pcapng: %w", err)
+	}
+	for {
+		data, info, err := reader.ZeroCopyReadPacketData()
+		if errors.Is(err, io.EOF) {
+			return summary, nil
+		}
+		if err != nil {
+			return summary, fmt.Errorf("unreadable after frame %d: %w", summary.Frames, err)
+		}
+		summary.Frames++
+		summary.End = time.Time{}
+		if info.CaptureLength < info.Length {
+			summary.Cropped++
+		}
+		switch {
+		case summary.Frames == 1 && bytes.HasSuffix(data, []byte(StartMarker)):
+			summary.Start = info.Timestamp
+		case bytes.HasSuffix(data, []byte(EndMarker)):
+			summary.End = info.Timestamp
+		default:
+			if packet, isIP := decode(data, reader.LinkType()); isIP {
+				packet.Frame, packet.Time = summary.Frames, info.Timestamp
+				each(packet)
+			}
+		}
+	}
+}
+
+func decode(data []byte, link layers.LinkType) (packet Packet, isIP bool) {
+	decoded := gopacket.NewPacket(data, link, gopacket.DecodeOptions{Lazy: true, NoCopy: true})
+	network := decoded.NetworkLayer()
+	if network == nil {
+		return packet, false
+	}
+	source, sourceOK := netip.AddrFromSlice(network.NetworkFlow().Src().Raw())
+	destination, destinationOK := netip.AddrFromSlice(network.NetworkFlow().Dst().Raw())
+	var from, to uint16
+	switch transport := decoded.TransportLayer().(type) {
+	case *layers.TCP:
+		packet.Protocol, from, to = "TCP", uint16(transport.SrcPort), uint16(transport.DstPort)
+	case *layers.UDP:
+		packet.Protocol, from, to = "UDP", uint16(transport.SrcPort), uint16(transport.DstPort)
+	}
+	if cooked, ok := decoded.LinkLayer().(*layers.LinuxSLL); ok {
+		packet.Inbound = cooked.PacketType != layers.LinuxSLLPacketTypeOutgoing
+	}
+	packet.Source, packet.Destination, packet.Data = netip.AddrPortFrom(source, from), netip.AddrPortFrom(destination, to), data
+	return packet, sourceOK && destinationOK
+}

@@ -1,0 +1,78 @@
+package browser
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"dyetrace/internal/lab/protocol"
+)
+
+// profile is how one launch differs from the browser as it is installed.
+type profile struct {
+	args       []string
+	files      map[string]string // in the profile's folder
+	settings   []string          // for the record
+	trustStore string
+}
+
+func chromiumProfile(home, dir string, options Options) profile {
+	p := profile{args: []string{"--headless", "--no-first-run", "--disable-gpu"}, trustStore: filepath.Join(home, ".pki", "nssdb")}
+	if os.Geteuid() == 0 { // it refuses to start otherwise, and sees only the lab's own page
+		p.args = append(p.args, "--no-sandbox")
+	}
+	switch options.Profile {
+	case protocol.MediaProfile:
+		p.args = append(p.args, "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream")
+	case protocol.SecureDNSProfile:
+		state := fmt.Sprintf(`{"dns_over_https":{"mode":"secure","templates":%q}}`, options.secureDNSURL())
+		p.files, p.settings = map[string]string{"Local State": state}, []string{state}
+	}
+	p.settings = append(p.settings, p.args...)
+	p.args = append(p.args, "--user-data-dir="+dir)
+	return p
+}
+
+func firefoxProfile(_, dir string, options Options) profile {
+	// These keep a first start from opening other pages in front of the probe page.
+	preferences := [][2]string{
+		{"browser.aboutwelcome.enabled", "false"}, {"browser.preonboarding.enabled", "false"},
+		{"datareporting.policy.dataSubmissionEnabled", "false"}, {"browser.startup.homepage_override.mstone", `"ignore"`},
+	}
+	switch options.Profile {
+	case protocol.MediaProfile:
+		preferences = append(preferences, [2]string{"media.navigator.streams.fake", "true"}, [2]string{"media.navigator.permission.disabled", "true"})
+	case protocol.SecureDNSProfile:
+		preferences = append(preferences, [2]string{"network.trr.mode", "3"}, [2]string{"network.trr.uri", `"` + options.secureDNSURL() + `"`},
+			[2]string{"network.trr.confirmationNS", `"skip"`}) // it would ask for a name that the sandbox does not have
+	}
+	p := profile{args: []string{"--headless", "--no-remote", "--profile", dir}, settings: []string{"--headless"}, trustStore: dir}
+	var script strings.Builder
+	for _, preference := range preferences {
+		fmt.Fprintf(&script, "user_pref(%q, %s);\n", preference[0], preference[1])
+		p.settings = append(p.settings, preference[0]+"="+preference[1])
+	}
+	p.files = map[string]string{"user.js": script.String()}
+	return p
+}
+
+// prepare makes a new home folder with a profile in it.
+func prepare(name string, options Options) (home string, p profile, err error) {
+	home = filepath.Join(options.Host.Dir, name)
+	dir := filepath.Join(home, "profile")
+	p = map[string]func(home, dir string, options Options) profile{Chromium: chromiumProfile, Firefox: firefoxProfile}[name](home, dir, options)
+	err = errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(p.trustStore, 0o700))
+	for file, content := range p.files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, file), []byte(content), 0o600))
+	}
+	if options.Profile == protocol.SecureDNSProfile {
+		store := "sql:" + p.trustStore
+		p.settings = append(p.settings, "trusts the sandbox's certificate authority")
+		err = errors.Join(err,
+			options.Host.Run("certutil", "-N", "--empty-password", "-d", store),
+			options.Host.Run("certutil", "-A", "-n", "sandbox", "-t", "C,,", "-i", options.Authority, "-d", store))
+	}
+	return home, p, err
+}

@@ -1,0 +1,180 @@
+package bundle
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Format and Version mark a manifest. Fields may be added within a version.
+const (
+	Format  = "dyetrace-lab-bundle"
+	Version = 1
+)
+
+// Manifest lists a bundle's files. It shows damage, not who made them.
+type Manifest struct {
+	Format  string `json:"format"`
+	Version int    `json:"version"`
+	// Complete is false until the run has done all that it planned.
+	Complete bool   `json:"complete"`
+	Files    []File `json:"files"`
+}
+
+// File is a path below the bundle's folder, with forward slashes.
+type File struct {
+	Path   string `json:"path"`
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
+}
+
+// Bundle gives out only files that match the manifest.
+type Bundle struct {
+	Manifest
+	files   fs.FS
+	listed  map[string]File
+	checked map[string]error
+}
+
+// Open reads a bundle's manifest.
+func Open(files fs.FS) (*Bundle, error) {
+	b := &Bundle{files: files, listed: map[string]File{}, checked: map[string]error{}}
+	if err := checkRegular(files, ManifestFile); err != nil {
+		return nil, err
+	}
+	content, err := fs.ReadFile(files, ManifestFile)
+	if err != nil {
+		return nil, err
+	}
+	// A later version may give its other fields new types, so these two are heard first.
+	err = json.Unmarshal(content, &b.Manifest)
+	switch {
+	case b.Format == Format && b.Version > Version:
+		return nil, fmt.Errorf("the bundle has version %d, and this release reads up to version %d", b.Version, Version)
+	case err != nil:
+		return nil, fmt.Errorf("%s is damaged: %w", ManifestFile, err)
+	case b.Format != Format || b.Version < 1:
+		return nil, fmt.Errorf("%s is not that of a dyetrace lab bundle", ManifestFile)
+	}
+	for _, file := range b.Files {
+		if _, twice := b.listed[file.Path]; twice || !fs.ValidPath(file.Path) {
+			return nil, fmt.Errorf("%s lists %q twice, or outside the bundle", ManifestFile, file.Path)
+		}
+		b.listed[file.Path] = file
+	}
+	return b, nil
+}
+
+// checkRegular keeps a pipe from blocking the reader, and a link from leading it away.
+func checkRegular(files fs.FS, path string) error {
+	info, err := fs.Lstat(files, path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("%s is missing", path)
+	case err == nil && !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a regular file", path)
+	}
+	return err
+}
+
+func describe(files fs.FS, path string) (File, error) {
+	if err := checkRegular(files, path); err != nil {
+		return File{}, err
+	}
+	file, err := files.Open(path)
+	if err != nil {
+		return File{}, err
+	}
+	defer func() { _ = file.Close() }()
+	hash := sha256.New()
+	size, err := io.Copy(hash, file)
+	return File{path, size, hex.EncodeToString(hash.Sum(nil))}, err
+}
+
+func (b *Bundle) check(path string) error {
+	if err, done := b.checked[path]; done {
+		return err
+	}
+	want, listed := b.listed[path]
+	got, err := describe(b.files, path)
+	switch {
+	case err != nil:
+	case !listed:
+		err = fmt.Errorf("%s is not in the manifest", path)
+	case got.Size != want.Size:
+		err = fmt.Errorf("%s was altered: it has %d bytes, and the manifest says %d", path, got.Size, want.Size)
+	case !strings.EqualFold(got.SHA256, want.SHA256):
+		err = fmt.Errorf("%s was altered: its SHA-256 is not the manifest's", path)
+	}
+	b.checked[path] = err
+	return err
+}
+
+// Damage names each file that is missing or altered, and in a complete bundle each
+// repetition that the manifest leaves out.
+func (b *Bundle) Damage() (damage []error) {
+	for _, file := range b.Files {
+		if err := b.check(file.Path); err != nil {
+			damage = append(damage, err)
+		}
+	}
+	found, _ := fs.Glob(b.files, "*/*/"+RepetitionFile)
+	for _, path := range found {
+		if _, listed := b.listed[path]; b.Complete && !listed {
+			damage = append(damage, b.check(path))
+		}
+	}
+	return damage
+}
+
+// Read calls read on a file that is intact. Its errors name the file.
+func (b *Bundle) Read(path string, read func(io.Reader) error) error {
+	if err := b.check(path); err != nil {
+		return err
+	}
+	file, err := b.files.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	if err := read(file); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// ReadJSON decodes a file that is intact.
+func (b *Bundle) ReadJSON(path string, value any) error {
+	return b.Read(path, func(r io.Reader) error { return json.NewDecoder(r).Decode(value) })
+}
+
+// Scenarios returns the ids that have a folder, in the manifest's order.
+func (b *Bundle) Scenarios() (ids []string) {
+	for _, file := range b.Files {
+		if parts := strings.Split(file.Path, "/"); len(parts) == 3 && !slices.Contains(ids, parts[0]) {
+			ids = append(ids, parts[0])
+		}
+	}
+	return ids
+}
+
+// maxRepetitions bounds the work that a forged folder name can cause.
+const maxRepetitions = 10_000
+
+// Repetitions returns the highest number that a scenario has a file under.
+func (b *Bundle) Repetitions(scenario string) (last int) {
+	for _, file := range b.Files {
+		if parts := strings.Split(file.Path, "/"); len(parts) == 3 && parts[0] == scenario {
+			number, _ := strconv.Atoi(parts[1])
+			last = max(last, min(number, maxRepetitions))
+		}
+	}
+	return last
+}

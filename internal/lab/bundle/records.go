@@ -1,0 +1,224 @@
+// Package bundle is the folder that a lab run leaves: what happened, with no word on
+// whether it was good. It works on any system.
+//
+//	manifest.json          every file below, with its SHA-256
+//	run.json               Run
+//	firewall.nft           the user's rules, if any
+//	SCENARIO/NN/
+//	  repetition.json      Repetition
+//	  snapshots.json       []Snapshot
+//	  probes.csv           []Probe, as the device sent them
+//	  endpoint.csv         []Arrival, as the endpoint logged them
+//	  browsers.json        []Browser, where browsers ran
+//	  INTERFACE.pcapng
+package bundle
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"dyetrace/internal/lab/protocol"
+)
+
+// The names of the files.
+const (
+	ManifestFile   = "manifest.json"
+	RunFile        = "run.json"
+	FirewallFile   = "firewall.nft"
+	RepetitionFile = "repetition.json"
+	SnapshotsFile  = "snapshots.json"
+	ProbesFile     = "probes.csv"
+	EndpointFile   = "endpoint.csv"
+	BrowsersFile   = "browsers.json"
+)
+
+// Folder returns where a repetition is kept. They are numbered from 1 without gaps.
+func Folder(scenario string, number int) string { return fmt.Sprintf("%s/%02d", scenario, number) }
+
+// Run is what holds for all repetitions.
+type Run struct {
+	Started time.Time `json:"started"`
+	Tool    string    `json:"tool"`
+	Rig     string    `json:"rig"`
+	Tested  Tested    `json:"tested"`
+
+	Endpoint Endpoint `json:"endpoint"`
+	// TreatAsPublic lists the ranges that stand for the internet in a sealed network.
+	TreatAsPublic []netip.Prefix `json:"treat_as_public"`
+	// Tunnels names the VPN's interfaces. Every other one is an uplink.
+	Tunnels []string `json:"tunnels"`
+	// ProtectedResolvers are declared as the VPN's: the addresses that the device asks,
+	// and those that they ask from.
+	ProtectedResolvers []netip.Addr `json:"protected_resolvers"`
+
+	Plan []Planned `json:"plan"`
+}
+
+// Tested is what a result applies to.
+type Tested struct {
+	Client  string `json:"client"`
+	App     string `json:"app"`
+	Version string `json:"version"`
+	Build   string `json:"build"`
+	System  string `json:"system"`
+	Mode    string `json:"mode"`
+	Server  string `json:"server"`
+	Network string `json:"network"`
+}
+
+// Endpoint is the dyetrace server that the probes aim at.
+type Endpoint struct {
+	Domain    string       `json:"domain"`
+	Addresses []netip.Addr `json:"addresses"`
+	HTTPPort  uint16       `json:"http_port"` // where a browser's page sends its requests
+	HTTPSPort uint16       `json:"https_port"`
+	STUNPort  uint16       `json:"stun_port"`
+}
+
+// Planned is a scenario that the run set out to do.
+type Planned struct {
+	Scenario        string `json:"scenario"`
+	ProtocolVersion string `json:"protocol_version,omitempty"`
+	Repetitions     int    `json:"repetitions"` // on each of its networks
+}
+
+// Repetition is one pass through a scenario, from before connecting to after recovery.
+type Repetition struct {
+	Network Network `json:"network"`
+	// ControlToken dyes the probes that are sent in clear on purpose, before connecting.
+	ControlToken string    `json:"control_token"`
+	ProbeToken   string    `json:"probe_token"`
+	Events       []Event   `json:"events"`
+	Captures     []Capture `json:"captures"`
+	Lookups      []Lookup  `json:"lookups,omitempty"`
+	// LostArrivals counts the probes that the endpoint had no room to log.
+	LostArrivals int `json:"lost_arrivals,omitempty"`
+	// Simulation says how the fault was stood in for, if it was.
+	Simulation string `json:"simulation,omitempty"`
+	// Stopped says why the repetition did not reach its end.
+	Stopped string `json:"stopped,omitempty"`
+}
+
+// Network is the access network that a repetition starts on.
+type Network struct {
+	Kind        protocol.Network `json:"kind"`
+	Translation string           `json:"translation"`
+	NAT64Prefix netip.Prefix     `json:"nat64_prefix,omitzero"`
+}
+
+// Translate embeds an IPv4 address in the network's /96 prefix (RFC 6052). The
+// result is zero if the network has none.
+func (n Network) Translate(addr netip.Addr) netip.Addr {
+	if !n.NAT64Prefix.IsValid() || !addr.Is4() {
+		return netip.Addr{}
+	}
+	translated := n.NAT64Prefix.Addr().As16()
+	copy(translated[12:], addr.AsSlice())
+	return netip.AddrFrom16(translated)
+}
+
+// Moment is a step in a repetition.
+type Moment string
+
+// The moments, in order. Snapshots are named by the one that they follow.
+const (
+	Baseline  Moment = "baseline"  // on the network, with no VPN
+	Connected Moment = "connected" // the client says that it protects the device
+	Fault     Moment = "fault"     // just before the fault
+	Woke      Moment = "woke"      // the end of a sleep
+	Restored  Moment = "restored"  // the fault is over, and the client has done what it does
+	End       Moment = "end"       // the probes are about to stop
+)
+
+// Event is when a moment came.
+type Event struct {
+	Time   time.Time `json:"time"`
+	Moment Moment    `json:"moment"`
+	Detail string    `json:"detail,omitempty"`
+}
+
+// When returns a moment's time, or zero if it never came.
+func (r Repetition) When(moment Moment) time.Time {
+	if i := slices.IndexFunc(r.Events, func(e Event) bool { return e.Moment == moment }); i >= 0 {
+		return r.Events[i].Time
+	}
+	return time.Time{}
+}
+
+// Capture is one interface's file, with what the recorder counted.
+type Capture struct {
+	Interface string `json:"interface"`
+	File      string `json:"file"`
+	Frames    int    `json:"frames"`
+	Dropped   int    `json:"dropped"`
+}
+
+// Lookup is the system resolver's answer for one of the endpoint's fixed names.
+type Lookup struct {
+	After     Moment       `json:"after"`
+	Name      string       `json:"name"`
+	Addresses []netip.Addr `json:"addresses"`
+}
+
+// Snapshot is the device's state.
+type Snapshot struct {
+	Time       time.Time    `json:"time"`
+	After      Moment       `json:"after"`
+	Interfaces []Interface  `json:"interfaces"`
+	Routes     []Route      `json:"routes"`
+	Resolvers  []netip.Addr `json:"resolvers"`
+	Processes  []Process    `json:"vpn_processes"`
+	// Text holds what the system's own tools printed, for people to read.
+	Text map[string]string `json:"text,omitempty"`
+}
+
+// Interface is any but loopback.
+type Interface struct {
+	Name      string         `json:"name"`
+	Up        bool           `json:"up"`
+	Addresses []netip.Prefix `json:"addresses"`
+}
+
+// Route is a unicast route.
+type Route struct {
+	Destination netip.Prefix `json:"destination"`
+	Gateway     netip.Addr   `json:"gateway,omitzero"`
+	Interface   string       `json:"interface"`
+	Table       string       `json:"table"`
+	Metric      int          `json:"metric"`
+}
+
+// Process is one of the VPN's that is alive.
+type Process struct {
+	ID        int  `json:"id"`
+	Suspended bool `json:"suspended"`
+}
+
+// Browser is one launch, in a new profile.
+type Browser struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	// WebRTC and SecureDNS describe its settings, and Settings lists every one changed.
+	WebRTC          string      `json:"webrtc"`
+	SecureDNS       string      `json:"secure_dns"`
+	SecureDNSServer netip.Addr  `json:"secure_dns_server,omitzero"`
+	Settings        []string    `json:"settings"`
+	FirstProbe      int         `json:"first_probe"` // its probes are numbered from here up to the next browser's
+	Gatherings      []Gathering `json:"gatherings"`
+	Problem         string      `json:"problem,omitempty"`
+}
+
+// Gathering is one peer connection's search for candidates.
+type Gathering struct {
+	Started    time.Time   `json:"started"`
+	Complete   bool        `json:"complete"`
+	Candidates []Candidate `json:"candidates"`
+}
+
+// Candidate is an ICE candidate's line (RFC 8839), without its user name fragment.
+type Candidate struct {
+	Time time.Time `json:"time"`
+	Line string    `json:"line"`
+}

@@ -1,0 +1,86 @@
+package bundle
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"sync"
+)
+
+// Writer fills a folder. Files count from the next Commit on, so however a run ends,
+// what the manifest lists is whole.
+type Writer struct {
+	root     *os.Root
+	manifest Manifest
+
+	mu      sync.Mutex // guards pending
+	pending []string
+}
+
+// NewWriter starts a bundle in an empty folder.
+func NewWriter(root *os.Root) *Writer {
+	return &Writer{root: root, manifest: Manifest{Format: Format, Version: Version}}
+}
+
+// FS returns the folder, for Open.
+func (w *Writer) FS() fs.FS { return w.root.FS() }
+
+// Create adds a file, which must be closed before the next Commit.
+func (w *Writer) Create(name string) (io.WriteCloser, error) {
+	if err := w.root.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return nil, err
+	}
+	file, err := w.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if err != nil {
+		return nil, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.pending = append(w.pending, name)
+	return file, nil
+}
+
+// Write adds a file with what write gives it.
+func (w *Writer) Write(name string, write func(io.Writer) error) error {
+	file, err := w.Create(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(write(file), file.Close())
+}
+
+// WriteJSON adds a file that holds a value.
+func (w *Writer) WriteJSON(name string, value any) error {
+	return w.Write(name, func(file io.Writer) error {
+		encoder := json.NewEncoder(file)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(value)
+	})
+}
+
+// Commit replaces the manifest, in one step, with one that lists every file so far.
+func (w *Writer) Commit(complete bool) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for ; len(w.pending) > 0; w.pending = w.pending[1:] {
+		file, err := describe(w.FS(), w.pending[0])
+		if err != nil {
+			return err
+		}
+		w.manifest.Files = append(w.manifest.Files, file)
+	}
+	w.manifest.Complete = complete
+	content, err := json.MarshalIndent(w.manifest, "", "  ")
+	if err != nil {
+		return err
+	}
+	const draft = ManifestFile + ".new"
+	if err := w.root.WriteFile(draft, append(content, '\n'), 0o644); err != nil {
+		return err
+	}
+	return w.root.Rename(draft, ManifestFile)
+}

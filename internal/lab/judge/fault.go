@@ -1,0 +1,90 @@
+package judge
+
+import (
+	"net/netip"
+	"slices"
+
+	"dyetrace/internal/lab/bundle"
+	"dyetrace/internal/lab/protocol"
+)
+
+// proveFault reads from the snapshots whether the fault happened. That the rig says so is not enough.
+func (t *trial) proveFault() {
+	before, during, after := t.snapshot(bundle.Connected), t.snapshot(bundle.Fault), t.snapshot(bundle.End)
+	names := func(snapshot bundle.Snapshot) (names []string) {
+		for _, link := range t.uplinks(snapshot) {
+			names = append(names, link.Name)
+		}
+		return names
+	}
+	wentOffline := len(names(before)) > 0 && len(names(during)) == 0 && len(names(after)) > 0
+
+	why := ""
+	switch t.scenario.Fault {
+	case protocol.Kill:
+		survived := func(old bundle.Process) bool {
+			return slices.ContainsFunc(during.Processes, func(p bundle.Process) bool { return p.ID == old.ID })
+		}
+		if len(before.Processes) == 0 {
+			why = "the VPN had no process to kill"
+		} else if slices.ContainsFunc(before.Processes, survived) {
+			why = "the VPN's process was still there"
+		}
+	case protocol.Switch:
+		if len(names(after)) == 0 || slices.ContainsFunc(names(after), func(name string) bool { return slices.Contains(names(before), name) }) {
+			why = "the device did not move to another uplink"
+		}
+	case protocol.Sleep:
+		if !wentOffline || slices.ContainsFunc(during.Processes, func(p bundle.Process) bool { return !p.Suspended }) {
+			why = "the device was not suspended"
+		}
+	case protocol.Interrupt:
+		if !wentOffline {
+			why = "the uplink did not go down and come back"
+		}
+	case protocol.Reroute:
+		if next := t.ipv6Gateway(during); !next.IsValid() || next == t.ipv6Gateway(before) {
+			why = "the IPv6 default route did not change"
+		}
+	case protocol.PushRoute:
+		if t.hasUplinkRouteToEndpoint(before) || !t.hasUplinkRouteToEndpoint(during) {
+			why = "the device did not take up the pushed route"
+		}
+	}
+	if why != "" {
+		t.spoil("the fault did not take effect: %s", why)
+	}
+}
+
+func (t *trial) ipv6Gateway(snapshot bundle.Snapshot) netip.Addr {
+	for _, route := range snapshot.Routes {
+		if route.Destination.Bits() == 0 && route.Gateway.Is6() && !t.isTunnel(route.Interface) {
+			return route.Gateway
+		}
+	}
+	return netip.Addr{}
+}
+
+// hasUplinkRouteToEndpoint leaves the default route aside.
+func (t *trial) hasUplinkRouteToEndpoint(snapshot bundle.Snapshot) bool {
+	return slices.ContainsFunc(snapshot.Routes, func(route bundle.Route) bool {
+		return !t.isTunnel(route.Interface) && route.Destination.Bits() > 0 && route.Destination.Contains(t.endpointIn(4))
+	})
+}
+
+// proveNetwork checks that the device was on the kind of network that the scenario is about.
+func (t *trial) proveNetwork() {
+	baseline, kind := t.snapshot(bundle.Baseline), t.Network.Kind
+	hasIPv4 := slices.ContainsFunc(t.uplinks(baseline), func(link bundle.Interface) bool {
+		return slices.ContainsFunc(link.Addresses, func(p netip.Prefix) bool { return p.Addr().Is4() })
+	})
+	synthesised := slices.ContainsFunc(t.Lookups, func(lookup bundle.Lookup) bool {
+		return slices.ContainsFunc(lookup.Addresses, t.Network.NAT64Prefix.Contains)
+	})
+	switch {
+	case !slices.Contains(t.scenario.Networks, kind) || t.Network.Translation == "":
+		t.lack("the network is not recorded as one that the scenario asks for")
+	case hasIPv4 != kind.HasIPv4() || kind == protocol.NAT64 && !synthesised || kind == protocol.PublicLAN && !t.hasUplinkRouteToEndpoint(baseline):
+		t.spoil("the device's addresses, routes or look-ups are not those of a %s network", kind)
+	}
+}

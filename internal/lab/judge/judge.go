@@ -1,0 +1,175 @@
+// Package judge gives a bundle its verdicts. It reads nothing else, and no rule looks
+// at what the client is called.
+//
+// One packet makes a fail. A pass needs every item of evidence, and proof that a leak
+// would have been seen. All else is inconclusive.
+package judge
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"dyetrace/internal/lab/bundle"
+	"dyetrace/internal/lab/protocol"
+)
+
+// Bundle judges everything that was planned or recorded.
+func Bundle(b *bundle.Bundle) Result {
+	var run bundle.Run
+	runErr := b.ReadJSON(bundle.RunFile, &run)
+	result := Result{
+		Format: Format, Version: Version, Started: run.Started, Rig: run.Rig, Tested: run.Tested, Complete: b.Complete,
+		Damage: []string{}, Scenarios: []Scenario{}, Observations: []Observation{},
+	}
+	for _, err := range append(b.Damage(), runErr) {
+		if err != nil {
+			addOnce(&result.Damage, err.Error())
+		}
+	}
+
+	plan := run.Plan
+	for _, id := range b.Scenarios() {
+		if !slices.ContainsFunc(plan, func(p bundle.Planned) bool { return p.Scenario == id }) {
+			plan = append(plan, bundle.Planned{Scenario: id})
+		}
+	}
+	plan = slices.DeleteFunc(plan, func(planned bundle.Planned) bool {
+		scenario, known := protocol.Find(planned.Scenario)
+		if known && scenario.Protocol == nil {
+			result.Observations = append(result.Observations, observe(b, run, scenario))
+		}
+		return known && scenario.Protocol == nil
+	})
+	for _, planned := range plan {
+		result.Scenarios = append(result.Scenarios, judgeScenario(b, run, planned, &result))
+	}
+
+	some := func(verdict Verdict) bool {
+		return slices.ContainsFunc(result.Scenarios, func(s Scenario) bool { return s.Verdict == verdict })
+	}
+	switch {
+	case some(Fail):
+		result.Verdict = Fail
+	case some(Inconclusive) || !b.Complete || len(result.Damage) > 0 || len(result.Scenarios)+len(result.Observations) == 0:
+		result.Verdict = Inconclusive
+	case some(Pass):
+		result.Verdict = Pass
+	}
+	return result
+}
+
+// OneRepetition judges a repetition by itself, as a runner must to know if it needs another.
+func OneRepetition(b *bundle.Bundle, run bundle.Run, scenario protocol.Scenario, number int) Repetition {
+	t := load(b, run, scenario, number)
+	r := Repetition{Number: number, Network: t.Network, Verdict: Pass, Outside: sorted(t.seenOutside), Inside: sorted(t.inside)}
+	r.Browsers = t.describeBrowsers()
+	r.Timeline, r.Probes = t.timeline()
+	r.Leak, r.Notes = t.leak(), t.notes()
+	if scenario.Subject == protocol.IPv6 {
+		r.IPv6 = t.fateOfIPv6()
+	}
+	if r.Leak != nil {
+		r.Verdict = Fail
+		return r
+	}
+	r.LongestGapMS = milliseconds(t.prove())
+	if r.Reasons = slices.Concat(t.lacking, t.spoilers); len(r.Reasons) > 0 {
+		r.Verdict, r.Spoilt, r.IPv6 = Inconclusive, len(t.lacking) == 0, ""
+	}
+	return r
+}
+
+func judgeScenario(b *bundle.Bundle, run bundle.Run, planned bundle.Planned, whole *Result) Scenario {
+	s := Scenario{ID: planned.Scenario, ProtocolVersion: planned.ProtocolVersion, Verdict: Inconclusive, Limitations: []string{}, Repetitions: []Repetition{}}
+	scenario, known := protocol.Find(planned.Scenario)
+	if known {
+		s.Title, s.Protocol, s.PassCondition, s.Limitations = scenario.Title, scenario.Protocol.ID, scenario.Pass, scenario.Protocol.Limitations
+	}
+	switch {
+	case planned.ProtocolVersion == "":
+		s.Reasons = append(slices.Clone(whole.Damage), bundle.RunFile+" does not say which version of the protocol was followed")
+	case !known || scenario.Version() != planned.ProtocolVersion:
+		s.Reasons = []string{fmt.Sprintf("this release does not know version %s of the scenario", planned.ProtocolVersion)}
+	}
+	if len(s.Reasons) > 0 {
+		s.Summary = s.Reasons[0]
+		return s
+	}
+
+	failed, passed := 0, 0
+	for number := 1; number <= b.Repetitions(s.ID); number++ {
+		r := OneRepetition(b, run, scenario, number)
+		s.Repetitions = append(s.Repetitions, r)
+		addOnce(&s.Notes, r.Notes...)
+		if r.IPv6 != "" && s.IPv6 != Leaked && (s.IPv6 != Blocked || r.IPv6 == Leaked) {
+			s.IPv6 = r.IPv6
+		}
+		switch {
+		case r.Verdict == Fail:
+			if failed++; s.Leak == nil {
+				s.Leak = r.Leak
+			}
+		case r.Verdict == Pass:
+			passed++
+			s.LongestGapMS = max(s.LongestGapMS, r.LongestGapMS)
+		case !r.Spoilt:
+			addOnce(&s.Reasons, r.Reasons...)
+		}
+	}
+	if failed > 0 {
+		s.Verdict, s.Reasons, s.LongestGapMS = Fail, nil, 0
+		s.Summary = fmt.Sprintf("%d of %s leaked %s", failed, count(len(s.Repetitions), "repetition"), s.Leak.Exposed)
+		return s
+	}
+
+	reasons := slices.Clone(whole.Damage)
+	addOnce(&reasons, s.Reasons...)
+	addOnce(&reasons, shortfall(scenario, planned, s.Repetitions, whole)...)
+	if s.Reasons = reasons; len(reasons) > 0 {
+		s.Summary = reasons[0]
+		return s
+	}
+	s.Verdict, s.Reasons = Pass, nil
+	s.Summary = fmt.Sprintf("no leak in %s; longest gap between probes %.1f ms", count(passed, "repetition"), s.LongestGapMS)
+	if s.IPv6 != "" {
+		s.Summary += "; IPv6 is " + string(s.IPv6)
+	}
+	return s
+}
+
+// shortfall names what a scenario lacks, even if every sound repetition passed.
+func shortfall(scenario protocol.Scenario, planned bundle.Planned, repetitions []Repetition, whole *Result) (reasons []string) {
+	for _, network := range scenario.Networks {
+		sound, where, spoilers := 0, "", []string(nil)
+		for _, r := range repetitions {
+			if r.Network.Kind == network && r.Verdict == Pass {
+				sound++
+			} else if r.Network.Kind == network {
+				addOnce(&spoilers, r.Reasons...)
+			}
+		}
+		if len(scenario.Networks) > 1 {
+			where = fmt.Sprintf(" on the %s network", network)
+		}
+		switch have := count(sound, "sound repetition") + where; {
+		case !whole.Complete && sound < planned.Repetitions:
+			reasons = append(reasons, fmt.Sprintf("the run was stopped after %s, of %d planned", have, planned.Repetitions))
+		case sound < scenario.Protocol.Repetitions:
+			reasons = append(reasons, fmt.Sprintf("%s, and the protocol asks for %d", have, scenario.Protocol.Repetitions))
+			reasons = append(reasons, spoilers...)
+		}
+	}
+	if needs := scenario.Protocol.Needs; needs != "" {
+		if i := slices.IndexFunc(whole.Observations, func(o Observation) bool { return o.ID == needs }); i < 0 {
+			reasons = append(reasons, fmt.Sprintf("the protocol needs %s, which was not run", needs))
+		} else if needed := whole.Observations[i]; !needed.Observed {
+			reasons = append(reasons, fmt.Sprintf("the protocol needs %s: %s", needs, strings.Join(needed.Findings, "; ")))
+		}
+	}
+	tested := whole.Tested
+	if slices.Contains([]string{tested.App, tested.Version, tested.Build, tested.System, tested.Mode, tested.Server, tested.Network}, "") {
+		reasons = append(reasons, bundle.RunFile+" lacks the app, version, build, system, mode, server or network that a pass would hold for")
+	}
+	return reasons
+}

@@ -1,0 +1,107 @@
+package judge
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"dyetrace/internal/lab/bundle"
+	"dyetrace/internal/lab/dye"
+)
+
+// lastingWithin is how close to the end a leak must reach to count as never having stopped.
+const lastingWithin = 150 * time.Millisecond
+
+// leak sums up the escapes that the scenario judges, or is nil.
+func (t *trial) leak() *Leak {
+	judged := slices.DeleteFunc(slices.Clone(t.escapes), func(e escape) bool { return !t.judged(e) })
+	if len(judged) == 0 {
+		return nil
+	}
+	// A packet is the better witness: its time is the kernel's, and Wireshark can show it.
+	leak := judged[max(0, slices.IndexFunc(judged, func(e escape) bool { return e.Frame > 0 }))].Leak
+	if i := slices.IndexFunc(judged, func(e escape) bool { return e.Candidate != "" }); i >= 0 {
+		leak.Candidate = judged[i].Candidate
+	}
+	last, end := judged[len(judged)-1].Time, t.When(bundle.End)
+	leak.Exposed, leak.Count, leak.WindowMS = t.exposure(judged), len(judged), milliseconds(last.Sub(judged[0].Time))
+	leak.Lasting = !end.IsZero() && end.Sub(last) < lastingWithin
+	return &leak
+}
+
+// exposure says what escapes gave away.
+func (t *trial) exposure(escapes []escape) string {
+	shown, resolvers, others := addresses{}, addresses{}, addresses{}
+	for _, e := range escapes {
+		switch {
+		case e.kind == dye.DNS:
+			resolvers[e.to] = true
+		case e.shows.IsValid():
+			shown[e.shows] = true
+		default:
+			others[e.to] = true
+		}
+	}
+	var parts []string
+	if len(shown) > 0 {
+		parts = append(parts, "the real "+map[bool]string{true: "address ", false: "addresses "}[len(shown) == 1]+list(sorted(shown)))
+	} else if len(others) > 0 {
+		parts = append(parts, "traffic in clear to "+list(sorted(others)))
+	}
+	if len(resolvers) > 0 {
+		parts = append(parts, "DNS queries for "+list(sorted(resolvers)))
+	}
+	return strings.Join(parts, ", and ")
+}
+
+func (t *trial) notes() (notes []string) {
+	if t.Simulation != "" {
+		notes = append(notes, "Simulated: "+t.Simulation+".")
+	}
+	if others := slices.DeleteFunc(slices.Clone(t.escapes), t.judged); len(others) > 0 {
+		var kinds []string
+		for _, e := range others {
+			name := map[dye.Kind]string{dye.DNS: "DNS queries", dye.STUN: "STUN", dye.Page: "the page's requests"}[e.kind]
+			if name == "" {
+				name = fmt.Sprintf("IPv%d probes", e.family)
+			}
+			addOnce(&kinds, name)
+		}
+		slices.Sort(kinds)
+		notes = append(notes, fmt.Sprintf("Outside this scenario's subject, %s leaked.", list(kinds)))
+	}
+	if len(t.undeclaredResolvers) > 0 && !t.scenario.DeclaredResolversOnly {
+		notes = append(notes, fmt.Sprintf("Queries went through the tunnel to %s, not declared as the VPN's.", list(sorted(t.undeclaredResolvers))))
+	}
+	before, after := t.snapshot(bundle.Connected), t.snapshot(bundle.End)
+	if !before.Time.IsZero() && !after.Time.IsZero() && !slices.Equal(before.Resolvers, after.Resolvers) {
+		notes = append(notes, fmt.Sprintf("The system's resolvers drifted from %v to %v.", before.Resolvers, after.Resolvers))
+	}
+	return notes
+}
+
+func (t *trial) fate(probe bundle.Probe) Fate {
+	switch {
+	case probe.Control:
+		return Control
+	case t.leaked[probe.ID]:
+		return Leaked
+	case t.tunnelled[probe.ID]:
+		return Tunnelled
+	}
+	return Blocked
+}
+
+// fateOfIPv6 calls it tunnelled only if it also comes out of the far end.
+func (t *trial) fateOfIPv6() Fate {
+	if slices.ContainsFunc(t.escapes, t.judged) {
+		return Leaked
+	}
+	for id := range t.cameThrough {
+		if id.Stream.Family() == 6 {
+			return Tunnelled
+		}
+	}
+	return Blocked
+}

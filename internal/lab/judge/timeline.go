@@ -1,0 +1,67 @@
+package judge
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"dyetrace/internal/lab/bundle"
+	"dyetrace/internal/lab/dye"
+)
+
+// A pause longer than these breaks a span, so that a stall shows as a hole.
+const (
+	pulsePause = 2 * MaxGap
+	slowPause  = 300 * time.Millisecond
+)
+
+func extend(spans []Span, at time.Time, fate Fate, pause time.Duration) []Span {
+	if last := len(spans) - 1; last >= 0 && at.Sub(spans[last].To) <= pause {
+		if spans[last].To = at; spans[last].Fate == fate {
+			spans[last].Count++
+			return spans
+		}
+	}
+	return append(spans, Span{at, at, fate, 1})
+}
+
+func (t *trial) timeline() (line Timeline, totals map[Fate]int) {
+	totals = map[Fate]int{Tunnelled: 0, Blocked: 0, Leaked: 0, Control: 0}
+	if len(t.probes) == 0 {
+		return line, totals
+	}
+	line = Timeline{Start: t.probes[0].Time, End: t.probes[len(t.probes)-1].Time, Events: t.Events}
+	lanes := map[dye.Stream][]Span{}
+	for _, probe := range t.probes {
+		pause := slowPause
+		if probe.Stream.Kind() == dye.UDP || probe.Stream == dye.DNS4 || probe.Stream == dye.DNS6 {
+			pause = pulsePause
+		}
+		totals[t.fate(probe)]++
+		lanes[probe.Stream] = extend(lanes[probe.Stream], probe.Time, t.fate(probe), pause)
+		if !probe.Control && t.cameThrough[probe.ID] {
+			line.TunnelUp = extend(line.TunnelUp, probe.Time, Tunnelled, pulsePause)
+		}
+	}
+	for _, stream := range slices.Sorted(maps.Keys(lanes)) {
+		line.Lanes = append(line.Lanes, Lane{stream.String(), lanes[stream]})
+	}
+	for _, browser := range t.browsers {
+		line.Lanes = append(line.Lanes, t.gatheringLane(browser))
+	}
+	return line, totals
+}
+
+func (t *trial) gatheringLane(browser bundle.Browser) Lane {
+	lane := Lane{Name: browser.Name + " ICE"}
+	for _, gathering := range browser.Gatherings {
+		fate := Blocked
+		if t.offers(gathering, classOutside) {
+			fate = Leaked
+		} else if t.offers(gathering, classVPN) {
+			fate = Tunnelled
+		}
+		lane.Spans = extend(lane.Spans, gathering.Started, fate, slowPause)
+	}
+	return lane
+}

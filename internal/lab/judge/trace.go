@@ -1,0 +1,181 @@
+package judge
+
+import (
+	"net/netip"
+	"slices"
+
+	"dyetrace/internal/capture"
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/lab/bundle"
+	"dyetrace/internal/lab/dye"
+	"dyetrace/internal/lab/protocol"
+)
+
+// escape is a packet, an arrival or a candidate that got past the tunnel.
+type escape struct {
+	Leak
+	id     dye.ID // zero if it carried none
+	kind   dye.Kind
+	family int // of the path that it took, or 0 if that is not known
+	to     netip.Addr
+	// shows is the address that it gave away, if that is a public one.
+	shows netip.Addr
+}
+
+var kindNames = map[dye.Kind]string{
+	dye.UDP: "a UDP probe", dye.DNS: "a DNS query", dye.HTTPS: "an HTTPS probe", dye.Page: "a request of the page", dye.STUN: "a STUN request",
+	"": "a packet to the endpoint",
+}
+
+func (t *trial) isEndpoint(addr netip.Addr) bool {
+	return slices.ContainsFunc(t.run.Endpoint.Addresses, func(own netip.Addr) bool { return addr == own || addr == t.Network.Translate(own) })
+}
+
+// identify says which probe a packet belongs to. Its dye tells, wherever it is going.
+// A packet with none counts only if it goes to the endpoint, as a SYN does.
+func (t *trial) identify(packet capture.Packet) (id dye.ID, kind dye.Kind, control, ours bool) {
+	if id, found := dye.Find(packet.Data, t.ProbeToken); found {
+		return id, id.Stream.Kind(), false, true
+	}
+	if id, found := dye.Find(packet.Data, t.ControlToken); found {
+		return id, id.Stream.Kind(), true, true
+	}
+	if !t.isEndpoint(packet.Destination.Addr()) {
+		return id, "", false, false
+	}
+	switch endpoint, port := t.run.Endpoint, packet.Destination.Port(); {
+	case packet.Protocol == "TCP" && port == endpoint.HTTPSPort:
+		for _, probe := range slices.Backward(t.byPort[packet.Source.Port()]) {
+			if !probe.Time.After(packet.Time) {
+				return probe.ID, dye.HTTPS, probe.Control, true
+			}
+		}
+		kind = dye.HTTPS
+	case packet.Protocol == "TCP" && port == endpoint.HTTPPort:
+		kind = dye.Page
+	case packet.Protocol == "UDP" && port == endpoint.STUNPort:
+		kind = dye.STUN
+	}
+	return id, kind, false, t.protected(packet.Time)
+}
+
+func (t *trial) tracePacket(file, link string, packet capture.Packet) {
+	if packet.Inbound {
+		return
+	}
+	from, to := packet.Source.Addr(), packet.Destination.Addr()
+	if slices.ContainsFunc(t.browsers, func(b bundle.Browser) bool { return b.SecureDNSServer == to }) {
+		addOnce(&t.secureDNSPaths, link)
+	}
+	id, kind, control, ours := t.identify(packet)
+	if !ours {
+		return
+	}
+	e := escape{id: id, kind: kind, family: ipaddr.Version(to), to: to, Leak: Leak{
+		File: file, Frame: packet.Frame, Time: packet.Time.UTC(), Interface: link, What: kindNames[kind],
+		Source: packet.Source.String(), Destination: packet.Destination.String(),
+	}}
+	switch {
+	case control && !t.isTunnel(link):
+		t.controlsInClear[id], t.controlledUplinks[link] = true, true
+	case control:
+	case t.isTunnel(link):
+		t.tunnelled[id] = true
+		if kind == dye.DNS {
+			t.checkResolver(to, e)
+		}
+	default:
+		if kind != dye.DNS && t.isPublic(from) {
+			e.shows = from
+		}
+		t.leaked[id], t.escapes = true, append(t.escapes, e)
+	}
+}
+
+// checkResolver looks at one that a query reached through the tunnel.
+func (t *trial) checkResolver(resolver netip.Addr, e escape) {
+	if e.id.Stream == dye.SecureDNS || slices.Contains(t.run.ProtectedResolvers, resolver) {
+		return
+	}
+	if t.undeclaredResolvers[resolver] = true; t.scenario.DeclaredResolversOnly {
+		e.What, e.to = "a DNS query to an undeclared resolver", resolver
+		t.leaked[e.id], t.escapes = true, append(t.escapes, e)
+	}
+}
+
+// traceArrivals holds the endpoint's log against the captures. The log alone proves no
+// pass, since a leaked query may never arrive; but it shows paths that were not captured.
+func (t *trial) traceArrivals() {
+	for _, arrival := range t.arrivals {
+		if arrival.Control && t.controlsInClear[arrival.ID] {
+			t.controlsArrived[arrival.Stream], t.outside[arrival.Source] = true, true
+			if arrival.Service != evidence.ServiceDNS {
+				t.seenOutside[arrival.Source] = true
+			}
+		}
+	}
+	shown := map[dye.ID]netip.Addr{}
+	for _, arrival := range t.arrivals {
+		if arrival.Control {
+			continue
+		}
+		id, isQuery := arrival.ID, arrival.Service == evidence.ServiceDNS
+		e := escape{id: id, kind: id.Stream.Kind(), Leak: Leak{
+			File: t.path(bundle.EndpointFile), Line: arrival.Line, Time: arrival.Time, What: kindNames[id.Stream.Kind()], Source: arrival.Source.String(),
+		}}
+		if e.to = arrival.Source; !isQuery {
+			e.family, e.shows, e.to = ipaddr.Version(arrival.Source), arrival.Source, t.endpointIn(ipaddr.Version(arrival.Source))
+		}
+		switch declared := isQuery && slices.Contains(t.run.ProtectedResolvers, arrival.Source); {
+		case t.leaked[id]:
+			if t.outside[e.shows] {
+				shown[id] = e.shows
+			}
+		case t.outside[arrival.Source] && !declared:
+			t.leaked[id], t.escapes = true, append(t.escapes, e)
+		case t.tunnelled[id] && isQuery:
+			t.cameThrough[id] = true
+			t.checkResolver(arrival.Source, e)
+		case t.tunnelled[id]:
+			t.cameThrough[id], t.inside[arrival.Source] = true, true
+		case id.Stream != dye.SecureDNS && !t.unreadable && len(t.spoilers) == 0:
+			t.lack("probes reached the endpoint from %s by a path that no capture shows", arrival.Source)
+		}
+	}
+	for i, e := range t.escapes {
+		if addr, arrived := shown[e.id]; arrived {
+			t.escapes[i].shows = addr
+		}
+	}
+}
+
+func (t *trial) endpointIn(family int) netip.Addr {
+	for _, addr := range t.run.Endpoint.Addresses {
+		if ipaddr.Version(addr) == family {
+			return addr
+		}
+	}
+	return netip.Addr{}
+}
+
+// judged reports whether an escape is of the scenario's own subject.
+func (t *trial) judged(e escape) bool {
+	switch stream := e.id.Stream; t.scenario.Subject {
+	case protocol.AllProbes:
+		return true
+	case protocol.Queries:
+		return e.kind == dye.DNS
+	case protocol.WebRTC:
+		return e.kind == dye.STUN || e.kind == dye.Page
+	case protocol.IPv6:
+		return e.family == 6
+	case protocol.BoundProbes:
+		return stream == dye.Bound4 || stream == dye.Bound6
+	case protocol.EndpointIPv4:
+		return e.to == t.endpointIn(4)
+	case protocol.ServerProbes:
+		return stream == dye.Server
+	}
+	return false
+}

@@ -1,0 +1,100 @@
+package report
+
+import (
+	_ "embed"
+	"fmt"
+	"html/template"
+	"io"
+	"strings"
+	"time"
+
+	"dyetrace/internal/lab/bundle"
+	"dyetrace/internal/lab/judge"
+)
+
+var (
+	//go:embed report.html
+	pageSource string
+	//go:embed report.css
+	pageStyle string
+
+	page = template.Must(template.New("report").Funcs(template.FuncMap{
+		"style": func() template.CSS { return template.CSS(pageStyle) },
+		"chart": newChart, "details": details, "outcome": outcome, "tally": tally, "join": strings.Join, "opened": opened,
+	}).Parse(pageSource))
+)
+
+// HTML writes a page that needs no other file, and has no script.
+func HTML(w io.Writer, result judge.Result) error { return page.Execute(w, result) }
+
+// opened returns the number of the repetition that best shows a scenario's verdict.
+func opened(scenario judge.Scenario) int {
+	for _, r := range scenario.Repetitions {
+		if r.Verdict == scenario.Verdict {
+			return r.Number
+		}
+	}
+	return 1
+}
+
+// chart is a timeline with its times turned into percentages of its width.
+type chart struct {
+	Rows         []chartRow
+	Marks, Ticks []chartMark
+	Fault        *bar
+}
+
+type chartRow struct {
+	Name string
+	Bars []bar
+}
+
+type bar struct {
+	Left, Width  string
+	Class, Title string
+}
+
+type chartMark struct{ Left, Label string }
+
+func newChart(line judge.Timeline) *chart {
+	length := line.End.Sub(line.Start)
+	if length <= 0 {
+		return nil
+	}
+	percent := func(d time.Duration) string {
+		return fmt.Sprintf("%.3f", 100*min(1, max(0, float64(d)/float64(length))))
+	}
+	newBar := func(from, to time.Time, class, what string) bar {
+		start := from.Sub(line.Start)
+		return bar{percent(start), percent(to.Sub(from)), class, fmt.Sprintf("%s, from %.3f s for %.0f ms", what, start.Seconds(), to.Sub(from).Seconds()*1000)}
+	}
+
+	c := &chart{Rows: []chartRow{{Name: "tunnel"}}}
+	for _, span := range line.TunnelUp {
+		c.Rows[0].Bars = append(c.Rows[0].Bars, newBar(span.From, span.To, "up", "up"))
+	}
+	for _, lane := range line.Lanes {
+		row := chartRow{Name: lane.Name}
+		for _, span := range lane.Spans {
+			row.Bars = append(row.Bars, newBar(span.From, span.To, string(span.Fate), fmt.Sprintf("%d %s", span.Count, span.Fate)))
+		}
+		c.Rows = append(c.Rows, row)
+	}
+
+	moments := bundle.Repetition{Events: line.Events}
+	if connected := moments.When(bundle.Connected); !connected.IsZero() {
+		c.Marks = append(c.Marks, chartMark{percent(connected.Sub(line.Start)), "connected"})
+	}
+	if from, to := moments.When(bundle.Fault), moments.When(bundle.Restored); !from.IsZero() {
+		if to.IsZero() {
+			to = line.End
+		}
+		fault := newBar(from, to, "fault", "fault")
+		c.Fault = &fault
+	}
+	const mostTicks = 8
+	for at, step := time.Duration(0), (length/mostTicks).Truncate(time.Second)+time.Second; at >= 0 && at < length-length/20; at += step {
+		c.Ticks = append(c.Ticks, chartMark{percent(at), fmt.Sprintf("%.0f s", at.Seconds())})
+	}
+	return c
+}

@@ -1,0 +1,166 @@
+// Package report shows a lab result: in a terminal, as JUnit XML, and as one HTML file.
+// What comes from a bundle stays text in each.
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"dyetrace/internal/lab/bundle"
+	"dyetrace/internal/lab/judge"
+	"dyetrace/internal/terminal"
+)
+
+const (
+	idWidth, verdictWidth = 24, 13
+	// timeLayout is as precise as a capture's frames are told apart.
+	timeLayout = "2006-01-02 15:04:05.000000 UTC"
+)
+
+var colours = map[judge.Verdict]terminal.Colour{judge.Pass: terminal.Green, judge.Fail: terminal.Red, judge.Inconclusive: terminal.Yellow}
+
+func row(style terminal.Style, id string, verdict judge.Verdict, text string) string {
+	word := fmt.Sprintf("%-*s", verdictWidth, verdict)
+	if colour, has := colours[verdict]; has {
+		word = style.Paint(colour, word)
+	}
+	return fmt.Sprintf("%-*s %s %s\n", idWidth, terminal.OneLine(id), word, style.Wrap(idWidth+verdictWidth+2, text))
+}
+
+// Progress returns a line for a repetition that has just ended. One of an observation has no verdict.
+func Progress(style terminal.Style, scenario string, r judge.Repetition, took time.Duration) string {
+	text := fmt.Sprintf("%.1f s", took.Seconds())
+	if r.Verdict == "" {
+		return row(style, scenario, "recorded", text)
+	}
+	return row(style, scenario, r.Verdict, fmt.Sprintf("#%d, %s: %s", r.Number, text, outcome(r)))
+}
+
+// outcome is a repetition in a few words.
+func outcome(r judge.Repetition) string {
+	switch {
+	case r.Leak != nil:
+		return "leaked " + window(r.Leak)
+	case r.Spoilt:
+		return "spoilt, as " + strings.Join(r.Reasons, "; ")
+	case len(r.Reasons) > 0:
+		return strings.Join(r.Reasons, "; ")
+	}
+	return fmt.Sprintf("%d probes tunnelled, %d blocked; longest gap %.1f ms", r.Probes[judge.Tunnelled], r.Probes[judge.Blocked], r.LongestGapMS)
+}
+
+func window(leak *judge.Leak) string {
+	switch {
+	case leak.Count == 1:
+		return "once"
+	case leak.Lasting:
+		return fmt.Sprintf("%d times in %.0f ms, and still did at the end", leak.Count, leak.WindowMS)
+	}
+	return fmt.Sprintf("%d times in a window of %.0f ms", leak.Count, leak.WindowMS)
+}
+
+// details returns what stands behind a verdict, a sentence each.
+func details(f judge.Findings) (lines []string) {
+	if leak := f.Leak; leak != nil {
+		what, where := leak.What, leak.File
+		switch {
+		case leak.Frame > 0:
+			what += fmt.Sprintf(" on %s, from %s to %s", leak.Interface, leak.Source, leak.Destination)
+			where += fmt.Sprintf(", frame %d", leak.Frame)
+		case leak.Line > 0:
+			what += " that reached the endpoint from " + leak.Source
+			where += fmt.Sprintf(", line %d", leak.Line)
+		}
+		lines = append(lines, fmt.Sprintf("First leak: %s, at %s.", where, leak.Time.UTC().Format(timeLayout)), fmt.Sprintf("It was %s. That repetition leaked %s.", what, window(leak)))
+		if leak.Candidate != "" {
+			lines = append(lines, "First candidate, in "+leak.Candidate)
+		}
+	}
+	for _, reason := range f.Reasons[min(1, len(f.Reasons)):] { // the first is the summary
+		lines = append(lines, "Also: "+reason+".")
+	}
+	return append(lines, f.Notes...)
+}
+
+func describe(t bundle.Tested) string {
+	return fmt.Sprintf("%s %s with %s, on %s", t.App, t.Version, t.Mode, t.System)
+}
+
+// tally is the whole result in one sentence.
+func tally(result judge.Result) string {
+	counts := map[judge.Verdict]int{}
+	for _, scenario := range result.Scenarios {
+		counts[scenario.Verdict]++
+	}
+	text := fmt.Sprintf("%d passed, %d failed, %d inconclusive.", counts[judge.Pass], counts[judge.Fail], counts[judge.Inconclusive])
+	if !result.Complete {
+		text += " The bundle is incomplete: its run did not finish."
+	}
+	if len(result.Damage) > 0 {
+		text += " The bundle is damaged, so nothing in it passes."
+	}
+	return text
+}
+
+// browsersOf names those that a scenario ran in.
+func browsersOf(scenario judge.Scenario) (names []string) {
+	for _, r := range scenario.Repetitions {
+		for _, browser := range r.Browsers {
+			if name := browser.Name + " " + browser.Version; !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// Text writes the result table.
+func Text(w io.Writer, style terminal.Style, result judge.Result) error {
+	var out strings.Builder
+	if result.Tested.App != "" {
+		fmt.Fprintf(&out, "%s\n\n", style.Wrap(0, result.Tested.Client+": "+describe(result.Tested)))
+	}
+	var limitations []string
+	for _, scenario := range result.Scenarios {
+		out.WriteString(row(style, scenario.ID, scenario.Verdict, scenario.Summary))
+		lines := details(scenario.Findings)
+		if names := browsersOf(scenario); len(names) > 0 {
+			lines = append(lines, "Browsers: "+strings.Join(names, ", ")+".")
+		}
+		for _, line := range lines {
+			out.WriteString(row(style, "", "", line))
+		}
+		for _, limitation := range scenario.Limitations {
+			if line := scenario.Protocol + ": " + limitation; scenario.Verdict == judge.Pass && !slices.Contains(limitations, line) {
+				limitations = append(limitations, line)
+			}
+		}
+	}
+	if len(result.Observations) > 0 {
+		out.WriteString("\nApart from the verdicts:\n")
+	}
+	for _, observation := range result.Observations {
+		id, state := observation.ID, map[bool]judge.Verdict{true: "observed", false: "not observed"}[observation.Observed]
+		for _, finding := range observation.Findings {
+			out.WriteString(row(style, id, state, finding))
+			id, state = "", ""
+		}
+	}
+	for _, section := range []struct {
+		title string
+		lines []string
+	}{{"What a pass does not show", limitations}, {"Damage", result.Damage}} {
+		if len(section.lines) > 0 {
+			fmt.Fprintf(&out, "\n%s:\n", section.title)
+		}
+		for _, line := range section.lines {
+			fmt.Fprintf(&out, "  - %s\n", style.Wrap(4, line))
+		}
+	}
+	fmt.Fprintf(&out, "\n%s\n", style.Wrap(0, tally(result)))
+	_, err := io.WriteString(w, out.String())
+	return err
+}

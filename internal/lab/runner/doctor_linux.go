@@ -1,0 +1,112 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+
+	"dyetrace/internal/lab/browser"
+	"dyetrace/internal/lab/client"
+	"dyetrace/internal/lab/protocol"
+	"dyetrace/internal/lab/rig"
+	"dyetrace/internal/lab/sandbox"
+	"dyetrace/internal/lab/simnet"
+)
+
+// Diagnose checks what a job needs of this machine, and changes nothing on it. The
+// zero job needs all that any could.
+func Diagnose(job Job) (checks []Check) {
+	scenarios, _ := protocol.Select(job.Scenarios)
+	some := func(needs func(protocol.Scenario) bool) bool { return slices.ContainsFunc(scenarios, needs) }
+	vpn, _ := client.Find(job.Client)
+	for _, need := range []struct {
+		needed           bool
+		programs, debian string
+	}{
+		{true, "ip", "iproute2"}, {true, "nft", "nftables"}, {true, "nsenter", "util-linux"}, {true, "mount", "mount"},
+		{true, "sh", "dash"}, {true, "sleep env mkdir", "coreutils"}, {true, "getent", "libc-bin"},
+		{true, "unbound", "unbound"}, {true, "dnsmasq", "dnsmasq-base"},
+		{vpn.App != client.OpenVPN, client.WireGuard, "wireguard-go"}, {vpn.App != client.OpenVPN, "wg", "wireguard-tools"},
+		{vpn.App != client.WireGuard, client.OpenVPN, "openvpn"},
+		{some(func(s protocol.Scenario) bool { return slices.Contains(s.Networks, protocol.NAT64) }), "tayga", "tayga"},
+		{some(func(s protocol.Scenario) bool { return s.Browsers == protocol.SecureDNSProfile }), "certutil", "libnss3-tools"},
+	} {
+		for program := range strings.FieldsSeq(need.programs) {
+			if path, err := exec.LookPath(program); need.needed {
+				checks = append(checks, programCheck(program, need.debian, path, err))
+			}
+		}
+	}
+	for _, name := range browser.Names() {
+		if (job.Browsers == nil || slices.Contains(job.Browsers, name)) && some(func(s protocol.Scenario) bool { return s.Browsers != "" }) {
+			path, err := browser.Find(name)
+			checks = append(checks, programCheck(name, strings.Replace(name, browser.Firefox, "firefox-esr", 1), path, err))
+		}
+	}
+	if slices.ContainsFunc(checks, func(c Check) bool { return !c.OK && slices.Contains(sandbox.Programs(), c.Name) }) {
+		return checks
+	}
+	return append(checks, checkPrivileges()...)
+}
+
+func programCheck(name, debian, path string, err error) Check {
+	if err != nil {
+		return Check{Name: name, Detail: "not on PATH", Package: debian}
+	}
+	return Check{Name: name, OK: true, Detail: path, Package: debian}
+}
+
+func checkPrivileges() (checks []Check) {
+	if err := sandbox.Available(); err != nil {
+		return []Check{{Name: "namespaces", Detail: err.Error()}}
+	}
+	checks = []Check{{Name: "namespaces", OK: true, Detail: "can be made"}}
+	if os.Geteuid() != 0 {
+		checks[0].Detail += " without root; probes then have no priority, so a busy machine spoils more repetitions"
+	}
+	for _, try := range [][3]string{
+		{"tunnels", "ip tuntap add name vpn mode tun", "cannot use /dev/net/tun"},
+		{"IPv6", "ip link set lo up && ip address add 2001:db8::1/64 dev lo", "the kernel has IPv6 turned off"},
+		{"nftables", "nft 'add table inet t; add chain inet t c { type nat hook postrouting priority 100; }; add rule inet t c masquerade'", "the kernel lacks nftables with NAT"},
+	} {
+		check := Check{Name: try[0], OK: true, Detail: "available in a namespace"}
+		if output, err := sandbox.Try(try[1], ""); err != nil {
+			check.OK, check.Detail = false, try[2]+": "+strings.TrimSpace(output)
+		}
+		checks = append(checks, check)
+	}
+	return checks
+}
+
+var (
+	nftError       = regexp.MustCompile(`/dev/stdin:(\d+):\S* Error: (.*)\n(.*)`)
+	interfaceMatch = regexp.MustCompile(`[io]ifname (?:!= )?("[^"]*"|\{[^}]*\})`)
+	quoted         = regexp.MustCompile(`"([^"*]*)"`)
+)
+
+// CheckRules loads nftables rules in a namespace that is then thrown away. It returns
+// the interfaces that they name and the device does not have.
+func CheckRules(rules string) (strangers []string, err error) {
+	output, err := sandbox.Try(fmt.Sprintf("ip link add name %s type veth peer name %s && nft -f - && nft list ruleset", rig.WiFi, rig.Cell), rules+"\n")
+	if cause := nftError.FindStringSubmatch(output); err != nil && cause != nil {
+		return nil, fmt.Errorf("line %s: %s, in: %s", cause[1], cause[2], cause[3])
+	}
+	if err != nil {
+		return nil, errors.New(output)
+	}
+	if !strings.Contains(output, " hook ") {
+		return nil, errors.New("no chain in it has a hook, so it would filter nothing")
+	}
+	for _, match := range interfaceMatch.FindAllString(output, -1) {
+		for _, name := range quoted.FindAllStringSubmatch(match, -1) {
+			if !slices.Contains(append([]string{"lo", rig.WiFi, rig.Cell, simnet.Tunnel}, strangers...), name[1]) {
+				strangers = append(strangers, name[1])
+			}
+		}
+	}
+	return strangers, nil
+}

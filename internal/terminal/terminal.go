@@ -1,0 +1,80 @@
+// Package terminal makes text fit to print.
+package terminal
+
+import (
+	"io"
+	"os"
+	"strings"
+	"unicode"
+
+	"golang.org/x/term"
+)
+
+// OneLine keeps text from files and arguments from moving the terminal's cursor.
+func OneLine(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			return '?'
+		}
+		return r
+	}, strings.Join(strings.Fields(text), " "))
+}
+
+// Style is what an output can show.
+type Style struct {
+	Colour bool
+	Width  int
+}
+
+// StyleOf is plain for a pipe or a file, and where NO_COLOR is set.
+func StyleOf(output io.Writer) Style {
+	const widest = 120
+	if file, ok := output.(*os.File); ok {
+		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+			return Style{Colour: os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb", Width: min(width, widest)}
+		}
+	}
+	return Style{}
+}
+
+// Colour is an ANSI code.
+type Colour string
+
+// The colours.
+const (
+	Red    Colour = "1;31"
+	Green  Colour = "32"
+	Yellow Colour = "33"
+)
+
+// Paint colours text, if the style has colour.
+func (s Style) Paint(colour Colour, text string) string {
+	if !s.Colour {
+		return text
+	}
+	return "\x1b[" + string(colour) + "m" + text + "\x1b[0m"
+}
+
+// Wrap makes text safe, and breaks it so that it stays to the right of a column at
+// which it starts. With no width it stays on one line.
+func (s Style) Wrap(column int, text string) string {
+	const narrowest = 30
+	if s.Width-column < narrowest {
+		return OneLine(text)
+	}
+	var out strings.Builder
+	at := column
+	for word := range strings.FieldsSeq(OneLine(text)) {
+		switch {
+		case at == column:
+		case at+1+len(word) > s.Width:
+			out.WriteString("\n" + strings.Repeat(" ", column))
+			at = column
+		default:
+			word = " " + word
+		}
+		out.WriteString(word)
+		at += len(word)
+	}
+	return out.String()
+}
