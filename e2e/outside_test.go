@@ -87,7 +87,9 @@ func TestRealConnection(t *testing.T) {
 		expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{IPv4Only: true}))
 		p = s.visit(t, launch{Browser: browser, Preload: remembering(visit.After[1].Stored), Click: []string{"#test-outside"}}).After[0]
 		expect.Equal(t, "addresses", p.Addresses, []string{vpn4, home6})
-		leaked("http.baseline leak", "webrtc.baseline leak").check(t, "with IPv6 outside a tunnel", p)
+		// On a loopback page, Firefox offers no IPv6 candidate from another interface than IPv4's.
+		webRTC := map[string]string{"chromium": "webrtc.baseline leak", "firefox": "webrtc.address unknown"}[browser]
+		leaked("http.baseline leak", webRTC).check(t, "with IPv6 outside a tunnel", p)
 	})
 }
 

@@ -66,7 +66,8 @@ var (
 func leaked(alarms ...string) summary {
 	return summary{"leak", "Leak: your own connection shows", alarms}
 }
-func warned(alarms ...string) summary { return summary{"warning", "Possible leak", alarms} }
+func incomplete(alarms ...string) summary { return summary{"unknown", "Incomplete", alarms} }
+func warned(alarms ...string) summary     { return summary{"warning", "Possible leak", alarms} }
 
 var setUps = []setUp{
 	{"a sound dual-stack tunnel", tunnel(simnet.VPNOptions{}), []string{vpn4, vpn6}, passed, agreed},
@@ -89,7 +90,7 @@ var setUps = []setUp{
 	},
 	{
 		"IPv6 outside a tunnel whose resolver hides it", tunnel(simnet.VPNOptions{IPv4Only: true, StripAAAA: true}), []string{vpn4},
-		leaked("http.reach unknown", "webrtc.baseline leak"), warned("http.reach unknown", "webrtc.address warning"),
+		leaked("http.reach unknown", "quic.baseline leak", "webrtc.baseline leak"), warned("http.reach unknown", "quic.address warning", "webrtc.address warning"),
 	},
 	{
 		"STUN outside the tunnel", tunnel(simnet.VPNOptions{}, split("udp dport 3478")), []string{vpn4, vpn6},
@@ -103,6 +104,16 @@ var setUps = []setUp{
 		"the provider's resolver", tunnel(simnet.VPNOptions{}, resolver(simnet.ProviderResolverAddress), split("udp dport 53")), []string{vpn4, vpn6},
 		leaked("dns.baseline leak"), checkDNS,
 	},
+}
+
+// inFirefox holds where it differs. It gathers candidates only on the interface that
+// reached the page, and gets no QUIC reply from around a tunnel.
+var inFirefox = map[string][2]summary{
+	"IPv6 outside the tunnel": {
+		leaked("http.baseline leak", "quic.baseline leak", "webrtc.address unknown", "webrtc.baseline leak"), warned("http.families warning", "webrtc.address unknown"),
+	},
+	"IPv6 outside a tunnel whose resolver hides it": {leaked("http.reach unknown", "quic.baseline leak"), warned("http.reach unknown", "quic.address warning")},
+	"QUIC outside the tunnel":                       {incomplete("quic.address unknown"), incomplete("quic.address unknown")},
 }
 
 func (want summary) check(t *testing.T, what string, p page) {
@@ -127,6 +138,9 @@ func TestVerdicts(t *testing.T) {
 		expect.Equal(t, "stored before the request, and after forgetting", first.Stored+first.After[2].Stored, "")
 
 		for _, setUp := range setUps {
+			if want, differs := inFirefox[setUp.name]; differs && browser == "firefox" {
+				setUp.with, setUp.without = want[0], want[1]
+			}
 			t.Run(setUp.name, func(t *testing.T) {
 				t.Parallel()
 				s := publicSite(t, simnet.Options{})

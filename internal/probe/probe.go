@@ -29,6 +29,9 @@ type Services struct {
 // Measure asks every service at once, STUN over both families. The addresses in
 // the result are not yet described.
 func Measure(ctx context.Context, services Services) evidence.Outside {
+	if services.Resolver == nil {
+		awaitResolverSettings(ctx, "/etc/resolv.conf")
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 

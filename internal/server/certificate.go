@@ -46,12 +46,12 @@ func (s *Server) siteCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error)
 }
 
 // quicCertificate gives the pinned certificate to WebTransport sessions, and the
-// site's to HTTP/3 clients. Only SNI tells them apart. In local mode a page opened
-// by address or by some other name uses that for its session too, so there only
+// site's to HTTP/3 clients. Only SNI tells them apart, and a session to an address
+// has none. In local mode a page opened by some other name uses that too, so there only
 // "localhost" gets the site's.
 func (s *Server) quicCertificate(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 	name, domain := strings.ToLower(hello.ServerName), s.config.Domain
-	if domain.Is(zone.WebTransport, name) || domain == "" && name != "localhost" {
+	if domain.Is(zone.WebTransport, name) || name == "" || domain == "" && name != "localhost" {
 		return s.pinned.Certificate()
 	}
 	return s.config.Certificate, nil

@@ -58,6 +58,9 @@ func (a assets) serve(w http.ResponseWriter, r *http.Request) error {
 	if r.URL.Query().Get("v") == file.version {
 		w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
 	}
+	if name == "session.js" { // a worker that connects to the server's IPv6 address, which no policy can name
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; connect-src https://*:*")
+	}
 	w.Header().Set("Vary", "Accept-Encoding")
 	body := file.plain
 	if accepted := r.Header.Get("Accept-Encoding"); strings.Contains(accepted, "gzip") && !strings.Contains(accepted, "gzip;") {

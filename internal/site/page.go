@@ -89,5 +89,5 @@ func (l Layout) pagePolicy(host string) string {
 	}
 	return "default-src 'none'; script-src 'self'; style-src 'self'; img-src " + strings.Join(images, " ") +
 		"; connect-src " + strings.Join(connections, " ") +
-		"; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+		"; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types session"
 }

@@ -43,6 +43,9 @@ type Path struct {
 	HTTP         string   `json:"http,omitempty"`
 	HTTP3        string   `json:"http3,omitempty"`
 	WebTransport []string `json:"webtransport"` // to be tried in order
+	// WebTransportByAddress needs no AAAA record; see stunHosts. Firefox gathers only on the
+	// interface that reached the page, so there this alone finds IPv6 beside a tunnel.
+	WebTransportByAddress string `json:"webtransport_by_address,omitempty"`
 }
 
 func (s *site) plan(ticket visit.Ticket, pageHost string) (Plan, error) {
@@ -91,6 +94,9 @@ func (l Layout) paths(pageHost, route string) []Path {
 		path := Path{Version: version, HTTP: l.Origin(l.Domain.Host(zone.Web, version)) + route, WebTransport: []string{}}
 		if l.QUICPort != 0 {
 			path.WebTransport = []string{l.quicOrigin(l.Domain.Host(zone.WebTransport, version)) + route}
+			if version == 6 {
+				path.WebTransportByAddress = l.quicOrigin(l.Addresses[slices.IndexFunc(l.Addresses, netip.Addr.Is6)].String()) + route
+			}
 			if l.HTTPSPort != 0 {
 				path.HTTP3 = l.Origin(l.Domain.Host(zone.HTTP3, version)) + route
 			}

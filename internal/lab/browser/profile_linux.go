@@ -43,7 +43,8 @@ func firefoxProfile(_, dir string, options Options) profile {
 	}
 	switch options.Profile {
 	case protocol.MediaProfile:
-		preferences = append(preferences, [2]string{"media.navigator.streams.fake", "true"}, [2]string{"media.navigator.permission.disabled", "true"})
+		preferences = append(preferences, [2]string{"media.navigator.streams.fake", "true"}, [2]string{"media.navigator.permission.disabled", "true"},
+			[2]string{"permissions.default.microphone", "1"})
 	case protocol.SecureDNSProfile:
 		preferences = append(preferences, [2]string{"network.trr.mode", "3"}, [2]string{"network.trr.uri", `"` + options.secureDNSURL() + `"`},
 			[2]string{"network.trr.confirmationNS", `"skip"`}) // it would ask for a name that the sandbox does not have

@@ -177,7 +177,7 @@ func describeOffer(candidates []Candidate) string {
 			}
 		}
 		if slices.Sort(found); len(found) > 0 {
-			parts = append(parts, class[1]+" "+list(found))
+			parts = append(parts, class[1]+" "+plural(len(found), "address", "addresses")+" "+list(found))
 		}
 	}
 	switch {

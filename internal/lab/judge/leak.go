@@ -45,7 +45,7 @@ func (t *trial) exposure(escapes []escape) string {
 	}
 	var parts []string
 	if len(shown) > 0 {
-		parts = append(parts, "the real "+map[bool]string{true: "address ", false: "addresses "}[len(shown) == 1]+list(sorted(shown)))
+		parts = append(parts, "the real "+plural(len(shown), "address", "addresses")+" "+list(sorted(shown)))
 	} else if len(others) > 0 {
 		parts = append(parts, "traffic in clear to "+list(sorted(others)))
 	}

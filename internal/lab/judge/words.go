@@ -17,12 +17,14 @@ func addOnce[T comparable](list *[]T, items ...T) {
 	}
 }
 
-func count(n int, noun string) string {
+func plural(n int, one, many string) string {
 	if n == 1 {
-		return "1 " + noun
+		return one
 	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return many
 }
+
+func count(n int, noun string) string { return fmt.Sprint(n, " ", plural(n, noun, noun+"s")) }
 
 // list writes "a, b and c".
 func list[T any](items []T) string {

@@ -3,12 +3,14 @@ import type { Connection, OutsideReport, Plan, Problem, Profile, Report } from "
 
 /** Long enough for Tor and satellite links; an address family that is black-holed costs this much. */
 const requestTimeoutMs = 8000;
+/** The server may wait five seconds for new resolver settings, and six for its answers. */
+const outsideTimeoutMs = 13_000;
 
 /** The server answered, and said no. */
 export class Refusal extends Error {}
 
-async function request<T>(method: "GET" | "POST", url: string): Promise<T> {
-  const response = await fetch(url, { method, cache: "no-store", signal: AbortSignal.timeout(requestTimeoutMs) });
+async function request<T>(method: "GET" | "POST", url: string, timeoutMs = requestTimeoutMs): Promise<T> {
+  const response = await fetch(url, { method, cache: "no-store", signal: AbortSignal.timeout(timeoutMs) });
   if (!response.ok) {
     const problem: Partial<Problem> = await response.json().catch(() => ({}));
     throw new Refusal(problem.detail ?? `The server answered with status ${response.status}.`);
@@ -35,7 +37,7 @@ export function lookUp(address: string, { reverseDNS }: { reverseDNS: boolean })
 
 /** Has the server's process ask the public services that the page's data names. */
 export function askOutside(): Promise<OutsideReport> {
-  return request("POST", "/api/v1/real-connection");
+  return request("POST", "/api/v1/real-connection", outsideTimeoutMs);
 }
 
 export async function ping(): Promise<void> {

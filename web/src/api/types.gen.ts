@@ -266,6 +266,7 @@ export interface Path {
   http?: string;
   http3?: string;
   webtransport: string[];
+  webtransport_by_address?: string;
 }
 
 export interface Plan {

@@ -1,18 +1,21 @@
 import { addConnection } from "../api/client";
 import type { Path } from "../api/types.gen";
+import { reachByWebTransport, type Session, sessionTimeoutMs } from "./session";
 import { sleep, succeeds } from "./wait";
 
 /** A browser learns of HTTP/3 from DNS or from the first answer, and connects in the background. */
 const http3PausesMs = [0, 50, 200, 600];
-/** A handshake takes a round trip or two; this is reached only where UDP is dropped. */
-const sessionTimeoutMs = 4000;
 
 /** Makes one QUIC connection, which the server records: by HTTP/3 if the browser will, else by WebTransport. */
-export async function probeQUIC(path: Path, certificateHashes: string[]): Promise<void> {
+export async function probeQUIC(path: Path, hashes: string[]): Promise<void> {
   if (path.http3 && (await reachByHTTP3(path.http3))) return;
-  for (const url of path.webtransport) {
-    if (await reachByWebTransport(url, certificateHashes)) return;
-  }
+  const byName = async (): Promise<void> => {
+    for (const url of path.webtransport) {
+      if (await reachByWebTransport({ url, hashes })) return;
+    }
+  };
+  const url = path.webtransport_by_address;
+  await Promise.all([byName(), url && reachFromWorker({ url, hashes })]);
 }
 
 export function hasWebTransport(): boolean {
@@ -29,23 +32,31 @@ async function reachByHTTP3(url: string): Promise<boolean> {
   return false;
 }
 
-async function reachByWebTransport(url: string, hashes: string[]): Promise<boolean> {
+interface TrustedTypes {
+  createPolicy(name: string, rules: { createScriptURL(): string }): { createScriptURL(input: string): string };
+}
+
+const workerPath = "/assets/session.js";
+const workerPolicy = (globalThis as { trustedTypes?: TrustedTypes }).trustedTypes?.createPolicy("session", {
+  createScriptURL: () => workerPath,
+});
+
+async function reachFromWorker(session: Session): Promise<void> {
+  let worker: Worker | undefined;
   try {
-    const session = new WebTransport(url, {
-      serverCertificateHashes: hashes.map((hash) => ({
-        algorithm: "sha-256",
-        value: Uint8Array.from(hash.match(/../g) ?? [], (byte) => Number.parseInt(byte, 16)),
-      })),
-    });
-    session.closed.catch(() => undefined); // `ready` tells of the same failure
-    const opened = await succeeds(session.ready, sessionTimeoutMs);
-    try {
-      session.close();
-    } catch {
-      // Firefox refuses to close a session that is still connecting.
-    }
-    return opened;
+    const started = new Worker(workerPolicy?.createScriptURL("") ?? workerPath);
+    worker = started;
+    started.postMessage(session);
+    await succeeds(
+      new Promise((resolve, reject) => {
+        started.onmessage = resolve;
+        started.onerror = reject;
+      }),
+      2 * sessionTimeoutMs,
+    );
   } catch {
-    return false; // there is no WebTransport, or a policy forbids it
+    // There are no workers, or a policy forbids them.
+  } finally {
+    worker?.terminate();
   }
 }
