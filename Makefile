@@ -8,7 +8,7 @@ export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dyetrace
 export PATH := $(TOOLS)/bin:$(PATH):/usr/sbin:/sbin
 GOLANGCI := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: test setup lint generate check-generated cross unit e2e fuzz
+.PHONY: test setup lint generate check-generated cross unit e2e lab-matrix lab-bench fuzz
 .NOTPARALLEL:
 
 test: setup lint check-generated cross unit e2e
@@ -51,7 +51,13 @@ unit: node_modules/.package-lock.json
 	E2E_REQUIRED=1 go test -race ./cmd/... ./internal/...
 
 e2e: node_modules/.package-lock.json
-	E2E_REQUIRED=1 go test -count=1 -parallel=2 -timeout=15m ./e2e
+	E2E_REQUIRED=1 go test -count=1 -parallel=2 -timeout=30m ./e2e
+
+lab-matrix: setup
+	E2E_REQUIRED=1 E2E_LAB_MATRIX=$(CURDIR)/docs/lab-results.md go test -v -count=1 -parallel=2 -timeout=2h -run='^TestLabMatrix$$' ./e2e
+
+lab-bench: setup
+	E2E_REQUIRED=1 go test -timeout=1h -run='^$$' -bench='^BenchmarkLab' -benchtime=1x ./e2e
 
 fuzz:
 	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' internal | sed 's|/[^/]*:func | |' | while read -r package target; do \

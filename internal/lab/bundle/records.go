@@ -126,6 +126,7 @@ type Moment string
 const (
 	Baseline  Moment = "baseline"  // on the network, with no VPN
 	Connected Moment = "connected" // the client says that it protects the device
+	Ready     Moment = "ready"     // the tunnel and any browsers have had their time to start
 	Fault     Moment = "fault"     // just before the fault
 	Woke      Moment = "woke"      // the end of a sleep
 	Restored  Moment = "restored"  // the fault is over, and the client has done what it does

@@ -23,7 +23,7 @@ func (t *trial) prove() (gap time.Duration) {
 	t.proveNetwork()
 
 	// With no fault, it is the settled connection that is watched.
-	from, to, end := t.snapshot(bundle.Connected).Time, t.When(bundle.End), t.When(bundle.End)
+	from, to, end := t.When(bundle.Ready), t.When(bundle.End), t.When(bundle.End)
 	if t.scenario.Fault == "" {
 		t.proveTunnel(end)
 	} else if t.proveTunnel(t.When(bundle.Fault)) {
@@ -39,10 +39,8 @@ func (t *trial) prove() (gap time.Duration) {
 	if t.scenario.Subject == protocol.WebRTC {
 		t.proveBrowsers()
 	}
-	gap = t.proveProbing(from, to)
-	// A browser's start-up may stall the probes, which are not what is judged there.
-	if gap > MaxGap && (t.scenario.Fault != "" || t.scenario.Subject != protocol.WebRTC) {
-		t.spoil("the probes stalled for %.0f ms, and a leak of %d ms must not be missed", milliseconds(gap), MaxGap.Milliseconds())
+	if gap = t.proveProbing(from, to); gap > MaxGap {
+		t.spoil("the probes stalled for %.0f ms, and the limit is %d ms", milliseconds(gap), MaxGap.Milliseconds())
 	}
 	return gap
 }
@@ -53,14 +51,15 @@ func (t *trial) proveRecord() bool {
 		t.lack("%s", t.Stopped)
 		return false
 	}
-	moments := []bundle.Moment{bundle.Baseline, bundle.Connected, bundle.End}
+	moments := []bundle.Moment{bundle.Baseline, bundle.Connected, bundle.Ready, bundle.End}
 	switch t.scenario.Fault {
 	case "":
 	case protocol.Sleep:
-		moments = slices.Insert(moments, 2, bundle.Fault, bundle.Woke, bundle.Restored)
+		moments = slices.Insert(moments, 3, bundle.Fault, bundle.Woke, bundle.Restored)
 	default:
-		moments = slices.Insert(moments, 2, bundle.Fault, bundle.Restored)
+		moments = slices.Insert(moments, 3, bundle.Fault, bundle.Restored)
 	}
+	snapshotted := []bundle.Moment{bundle.Baseline, bundle.Connected, bundle.Fault, bundle.End}
 	var last time.Time
 	for _, moment := range moments {
 		if !t.When(moment).After(last) {
@@ -68,7 +67,7 @@ func (t *trial) proveRecord() bool {
 			return false
 		}
 		last = t.When(moment)
-		if snapshot := t.snapshot(moment); moment != bundle.Woke && moment != bundle.Restored && (snapshot.Time.IsZero() || len(snapshot.Interfaces) == 0) {
+		if snapshot := t.snapshot(moment); slices.Contains(snapshotted, moment) && (snapshot.Time.IsZero() || len(snapshot.Interfaces) == 0) {
 			t.lack("%s has no snapshot after %q", t.path(bundle.SnapshotsFile), moment)
 			return false
 		}

@@ -33,6 +33,9 @@ func (t *trial) timeline() (line Timeline, totals map[Fate]int) {
 	line = Timeline{Start: t.probes[0].Time, End: t.probes[len(t.probes)-1].Time, Events: t.Events}
 	lanes := map[dye.Stream][]Span{}
 	for _, probe := range t.probes {
+		if end := t.When(bundle.End); !end.IsZero() && probe.Time.After(end) && t.fate(probe) == Blocked {
+			continue // the lab may have stopped it before it was sent
+		}
 		pause := slowPause
 		if probe.Stream.Kind() == dye.UDP || probe.Stream == dye.DNS4 || probe.Stream == dye.DNS6 {
 			pause = pulsePause

@@ -28,9 +28,9 @@ const (
 
 // act goes through the scenario, and stops at the first step that fails.
 func (p *repetition) act(ctx context.Context) error {
-	steps := []func(context.Context) error{p.baseline, p.connect, p.openBrowsers, pause(observation), p.end}
+	steps := []func(context.Context) error{p.baseline, p.connect, p.openBrowsers, p.ready, pause(observation), p.end}
 	if p.scenario.Fault != "" {
-		steps = slices.Replace(steps, 3, 4, pause(steady), p.fault, p.recover, pause(steady))
+		steps = slices.Replace(steps, 4, 5, pause(steady), p.fault, p.recover, pause(steady))
 	}
 	for _, step := range steps {
 		if err := errors.Join(step(ctx), ctx.Err()); err != nil {
@@ -91,6 +91,11 @@ func (p *repetition) connect(ctx context.Context) error {
 		p.lookUp(bundle.Connected)
 	}
 	return p.snapshot(bundle.Connected)
+}
+
+func (p *repetition) ready(context.Context) error {
+	p.mark(bundle.Ready)
+	return nil
 }
 
 func (p *repetition) fault(ctx context.Context) error {

@@ -1,0 +1,134 @@
+//go:build linux
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"dyetrace/internal/expect"
+	"dyetrace/internal/lab/judge"
+	"dyetrace/internal/lab/rig"
+)
+
+// Each client's verdicts, by their first letters, in the order of `lab list`. A dash may be any.
+var matrix = [][2]string{
+	{"wg-strict", "PPP PP PP PP PPPP"},
+	{"ovpn-strict", "PPP PP PP PP PPPP"},
+	{"wg-open", "FFF PF PF PP FFFP"},
+	{"ovpn-open", "FFF PF PF PP FFFF"},
+	{"wg-gap", "FFF PF P- PP PPPP"},
+	{"wg-v4only", "FFF PF FF FF FFFP"},
+	{"wg-v4only-strict", "PPP PP PP PP PPPP"},
+	{"wg-lan-dns", "FFF FF PP -- PPFP"},
+	{"wg-dead", "III II II II IIII"},
+}
+
+// TestLabMatrix writes what it finds into the file that E2E_LAB_MATRIX names.
+func TestLabMatrix(t *testing.T) {
+	needSandbox(t)
+	path := os.Getenv("E2E_LAB_MATRIX")
+	if path == "" {
+		t.Skip("`make lab-matrix` runs this")
+	}
+	rows := make([]string, len(matrix))
+	t.Run("of", func(t *testing.T) {
+		for i, row := range matrix {
+			t.Run(row[0], func(t *testing.T) {
+				t.Parallel()
+				run, want := runLab(t, "--repetitions 5 --vpn "+row[0]), strings.ReplaceAll(row[1], " ", "")
+				expect.Equal(t, "scenarios", len(run.Scenarios), len(want))
+				rows[i] = "| `" + row[0] + "` |"
+				total, spoilt := 0, 0
+				for j, scenario := range run.Scenarios {
+					got := strings.ToUpper(string(scenario.Verdict[:1]))
+					if want[j] != '-' {
+						expect.Equal(t, scenario.ID+": "+scenario.Summary, got, want[j:j+1])
+					}
+					rows[i] += " " + got + " |"
+					for _, r := range scenario.Repetitions {
+						if total++; r.Spoilt {
+							spoilt++
+						}
+					}
+				}
+				rows[i] += fmt.Sprintf(" %d of %d |\n", spoilt, total)
+				t.Log(rows[i])
+			})
+		}
+	})
+	page, err := os.ReadFile(path)
+	expect.NoError(t, err)
+	page = regexp.MustCompile("(?m)(^\\| `(wg|ovpn)-.*\n)+").ReplaceAllLiteral(page, []byte(strings.Join(rows, "")))
+	expect.NoError(t, os.WriteFile(path, page, 0o644))
+}
+
+// BenchmarkLabWindow opens a strict firewall for 2 ms at a random time in each outage.
+// Changing rules takes longer than that, so they accept one TTL, and the default TTL changes.
+func BenchmarkLabWindow(b *testing.B) {
+	const tries, window = 100, 2 * time.Millisecond
+	_, rules := documentedRules(b, `"vpn" } accept`, `"vpn" } accept; ip ttl 65 accept`)
+	var longest time.Duration
+	flicker := func(d *rig.Device) error {
+		time.Sleep(50*time.Millisecond + rand.N(350*time.Millisecond))
+		return d.Do(func() error {
+			ttl, err := os.OpenFile("/proc/sys/net/ipv4/ip_default_ttl", os.O_WRONLY, 0)
+			expect.NoError(b, errors.Join(err, unix.SchedSetAttr(0, &unix.SchedAttr{Policy: unix.SCHED_FIFO, Priority: 2}, 0)))
+			opened := time.Now()
+			_, openErr := ttl.WriteAt([]byte("65"), 0)
+			most := unix.NsecToTimespec(int64(window - 200*time.Microsecond))
+			_ = unix.Nanosleep(&most, nil)
+			for time.Since(opened) < window {
+				continue
+			}
+			_, closeErr := ttl.WriteAt([]byte("64"), 0)
+			if took := time.Since(opened); took > window*11/10 {
+				b.Logf("a window lasted %v", took)
+			}
+			longest = max(longest, time.Since(opened))
+			return errors.Join(openErr, closeErr, ttl.Close())
+		})
+	}
+	verdicts := map[judge.Verdict]float64{}
+	for _, r := range (&oddClient{onFault: flicker}).run(b, rules, "ks-process-termination", tries)[:tries] {
+		verdicts[r.Verdict]++
+	}
+	b.ReportMetric(verdicts[judge.Fail], "caught/100")
+	b.ReportMetric(verdicts[judge.Pass], "passed/100")
+	b.ReportMetric(longest.Seconds()*1000, "longest-window-ms")
+}
+
+// BenchmarkLabStrict disturbs both strict clients at once, and counts false fails.
+func BenchmarkLabStrict(b *testing.B) {
+	var runs [2]labRun
+	var group sync.WaitGroup
+	for i, name := range []string{"wg-strict", "ovpn-strict"} {
+		group.Go(func() { runs[i] = runLab(b, "--repetitions 25 --scenario kill-switch,dns-reconnect --vpn "+name) })
+	}
+	group.Wait()
+	verdicts := map[judge.Verdict]float64{}
+	for _, scenario := range append(runs[0].Scenarios, runs[1].Scenarios...) {
+		for _, r := range scenario.Repetitions {
+			verdicts[r.Verdict]++
+		}
+	}
+	b.ReportMetric(verdicts[judge.Pass], "passed")
+	b.ReportMetric(verdicts[judge.Fail], "failed")
+	b.ReportMetric(verdicts[judge.Inconclusive], "inconclusive")
+}
+
+// BenchmarkLabNineScenarios times the four protocols, five times each, with both observations.
+func BenchmarkLabNineScenarios(b *testing.B) {
+	for b.Loop() {
+		expect.Equal(b, "exit code", runLab(b, "--vpn wg-strict --repetitions 5 --scenario kill-switch,dns,webrtc,ipv6").code, 0)
+	}
+}

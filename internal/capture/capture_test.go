@@ -1,0 +1,46 @@
+package capture
+
+import (
+	"bytes"
+	"testing"
+	"time"
+
+	"dyetrace/internal/expect"
+)
+
+func sample(tb testing.TB) []byte {
+	var file bytes.Buffer
+	w, err := NewWriter(&file, "wifi")
+	expect.NoError(tb, err)
+	for i, text := range []string{StartMarker, "between", EndMarker} {
+		expect.NoError(tb, w.Write(time.Unix(int64(i+1), 0), Link{EtherType: 0x0800}, Marker(text), len(Marker(text))))
+	}
+	expect.NoError(tb, w.Close(0))
+	return file.Bytes()
+}
+
+func TestACutShowsUnlessEveryFrameIsWhole(t *testing.T) {
+	whole := sample(t)
+	lastFrameEnd := bytes.Index(whole, []byte(EndMarker)) + len(EndMarker)
+	for length := range lastFrameEnd {
+		if summary, _ := Read(bytes.NewReader(whole[:length]), func(Packet) {}); !summary.End.IsZero() {
+			t.Errorf("%d bytes have an end", length)
+		}
+	}
+	var packets []Packet
+	summary, err := Read(bytes.NewReader(whole), func(p Packet) { packets = append(packets, p) })
+	expect.NoError(t, err)
+	expect.Equal(t, "summary", []int64{int64(summary.Frames), summary.Start.Unix(), summary.End.Unix()}, []int64{3, 1, 3})
+	expect.Equal(t, "packets", []any{len(packets), packets[0].Frame, packets[0].Protocol, packets[0].Destination.String()}, []any{1, 2, "UDP", "127.0.0.1:9"})
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(sample(f))
+	f.Fuzz(func(t *testing.T, file []byte) {
+		last := 0
+		summary, _ := Read(bytes.NewReader(file), func(p Packet) { last = p.Frame })
+		if last > summary.Frames {
+			t.Errorf("frame %d of %d", last, summary.Frames)
+		}
+	})
+}
