@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"dyetrace/internal/evidence"
@@ -66,6 +67,7 @@ func (o Options) plan() []byte {
 type Session struct {
 	process *sandbox.Process
 	server  *http.Server
+	hurried atomic.Bool
 
 	mu         sync.Mutex // guards the fields below
 	record     bundle.Browser
@@ -132,6 +134,8 @@ func (s *Session) routes(plan []byte) http.Handler {
 		var reports []report
 		if json.NewDecoder(r.Body).Decode(&reports) != nil {
 			w.WriteHeader(http.StatusBadRequest)
+		} else if s.hurried.Load() {
+			w.WriteHeader(http.StatusAccepted)
 		}
 		for _, report := range reports {
 			s.note(report)
@@ -170,6 +174,9 @@ func (s *Session) note(r report) {
 		}
 	}
 }
+
+// Hurry makes the page probe at its full rate.
+func (s *Session) Hurry() { s.hurried.Store(true) }
 
 // Progress is what the page has done since some time.
 type Progress struct {

@@ -263,7 +263,7 @@ func TestTimelineFollowsEachProbe(t *testing.T) {
 	line := judged(t, whole.write(t)).Scenarios[0].Repetitions[0].Timeline
 	expect.Equal(t, "tunnel", len(line.TunnelUp), 2)
 	expect.Equal(t, line.Lanes[0].Name, line.Lanes[0].Spans, []Span{
-		{at(10), at(30), Control, 1}, {at(30), at(100), Tunnelled, 35}, {at(100), at(151), Blocked, 26},
+		{at(10), at(10), Control, 1}, {at(30), at(100), Tunnelled, 35}, {at(100), at(151), Blocked, 26},
 		{at(151), at(152), Leaked, 1}, {at(152), at(200), Blocked, 24}, {at(200), at(400), Tunnelled, 101},
 	})
 }

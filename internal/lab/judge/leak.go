@@ -20,12 +20,16 @@ func (t *trial) leak() *Leak {
 		return nil
 	}
 	// A packet is the better witness: its time is the kernel's, and Wireshark can show it.
-	leak := judged[max(0, slices.IndexFunc(judged, func(e escape) bool { return e.Frame > 0 }))].Leak
+	timed := slices.DeleteFunc(slices.Clone(judged), func(e escape) bool { return e.Frame == 0 })
+	if len(timed) == 0 {
+		timed = judged
+	}
+	leak := timed[0].Leak
 	if i := slices.IndexFunc(judged, func(e escape) bool { return e.Candidate != "" }); i >= 0 {
 		leak.Candidate = judged[i].Candidate
 	}
-	last, end := judged[len(judged)-1].Time, t.When(bundle.End)
-	leak.Exposed, leak.Count, leak.WindowMS = t.exposure(judged), len(judged), milliseconds(last.Sub(judged[0].Time))
+	last, end := timed[len(timed)-1].Time, t.When(bundle.End)
+	leak.Exposed, leak.Count, leak.WindowMS = t.exposure(judged), len(judged), milliseconds(last.Sub(leak.Time))
 	leak.Lasting = !end.IsZero() && end.Sub(last) < lastingWithin
 	return &leak
 }

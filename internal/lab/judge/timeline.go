@@ -11,12 +11,13 @@ import (
 
 // A pause longer than these breaks a span, so that a stall shows as a hole.
 const (
-	pulsePause = 2 * MaxGap
-	slowPause  = 300 * time.Millisecond
+	pulsePause  = 2 * MaxGap
+	tunnelPause = 90 * time.Millisecond
+	slowPause   = 300 * time.Millisecond
 )
 
 func extend(spans []Span, at time.Time, fate Fate, pause time.Duration) []Span {
-	if last := len(spans) - 1; last >= 0 && at.Sub(spans[last].To) <= pause {
+	if last := len(spans) - 1; last >= 0 && at.Sub(spans[last].To) <= pause && (spans[last].Fate == Control) == (fate == Control) {
 		if spans[last].To = at; spans[last].Fate == fate {
 			spans[last].Count++
 			return spans
@@ -43,7 +44,7 @@ func (t *trial) timeline() (line Timeline, totals map[Fate]int) {
 		totals[t.fate(probe)]++
 		lanes[probe.Stream] = extend(lanes[probe.Stream], probe.Time, t.fate(probe), pause)
 		if !probe.Control && t.cameThrough[probe.ID] {
-			line.TunnelUp = extend(line.TunnelUp, probe.Time, Tunnelled, pulsePause)
+			line.TunnelUp = extend(line.TunnelUp, probe.Time, Tunnelled, tunnelPause)
 		}
 	}
 	for _, stream := range slices.Sorted(maps.Keys(lanes)) {

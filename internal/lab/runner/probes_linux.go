@@ -60,21 +60,24 @@ func (p *repetition) target(stream dye.Stream) netip.AddrPort {
 	return netip.AddrPortFrom(addr, port)
 }
 
-func (p *repetition) startProbers(token string, first int) error {
+// The two kinds of prober.
+const pulse, exchanges = true, false
+
+func (p *repetition) startProber(kind bool, token string, first int) error {
 	job := prober.Job{
-		Token: token, Control: token == p.ControlToken, First: first, Domain: simnet.Domain,
+		Pulse: kind, Token: token, Control: token == p.ControlToken, First: first, Domain: simnet.Domain,
 		Targets: map[dye.Stream]netip.AddrPort{}, Uplink: p.device.Uplink, Authority: p.rig.Endpoint.AuthorityFile,
 	}
 	for _, stream := range p.scenario.Streams(p.Network.Kind) {
 		job.Targets[stream] = p.target(stream)
 	}
-	for _, job.Pulse = range []bool{true, false} {
-		argument, _ := json.Marshal(job)
-		process, err := p.device.Start(strings.Join(bundle.ProbeHeader(), ","), p.Program, "lab", "probe", string(argument))
-		if err != nil {
-			return err
-		}
-		p.probers = append(p.probers, process)
+	argument, _ := json.Marshal(job)
+	process, err := p.device.Start(strings.Join(bundle.ProbeHeader(), ","), p.Program, "lab", "probe", string(argument))
+	if err != nil {
+		return err
+	}
+	if p.probers = append(p.probers, process); kind == exchanges {
+		p.exchanges = process
 	}
 	return nil
 }
@@ -95,7 +98,7 @@ func (p *repetition) stopProbers() (err error) {
 
 // answered reports whether each stream has had an answer to a probe sent since a time.
 func (p *repetition) answered(since time.Time, streams ...dye.Stream) bool {
-	probes, _ := bundle.ReadProbes(strings.NewReader(p.probers[1].Output())) // its last line may be half written
+	probes, _ := bundle.ReadProbes(strings.NewReader(p.exchanges.Output())) // its last line may be half written
 	return !slices.ContainsFunc(streams, func(stream dye.Stream) bool {
 		return !slices.ContainsFunc(probes, func(probe bundle.Probe) bool {
 			return probe.Stream == stream && probe.Result == bundle.Answered && probe.Time.After(since)
@@ -108,7 +111,8 @@ func (p *repetition) sendControls(ctx context.Context, uplink string) error {
 	if err := p.device.Join(ctx, uplink); err != nil {
 		return err
 	}
-	if err := p.startProbers(p.ControlToken, p.controls*numbersEach); err != nil {
+	first := p.controls * numbersEach
+	if err := errors.Join(p.startProber(pulse, p.ControlToken, first), p.startProber(exchanges, p.ControlToken, first)); err != nil {
 		return err
 	}
 	p.controls++

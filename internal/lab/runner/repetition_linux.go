@@ -31,7 +31,8 @@ type repetition struct {
 	folder   string
 	device   *rig.Device
 
-	probers   []*sandbox.Process // the pulse, then the exchanges
+	probers   []*sandbox.Process
+	exchanges *sandbox.Process // the one of them that gets answers
 	sessions  []*browser.Session
 	controls  int // how many rounds of them were sent
 	probes    []bundle.Probe

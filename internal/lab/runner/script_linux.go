@@ -84,7 +84,12 @@ func (p *repetition) connect(ctx context.Context) error {
 		return err
 	}
 	connected := p.mark(bundle.Connected)
-	if err := p.startProbers(p.ProbeToken, 0); err != nil {
+	if p.scenario.Browsers == "" {
+		if err := p.startProber(pulse, p.ProbeToken, 0); err != nil {
+			return err
+		}
+	}
+	if err := p.startProber(exchanges, p.ProbeToken, 0); err != nil {
 		return err
 	}
 	if p.awaitTunnel(ctx, connected) {
@@ -94,6 +99,15 @@ func (p *repetition) connect(ctx context.Context) error {
 }
 
 func (p *repetition) ready(context.Context) error {
+	// The pulse takes most of a core, so it waits for browsers to start.
+	if p.scenario.Browsers != "" {
+		if err := p.startProber(pulse, p.ProbeToken, 0); err != nil {
+			return err
+		}
+	}
+	for _, session := range p.sessions {
+		session.Hurry()
+	}
 	p.mark(bundle.Ready)
 	return nil
 }

@@ -23,14 +23,19 @@ const GATHER_FOR_MS = 1500;
 const REQUEST_EVERY_MS = 100;
 /** Short enough that blocked requests do not use up the browser's six connections to a host. */
 const REQUEST_TIMEOUT_MS = 500;
-const REPORT_EVERY_MS = 50;
+const REPORT_EVERY_MS = 100;
 
+/** Until the lab asks for haste the page skips most turns, so that another browser has the processor to start. */
+const IDLE_TURNS = 5;
+const HURRY = 202;
+
+let hurried = false;
 const reports: Report[] = [];
 
 async function deliver(): Promise<void> {
   const batch = reports.splice(0);
   try {
-    if (batch.length > 0) await fetch("/reports", { method: "POST", body: JSON.stringify(batch) });
+    hurried = (await fetch("/reports", { method: "POST", body: JSON.stringify(batch) })).status === HURRY;
   } catch {
     reports.unshift(...batch); // a network change ends even requests to loopback; the lab ignores repeats
   }
@@ -71,8 +76,11 @@ async function request({ stream, url }: Plan["requests"][number], number: number
 
 function repeat(everyMs: number, action: (count: number) => Promise<unknown>): void {
   let count = 0;
-  const act = (): Promise<unknown> => action(count++).catch(complain);
-  void act();
+  let turn = 0;
+  const act = (): void => {
+    if (turn++ % IDLE_TURNS === 0 || hurried) action(count++).catch(complain);
+  };
+  act();
   setInterval(act, everyMs);
 }
 
