@@ -6,6 +6,8 @@ FUZZTIME ?= 10s
 # Programs that setup fetches are kept outside the checkout, so that clones share them.
 export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dyetrace
 export PATH := $(TOOLS)/bin:$(PATH):/usr/sbin:/sbin
+# As in releases. The linter, the checks and the tests then share what they compile.
+export CGO_ENABLED := 0
 GOLANGCI := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
 .PHONY: test setup lint generate check-generated cross unit e2e lab-matrix lab-bench fuzz
@@ -14,8 +16,8 @@ GOLANGCI := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 test: setup lint check-generated cross unit e2e
 
 setup:
-	scripts/setup.sh
-	@$(MAKE) --no-print-directory node_modules/.package-lock.json $(GOLANGCI)
+	@$(MAKE) --no-print-directory $(GOLANGCI) & linter=$$!; scripts/setup.sh; installed=$$?; wait $$linter && exit $$installed
+	@$(MAKE) --no-print-directory node_modules/.package-lock.json
 
 node_modules/.package-lock.json: package-lock.json
 	npm ci --ignore-scripts
@@ -43,12 +45,12 @@ check-generated: node_modules/.package-lock.json
 
 cross:
 	for target in linux/amd64 darwin/arm64 windows/amd64; do \
-		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} go build -o /dev/null ./cmd/dyetrace || exit 1; \
+		GOOS=$${target%/*} GOARCH=$${target#*/} go build -o /dev/null ./cmd/dyetrace || exit 1; \
 	done
 
 unit: node_modules/.package-lock.json
 	npm test -s
-	E2E_REQUIRED=1 go test -race ./cmd/... ./internal/...
+	E2E_REQUIRED=1 CGO_ENABLED=1 go test -race ./cmd/... ./internal/...
 
 e2e: node_modules/.package-lock.json
 	E2E_REQUIRED=1 go test -count=1 -parallel=2 -timeout=30m ./e2e

@@ -135,16 +135,10 @@ func (l *Live) read(expected []string) error {
 }
 
 func (l *Live) write(at time.Time, from *unix.SockaddrLinklayer, packet []byte, length int) error {
-	name, known := l.names[from.Ifindex]
-	if !known {
-		request, _ := unix.NewIfreq("")
-		request.SetUint32(uint32(from.Ifindex))
-		if gone := unix.IoctlIfreq(l.socket, unix.SIOCGIFNAME, request) != nil; gone {
-			l.unnamed++
-			return nil
-		}
-		name = request.Name()
-		l.names[from.Ifindex] = name
+	name := l.name(from.Ifindex)
+	if name == "" {
+		l.unnamed++
+		return nil
 	}
 	file, err := l.file(name)
 	if err != nil {
@@ -152,6 +146,18 @@ func (l *Live) write(at time.Time, from *unix.SockaddrLinklayer, packet []byte, 
 	}
 	link := Link{layers.LinuxSLLPacketType(from.Pkttype), from.Hatype, from.Addr[:min(int(from.Halen), len(from.Addr))], bigEndian(from.Protocol)}
 	return file.Write(at, link, packet, length)
+}
+
+// name is empty for an interface that has gone.
+func (l *Live) name(index int) string {
+	if l.names[index] == "" {
+		request, _ := unix.NewIfreq("")
+		request.SetUint32(uint32(index))
+		if unix.IoctlIfreq(l.socket, unix.SIOCGIFNAME, request) == nil {
+			l.names[index] = request.Name()
+		}
+	}
+	return l.names[index]
 }
 
 func (l *Live) file(name string) (*liveFile, error) {

@@ -129,7 +129,7 @@ func (t *trial) proveBrowsers() {
 			t.lack("%s offered an address that is known neither as the VPN's nor as the device's", b.Name)
 		case b.Problem != "":
 			t.spoil("%s: %s", b.Name, b.Problem)
-		case steady && !worked(connected, end), !steady && !(worked(connected, fault) && worked(restored, end)):
+		case steady && !worked(connected, end), !steady && (!worked(connected, fault) || !worked(restored, end)):
 			t.spoil("%s did not reach the endpoint through the tunnel with both STUN and a request", b.Name)
 		case steady && !slices.ContainsFunc(b.Gatherings, func(g bundle.Gathering) bool { return g.Complete }):
 			t.spoil("%s did not finish gathering", b.Name)

@@ -57,7 +57,7 @@ type packet struct {
 func port(a netip.Addr, p uint16) netip.AddrPort { return netip.AddrPortFrom(a, p) }
 
 // send logs a probe, and puts it on a link. It arrives from seenAs, if that is valid.
-func (s *story) send(ms int, stream dye.Stream, link string, seenAs netip.Addr) dye.ID {
+func (s *story) send(ms int, stream dye.Stream, link string, seenAs netip.Addr) {
 	id, control := dye.ID{Stream: stream, Number: ms}, ms < baseline
 	s.probes = append(s.probes, bundle.Probe{Time: at(ms), Control: control, ID: id, Result: bundle.Sent})
 	p := packet{ms: ms, from: port(lan4, 4000), to: port(endpoint4, 3478), payload: id.Label(s.ProbeToken)}
@@ -79,7 +79,6 @@ func (s *story) send(ms int, stream dye.Stream, link string, seenAs netip.Addr) 
 	if seenAs.IsValid() {
 		s.arrivals = append(s.arrivals, bundle.Arrival{Time: at(ms), Control: control, ID: id, Service: service, Source: seenAs})
 	}
-	return id
 }
 
 func pick(stream dye.Stream, v4, v6, resolver netip.Addr) netip.Addr {

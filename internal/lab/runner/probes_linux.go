@@ -60,12 +60,16 @@ func (p *repetition) target(stream dye.Stream) netip.AddrPort {
 	return netip.AddrPortFrom(addr, port)
 }
 
-// The two kinds of prober.
-const pulse, exchanges = true, false
+type proberKind int
 
-func (p *repetition) startProber(kind bool, token string, first int) error {
+const (
+	pulse proberKind = iota
+	exchanges
+)
+
+func (p *repetition) startProber(kind proberKind, token string, first int) error {
 	job := prober.Job{
-		Pulse: kind, Token: token, Control: token == p.ControlToken, First: first, Domain: simnet.Domain,
+		Pulse: kind == pulse, Token: token, Control: token == p.ControlToken, First: first, Domain: simnet.Domain,
 		Targets: map[dye.Stream]netip.AddrPort{}, Uplink: p.device.Uplink, Authority: p.rig.Endpoint.AuthorityFile,
 	}
 	for _, stream := range p.scenario.Streams(p.Network.Kind) {

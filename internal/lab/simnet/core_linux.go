@@ -28,7 +28,8 @@ var (
 	// VPNAddress is the VPN server's, and how its clients and its resolver appear.
 	VPNAddress = NewPair("198.18.7.7", "2001:db8:7::7")
 	// TunnelServer and TunnelDevice are the ends of a tunnel. The first is also a resolver.
-	TunnelServer, TunnelDevice = NewPair("10.64.0.1", "fd64::1"), NewPair("10.64.0.2", "fd64::2")
+	TunnelServer = NewPair("10.64.0.1", "fd64::1")
+	TunnelDevice = NewPair("10.64.0.2", "fd64::2")
 
 	// CoreAddress is every attached host's gateway.
 	CoreAddress = NewPair("198.18.0.1", "2001:db8:ffff::1")
