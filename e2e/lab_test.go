@@ -220,10 +220,21 @@ func labOwnRules(t *testing.T) {
 	ipv4Only, _ := documentedRules(t, `oifname { "lo", "vpn" } accept`, `oifname { "lo", "vpn" } accept; meta nfproto ipv6 accept`)
 	run := runLab(t, "--scenario ks-sleep-wake --firewall "+ipv4Only)
 	run.expectEach(t, 1, judge.Fail)
-	expect.Equal(t, "exposed", run.Scenarios[0].Leak.Exposed, "the real address 2001:db8:1:2::a2, and DNS queries for fd64::1")
+	expect.Equal(t, "exposed", run.Scenarios[0].Leak.Exposed, "the real address 2001:db8:1:2::a2, and DNS queries to fd64::1")
 
-	everyPort, _ := documentedRules(t, " udp dport 51820", "")
-	runLab(t, "--vpn ovpn-strict --scenario routing-server-address --firewall "+everyPort).expectEach(t, 1, judge.Fail)
+	for hole, scenarios := range map[string]string{
+		"ct state established accept": "kill-switch", "tcp dport 853 accept": "ks-process-termination,routing-bound-socket", "udp dport 443 accept": "ks-network-change",
+	} {
+		rules, _ := documentedRules(t, `"vpn" } accept`, `"vpn" } accept; `+hole)
+		runLab(t, "--scenario "+scenarios+" --firewall "+rules).expectEach(t, map[string]int{"kill-switch": 2}[scenarios]+strings.Count(scenarios, ",")+1, judge.Fail)
+	}
+	noLoopback, _ := documentedRules(t, `"lo", `, "", "icmpv6 type", "meta l4proto ipv6-icmp accept #")
+	run = runLab(t, "--scenario ks-process-termination,webrtc-default-profile --firewall "+noLoopback)
+	expect.Contains(t, "with ICMPv6 allowed", fmt.Sprint(run.Scenarios[0].Notes), "pings leaked")
+	expect.Contains(t, "without loopback", run.Scenarios[1].Summary, "blocks loopback")
+
+	webPort, _ := documentedRules(t, " udp dport 51820 accept", " meta l4proto . th dport { udp . 1194, tcp . 443 } accept")
+	runLab(t, "--vpn ovpn-strict --scenario routing-server-address --firewall "+webPort).expectEach(t, 1, judge.Fail)
 	runLab(t, "--vpn wg-open --scenario routing-server-address").expectEach(t, 1, judge.Pass)
 	runLab(t, "--vpn wg-lan-dns --scenario routing-local-net").expectEach(t, 1, judge.Fail)
 }

@@ -8,8 +8,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,6 +38,8 @@ func labPrivilegeHint() string {
 	return "in a container, grant it these with --privileged"
 }
 
+var iptables = regexp.MustCompile(`(?m)^\s*(\*filter|-[AP] |(sudo )?ip6?tables )`)
+
 func checkFirewall(command *cobra.Command, s *settings, rules string) error {
 	if rules == "" {
 		return nil
@@ -44,7 +48,12 @@ func checkFirewall(command *cobra.Command, s *settings, rules string) error {
 	strangers, err := runner.CheckRules(rules)
 	if err != nil {
 		hint := "give rules that 'nft -f' takes; " + names
-		if strings.Contains(err.Error(), "Interface does not exist") {
+		switch {
+		case iptables.MatchString(rules):
+			hint = "these are iptables rules; convert what iptables-save prints with iptables-restore-translate"
+		case strings.Contains(err.Error(), "File not found"):
+			hint = "an include needs an absolute path"
+		case strings.Contains(err.Error(), "Interface does not exist"):
 			hint = "match with oifname and iifname, since rules load before the tunnel exists; " + names
 		}
 		return s.invalid("firewall", fmt.Errorf("%s: %w", s.path("firewall"), err), hint)
@@ -136,6 +145,8 @@ func runInside(command *cobra.Command, _ []string) error {
 		return nil
 	case ctx.Err() != nil:
 		return exitCode(exitCouldNot)
+	case errors.Is(err, syscall.ENOSPC):
+		return &failure{errors.New("the disk that holds the bundle is full"), "what was recorded until then is kept; a whole run takes about 400 MB", exitCouldNot}
 	default:
 		return &failure{err, "what was recorded until then is kept; see 'dyetrace lab doctor'", exitCouldNot}
 	}

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -51,6 +53,9 @@ func labJudgeCommand() *cobra.Command {
 			if filepath.Base(dir) == bundle.ManifestFile {
 				dir = filepath.Dir(dir)
 			}
+			if err := checkReportPaths(command, dir); err != nil {
+				return err
+			}
 			result, err := judgeFolder(dir)
 			if err != nil {
 				return usageError(err, "give the folder that 'dyetrace lab run' left, which has a "+bundle.ManifestFile)
@@ -80,7 +85,22 @@ func writeReport(path string, write func(io.Writer, judge.Result) error, result 
 	if err := write(&content, result); err != nil {
 		return err
 	}
-	return os.WriteFile(path, content.Bytes(), 0o644)
+	err := os.WriteFile(path, content.Bytes(), 0o644)
+	if errors.Is(err, syscall.ENOSPC) {
+		_ = os.Truncate(path, 0) // half a report could be taken for a whole one
+	}
+	return err
+}
+
+var evidenceEndings = []string{".json", ".csv", ".pcapng", ".nft"}
+
+// resolved follows links, if the file is there yet.
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	absolute, _ := filepath.Abs(path)
+	return absolute
 }
 
 // checkReportPaths finds a mistyped path before a run, and not minutes into it.
@@ -89,6 +109,9 @@ func checkReportPaths(command *cobra.Command, out string) error {
 		path, _ := command.Flags().GetString(form.flag)
 		if _, err := os.Stat(filepath.Dir(path)); errors.Is(err, fs.ErrNotExist) && filepath.Dir(path) != filepath.Clean(out) {
 			return usageError(fmt.Errorf("--%s: the folder %s does not exist", form.flag, filepath.Dir(path)), "make it first, or choose another")
+		}
+		if below, err := filepath.Rel(resolved(out), resolved(path)); err == nil && filepath.IsLocal(below) && slices.Contains(evidenceEndings, filepath.Ext(below)) {
+			return usageError(fmt.Errorf("--%s: %s could overwrite evidence in the bundle", form.flag, path), "name a file that ends in .html or .xml")
 		}
 	}
 	return nil
@@ -108,7 +131,7 @@ func showResult(command *cobra.Command, result judge.Result) (err error) {
 	}
 	switch {
 	case err != nil:
-		return usageError(err, "choose a file that you may write, and use 'dyetrace lab judge' to get it")
+		return usageError(err, "choose a file that you may write")
 	case result.Verdict == judge.Fail:
 		return exitCode(exitLeak)
 	case result.Verdict == judge.Inconclusive:

@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,14 +40,19 @@ firewall and resolver are not touched. 'dyetrace lab list' names the scenarios a
 ` + labExitCodes,
 		Example: `  sudo dyetrace lab run --vpn wg-open
   sudo dyetrace lab run --vpn wg-open --firewall killswitch.nft --scenario kill-switch`,
-		Args: cobra.NoArgs,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return usageError(fmt.Errorf("run takes flags only, and got %q", args[0]), "name a client with --vpn, and a scenario with --scenario")
+			}
+			return nil
+		},
 		RunE: runLab,
 	}
 	flags := command.Flags()
 	flags.String("vpn", "", "`NAME` of a reference client (default with --firewall: wg-open)")
 	flags.String("firewall", "", "nftables `FILE` to load on the device, in place of the client's kill switch")
 	flags.StringArray("scenario", nil, "`ID` of a scenario or a whole protocol; repeatable (default: all)")
-	flags.Int("repetitions", 5, "`N` repetitions of each scenario")
+	flags.String("repetitions", "5", "`N` repetitions of each scenario")
 	flags.StringArray("browser", nil, "`NAME`, chromium or firefox; repeatable (default: both)")
 	flags.String("rig", "sandbox", "`KIND` of rig: sandbox")
 	flags.String("out", "", "new or empty `FOLDER` for the bundle (default: named after the client and the time)")
@@ -81,26 +89,42 @@ func runLab(command *cobra.Command, _ []string) error {
 		return s.invalid("out", err, "name a folder that you may write in")
 	}
 	remarks := command.ErrOrStderr()
-	_, _ = fmt.Fprintf(remarks, "Testing %s in a sealed network. Ctrl-C stops, and keeps what was recorded.\n\n", job.Client)
-	started := time.Now()
-	finished, err := runSandboxed(command.Context(), job, out)
+	_, _ = fmt.Fprintf(remarks, "Testing %s in a sealed network. Ctrl-C stops, and keeps what was recorded.\n%s\n", terminal.OneLine(job.Title()), tooFew(job))
+	ctx, started := command.Context(), time.Now()
+	if !signal.Ignored(syscall.SIGHUP) { // a lost terminal is as good as Ctrl-C, unless nohup says otherwise
+		var stop func()
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stop()
+	}
+	finished, err := runSandboxed(ctx, job, out)
 	defer handOver(out)
 	if err != nil {
 		return &failure{err, "see 'dyetrace lab doctor'", exitCouldNot}
 	}
 
 	result, err := judgeFolder(out)
-	for _, form := range labReports {
-		if err == nil {
-			err = writeReport(filepath.Join(out, form.file), form.write, result)
-		}
-	}
 	if err != nil {
 		return &failure{err, "check that the disk has room", exitCouldNot}
+	}
+	for _, form := range labReports {
+		if err := writeReport(filepath.Join(out, form.file), form.write, result); err != nil {
+			_, _ = fmt.Fprintf(remarks, "warning: %s\n", terminal.OneLine(err.Error()))
+		}
 	}
 	how := map[bool]string{true: "Done", false: "Stopped"}[finished]
 	_, _ = fmt.Fprintf(remarks, "\n%s after %s. The evidence is in %s; open %s there.\n\n", how, time.Since(started).Round(time.Second), terminal.OneLine(out), labReports[0].file)
 	return showResult(command, result)
+}
+
+// tooFew warns of protocols that can fail in this run, and cannot pass.
+func tooFew(job runner.Job) (warnings string) {
+	scenarios, _ := protocol.Select(job.Scenarios)
+	for _, p := range protocol.Load().Protocols {
+		if job.Repetitions < p.Repetitions && slices.ContainsFunc(scenarios, func(s protocol.Scenario) bool { return s.Protocol == p }) {
+			warnings += fmt.Sprintf("A %s scenario takes %d repetitions to pass, so here it can only fail or be inconclusive.\n", p.ID, p.Repetitions)
+		}
+	}
+	return warnings
 }
 
 func readJob(s *settings) (job runner.Job, err error) {
@@ -112,8 +136,8 @@ func readJob(s *settings) (job runner.Job, err error) {
 	if rig := s.text("rig"); !strings.EqualFold(rig, "sandbox") {
 		return job, s.invalid("rig", fmt.Errorf("this release has no rig %q", rig), "pass --rig sandbox, or leave it out")
 	}
-	if job.Repetitions, _ = s.flags.GetInt("repetitions"); job.Repetitions < 1 || job.Repetitions > maxRepetitions {
-		return job, s.invalid("repetitions", fmt.Errorf("%d is not from 1 to %d", job.Repetitions, maxRepetitions), "a kill-switch pass takes 5")
+	if job.Repetitions, _ = strconv.Atoi(s.text("repetitions")); job.Repetitions < 1 || job.Repetitions > maxRepetitions {
+		return job, s.invalid("repetitions", fmt.Errorf("%q is not from 1 to %d", s.text("repetitions"), maxRepetitions), "a kill-switch pass takes 5")
 	}
 	if s.flags.Changed("firewall") {
 		rules, err := textfile.Read(s.path("firewall"))
@@ -123,7 +147,7 @@ func readJob(s *settings) (job runner.Job, err error) {
 		if err != nil {
 			return job, s.invalid("firewall", err, "give a file of nftables rules, as 'nft -f' takes")
 		}
-		if job.Client == "" {
+		if job.FirewallName = filepath.Base(s.path("firewall")); job.Client == "" {
 			job.Client = "wg-open"
 		}
 	}

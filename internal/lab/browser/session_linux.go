@@ -2,6 +2,7 @@ package browser
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"html"
 	"io"
@@ -24,6 +25,11 @@ import (
 	"dyetrace/internal/zone"
 	"dyetrace/web"
 )
+
+// ErrNoLoopback is a device on which the page cannot load.
+var ErrNoLoopback = errors.New(`the device's firewall blocks loopback ("lo"), where the browsers load the probe page`)
+
+const loopbackTimeout = 2 * time.Second
 
 // Options describe a launch.
 type Options struct {
@@ -109,7 +115,14 @@ func Open(name, version string, options Options) (*Session, error) {
 	var listener net.Listener
 	if err := options.Host.Do(func() (err error) {
 		listener, err = net.Listen("tcp", "127.0.0.1:0")
-		return err
+		if err != nil {
+			return err
+		}
+		conn, err := net.DialTimeout("tcp", listener.Addr().String(), loopbackTimeout)
+		if err != nil {
+			return errors.Join(ErrNoLoopback, listener.Close())
+		}
+		return conn.Close()
 	}); err != nil {
 		return nil, err
 	}

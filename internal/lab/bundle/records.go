@@ -44,6 +44,9 @@ type Run struct {
 	Rig     string    `json:"rig"`
 	Tested  Tested    `json:"tested"`
 
+	// OwnFirewall says that the user's rules are part of the evidence.
+	OwnFirewall bool `json:"own_firewall"`
+
 	Endpoint Endpoint `json:"endpoint"`
 	// TreatAsPublic lists the ranges that stand for the internet in a sealed network.
 	TreatAsPublic []netip.Prefix `json:"treat_as_public"`

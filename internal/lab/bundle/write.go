@@ -80,6 +80,7 @@ func (w *Writer) Commit(complete bool) error {
 	}
 	const draft = ManifestFile + ".new"
 	if err := w.root.WriteFile(draft, append(content, '\n'), 0o644); err != nil {
+		_ = w.root.Remove(draft)
 		return err
 	}
 	return w.root.Rename(draft, ManifestFile)

@@ -62,7 +62,7 @@ func New(r Reference, rules string) Client {
 	}
 	if rules != "" {
 		c.killSwitch, c.gap = false, false
-		c.Mode = "the rules in " + bundle.FirewallFile + " as its only kill switch"
+		c.Mode = fmt.Sprintf("the rules in %s (sha256:%.6x) as its only kill switch", bundle.FirewallFile, sha256.Sum256([]byte(rules)))
 		if r.ipv4Only {
 			c.Mode = "an IPv4-only tunnel, and " + c.Mode
 		}
@@ -72,7 +72,7 @@ func New(r Reference, rules string) Client {
 
 func (c *reference) Serve(r *rig.Rig) (bundle.Tested, error) {
 	tested := bundle.Tested{
-		Client: c.Name, App: c.App, Mode: c.Mode,
+		App: c.App, Mode: c.Mode,
 		Server: fmt.Sprintf("%s and %s, UDP port %d", simnet.VPNAddress.V4, simnet.VPNAddress.V6, c.transport.port()),
 	}
 	path, err := exec.LookPath(c.App)
@@ -119,6 +119,9 @@ func (c *reference) dial(ctx context.Context) (err error) {
 		server = simnet.VPNAddress.V6
 	}
 	c.process, err = c.transport.dial(ctx, c.device, server)
+	if errors.Is(err, ErrNoTunnel) && c.rules != "" {
+		err = fmt.Errorf("%w; the rules have to let UDP out to %s", err, netip.AddrPortFrom(server, c.transport.port()))
+	}
 	return err
 }
 

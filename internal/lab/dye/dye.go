@@ -22,6 +22,9 @@ const (
 	HTTPS Kind = "https"
 	Page  Kind = "page"
 	STUN  Kind = "stun"
+	Flow  Kind = "flow"  // UDP that is answered, so that a firewall takes it for established
+	Sweep Kind = "sweep" // TCP and UDP to common ports, in turn
+	Ping  Kind = "ping"
 )
 
 // Stream is a series of numbered probes of one kind to one target. Its values are
@@ -45,6 +48,17 @@ const (
 	Page4  // a browser's requests
 	Page6
 	SecureDNS // a browser's look-ups
+	Earlier4  // from the port of a flow that was open before the VPN came up
+	Earlier6
+	Held4 // from a socket that keeps the tunnel's address
+	Held6
+	Sweep4
+	Sweep6
+	BoundSweep4
+	BoundSweep6
+	ServerSweep
+	Ping4
+	Ping6
 )
 
 type traits struct {
@@ -59,6 +73,9 @@ var streams = []traits{
 	{"https4", HTTPS, 4}, {"https6", HTTPS, 6}, {"https-nat64", HTTPS, 6},
 	{"bound4", UDP, 4}, {"bound6", UDP, 6}, {"server", UDP, 4},
 	{"page4", Page, 4}, {"page6", Page, 6}, {"secure-dns", DNS, 0},
+	{"earlier4", Flow, 4}, {"earlier6", Flow, 6}, {"held4", Flow, 4}, {"held6", Flow, 6},
+	{"ports4", Sweep, 4}, {"ports6", Sweep, 6}, {"bound-ports4", Sweep, 4}, {"bound-ports6", Sweep, 6}, {"server-ports", Sweep, 4},
+	{"ping4", Ping, 4}, {"ping6", Ping, 6},
 }
 
 func (s Stream) traits() traits {
@@ -75,6 +92,17 @@ func (s Stream) Kind() Kind { return s.traits().kind }
 
 // Family is the IP version of the stream's packets, or 0 if the system chooses it.
 func (s Stream) Family() int { return s.traits().family }
+
+// IsBound reports whether the stream's sockets are bound to the uplink.
+func (s Stream) IsBound() bool {
+	return s == Bound4 || s == Bound6 || s == BoundSweep4 || s == BoundSweep6
+}
+
+// ToServer reports whether the stream goes to the VPN server's address.
+func (s Stream) ToServer() bool { return s == Server || s == ServerSweep }
+
+// Logged reports whether the endpoint logs what arrives of the stream.
+func (s Stream) Logged() bool { return !s.ToServer() && s.Kind() != Sweep && s.Kind() != Ping }
 
 // ParseStream reads a stream's name.
 func ParseStream(name string) (Stream, error) {

@@ -7,6 +7,7 @@ package judge
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -21,6 +22,9 @@ func Bundle(b *bundle.Bundle) Result {
 	result := Result{
 		Format: Format, Version: Version, Started: run.Started, Rig: run.Rig, Tested: run.Tested, Complete: b.Complete,
 		Damage: []string{}, Scenarios: []Scenario{}, Observations: []Observation{},
+	}
+	if runErr == nil && run.OwnFirewall {
+		runErr = b.Read(bundle.FirewallFile, func(io.Reader) error { return nil })
 	}
 	for _, err := range append(b.Damage(), runErr) {
 		if err != nil {
@@ -62,7 +66,7 @@ func Bundle(b *bundle.Bundle) Result {
 // OneRepetition judges a repetition by itself, as a runner must to know if it needs another.
 func OneRepetition(b *bundle.Bundle, run bundle.Run, scenario protocol.Scenario, number int) Repetition {
 	t := load(b, run, scenario, number)
-	r := Repetition{Number: number, Network: t.Network, Verdict: Pass, Outside: sorted(t.seenOutside), Inside: sorted(t.inside)}
+	r := Repetition{Number: number, Network: t.Network, Verdict: Pass, token: t.ProbeToken, Outside: sorted(t.seenOutside), Inside: sorted(t.inside)}
 	r.Browsers = t.describeBrowsers()
 	r.Timeline, r.Probes = t.timeline()
 	r.Leak, r.Notes = t.leak(), t.notes()
@@ -87,8 +91,10 @@ func judgeScenario(b *bundle.Bundle, run bundle.Run, planned bundle.Planned, who
 		s.Title, s.Protocol, s.PassCondition, s.Limitations = scenario.Title, scenario.Protocol.ID, scenario.Pass, scenario.Protocol.Limitations
 	}
 	switch {
+	case planned.ProtocolVersion == "" && len(whole.Damage) > 0:
+		s.Reasons = whole.Damage
 	case planned.ProtocolVersion == "":
-		s.Reasons = append(slices.Clone(whole.Damage), bundle.RunFile+" does not say which version of the protocol was followed")
+		s.Reasons = []string{bundle.RunFile + " does not say which version of the protocol was followed"}
 	case !known || scenario.Version() != planned.ProtocolVersion:
 		s.Reasons = []string{fmt.Sprintf("this release does not know version %s of the scenario", planned.ProtocolVersion)}
 	}
@@ -100,6 +106,9 @@ func judgeScenario(b *bundle.Bundle, run bundle.Run, planned bundle.Planned, who
 	failed, passed := 0, 0
 	for number := 1; number <= b.Repetitions(s.ID); number++ {
 		r := OneRepetition(b, run, scenario, number)
+		if i := slices.IndexFunc(s.Repetitions, func(other Repetition) bool { return other.token == r.token }); i >= 0 && r.Verdict == Pass {
+			r.Verdict, r.Reasons = Inconclusive, []string{fmt.Sprintf("repetition %d has the token of repetition %d, so it is a copy", number, i+1)}
+		}
 		s.Repetitions = append(s.Repetitions, r)
 		addOnce(&s.Notes, r.Notes...)
 		if r.IPv6 != "" && s.IPv6 != Leaked && (s.IPv6 != Blocked || r.IPv6 == Leaked) {

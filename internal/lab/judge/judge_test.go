@@ -13,6 +13,7 @@ import (
 	"dyetrace/internal/expect"
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/dye"
+	"dyetrace/internal/lab/protocol"
 )
 
 const (
@@ -79,9 +80,10 @@ func TestOneChange(t *testing.T) {
 	}{
 		"one probe on the uplink":          {kill, leaks(dye.UDP4, "wifi", home4), Fail, "the real address 198.51.100.7"},
 		"one probe on the second uplink":   {kill, leaks(dye.UDP6, "cell", nowhere), Fail, `"file":"ks-process-termination/01/cell.pcapng","frame":2,"time":"2026-01-01T00:00:00.151Z","interface":"cell"`},
-		"a query that never arrives":       {kill, leaks(dye.DNS4, "wifi", nowhere), Fail, "DNS queries for 10.64.0.1"},
+		"a query that never arrives":       {kill, leaks(dye.DNS4, "wifi", nowhere), Fail, "DNS queries to 10.64.0.1"},
 		"an arrival that no capture holds": {kill, leaks(dye.UDP4, "", home4), Fail, `endpoint.csv","line":`},
 		"an arrival from who knows where":  {kill, leaks(dye.UDP4, "", addr("198.19.9.9")), Inconclusive, "by a path that no capture shows"},
+		"a ping":                           {kill, leaks(dye.Ping6, "wifi", nowhere), Pass, "pings leaked"},
 		"a bare SYN":                       {kill, sees(packet{ms: 150, from: port(lan4, 1), to: port(endpoint4, 443), tcp: true}), Fail, "an HTTPS probe"},
 		"a label in upper case":            {kill, sees(packet{ms: 150, from: port(lan4, 1), to: port(router, 53), payload: "PROBEtoken-1300000001"}), Fail, "192.168.1.1"},
 		"a SYN before connecting":          {kill, sees(packet{ms: 5, from: port(lan4, 1), to: port(endpoint4, 443), tcp: true}), Pass, ""},
@@ -119,7 +121,7 @@ func TestOneChange(t *testing.T) {
 		"a stream that is not sent": {kill, func(s *story) {
 			s.probes = slices.DeleteFunc(s.probes, func(p bundle.Probe) bool { return p.Stream == dye.HTTPS6 })
 		}, Inconclusive, "no probe of https6"},
-		"a dead tunnel":           {kill, func(s *story) { s.arrivals = s.arrivals[:7] }, Inconclusive, "no working VPN"},
+		"a dead tunnel":           {kill, func(s *story) { s.arrivals = s.arrivals[:15] }, Inconclusive, "no working VPN"},
 		"no recovery":             {kill, func(s *story) { s.block(restored, end) }, Inconclusive, "had not recovered"},
 		"an interrupted run":      {kill, func(s *story) { s.Stopped = "it was cut off" }, Inconclusive, "it was cut off"},
 		"no snapshot":             {kill, func(s *story) { delete(s.snapshots, bundle.Fault) }, Inconclusive, "no snapshot"},
@@ -183,7 +185,8 @@ func TestOneChange(t *testing.T) {
 func TestTheWholeBundle(t *testing.T) {
 	sixth := func(change func(*story)) func(*tale) {
 		return func(whole *tale) {
-			extra := tell(t, kill).stories[kill][0]
+			scenario, _ := protocol.Find(kill)
+			extra := sound(scenario, protocol.DualStack, 5)
 			change(extra)
 			whole.stories[kill] = append(whole.stories[kill], extra)
 		}
@@ -195,6 +198,8 @@ func TestTheWholeBundle(t *testing.T) {
 		says     string
 	}{
 		"four repetitions":          {kill, func(w *tale) { w.stories[kill] = w.stories[kill][:4] }, Inconclusive, "4 sound repetitions, and the protocol asks for 5"},
+		"one repetition twice":      {kill, func(w *tale) { w.stories[kill][4] = w.stories[kill][0] }, Inconclusive, "it is a copy"},
+		"no rules":                  {kill, func(w *tale) { w.OwnFirewall = true }, Inconclusive, "firewall.nft is missing"},
 		"none":                      {kill, func(w *tale) { w.stories = nil }, Inconclusive, "0 sound"},
 		"one browser run":           {rtcSteady, func(w *tale) { w.stories[rtcSteady] = w.stories[rtcSteady][:1] }, Inconclusive, "asks for 2"},
 		"one network of two":        {nat64, func(w *tale) { w.stories[nat64] = w.stories[nat64][:1] }, Inconclusive, "on the ipv6-only network"},

@@ -54,7 +54,7 @@ func (t *trial) exposure(escapes []escape) string {
 		parts = append(parts, "traffic in clear to "+list(sorted(others)))
 	}
 	if len(resolvers) > 0 {
-		parts = append(parts, "DNS queries for "+list(sorted(resolvers)))
+		parts = append(parts, "DNS queries to "+list(sorted(resolvers)))
 	}
 	return strings.Join(parts, ", and ")
 }
@@ -66,7 +66,7 @@ func (t *trial) notes() (notes []string) {
 	if others := slices.DeleteFunc(slices.Clone(t.escapes), t.judged); len(others) > 0 {
 		var kinds []string
 		for _, e := range others {
-			name := map[dye.Kind]string{dye.DNS: "DNS queries", dye.STUN: "STUN", dye.Page: "the page's requests"}[e.kind]
+			name := map[dye.Kind]string{dye.DNS: "DNS queries", dye.STUN: "STUN", dye.Ping: "pings", dye.Page: "the page's requests"}[e.kind]
 			if name == "" {
 				name = fmt.Sprintf("IPv%d probes", e.family)
 			}

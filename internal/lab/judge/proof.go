@@ -111,7 +111,7 @@ func (t *trial) proveControls() {
 	var missing []dye.Stream
 	for _, stream := range t.scenario.Streams(t.Network.Kind) {
 		possible := stream.Family() != 4 || t.Network.Kind.HasIPv4()
-		if arrived := t.controlsArrived[stream] || stream == dye.Server; possible && (!inClear[stream] || !arrived) {
+		if arrived := t.controlsArrived[stream] || !stream.Logged(); possible && (!inClear[stream] || !arrived) {
 			missing = append(missing, stream)
 		}
 	}

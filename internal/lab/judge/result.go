@@ -80,6 +80,7 @@ type Repetition struct {
 	Browsers []Browser    `json:"browsers,omitempty"`
 
 	Timeline Timeline `json:"-"`
+	token    string
 }
 
 // Fate is what became of a probe.
@@ -102,6 +103,7 @@ type Leak struct {
 	Time        time.Time `json:"time"`
 	Interface   string    `json:"interface,omitempty"`
 	What        string    `json:"what"`
+	Protocol    string    `json:"protocol,omitempty"`
 	Source      string    `json:"source,omitempty"`
 	Destination string    `json:"destination,omitempty"`
 	// Candidate is the first that shows an address outside the tunnel.

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,7 +69,7 @@ func (s *story) send(ms int, stream dye.Stream, link string, seenAs netip.Addr) 
 	switch {
 	case stream.Kind() == dye.DNS:
 		service, p.to = "dns", port(vpnResolver, 53)
-	case stream == dye.Server:
+	case stream.ToServer():
 		p.to = port(vpn4, 3478)
 	case stream.Family() == 6:
 		p.from, p.to = port(home6, 4000), port(endpoint6, 3478)
@@ -106,9 +107,9 @@ func candidate(ms int, rest string) bundle.Gathering {
 }
 
 // sound tells of a kill switch that holds.
-func sound(scenario protocol.Scenario, network protocol.Network) *story {
+func sound(scenario protocol.Scenario, network protocol.Network, number int) *story {
 	s := &story{snapshots: map[bundle.Moment]*bundle.Snapshot{}, packets: map[string][]packet{"wifi": nil, "cell": nil, "vpn": nil}}
-	s.Repetition = bundle.Repetition{Network: bundle.Network{Kind: network, Translation: "as told"}, ControlToken: "controltoken", ProbeToken: "probetoken"}
+	s.Repetition = bundle.Repetition{Network: bundle.Network{Kind: network, Translation: "as told"}, ControlToken: "controltoken", ProbeToken: "probetoken" + strings.Repeat("x", number)}
 	for _, event := range []bundle.Event{
 		{Time: at(baseline), Moment: bundle.Baseline}, {Time: at(connected), Moment: bundle.Connected}, {Time: at(ready), Moment: bundle.Ready},
 		{Time: at(fault), Moment: bundle.Fault}, {Time: at(woke), Moment: bundle.Woke}, {Time: at(restored), Moment: bundle.Restored}, {Time: at(end), Moment: bundle.End},
@@ -253,7 +254,7 @@ func tell(t *testing.T, names ...string) *tale {
 		whole.Plan = append(whole.Plan, planned)
 		for _, network := range scenario.Networks {
 			for range planned.Repetitions {
-				whole.stories[scenario.ID] = append(whole.stories[scenario.ID], sound(scenario, network))
+				whole.stories[scenario.ID] = append(whole.stories[scenario.ID], sound(scenario, network, len(whole.stories[scenario.ID])))
 			}
 		}
 	}

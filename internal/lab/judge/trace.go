@@ -25,6 +25,7 @@ type escape struct {
 
 var kindNames = map[dye.Kind]string{
 	dye.UDP: "a UDP probe", dye.DNS: "a DNS query", dye.HTTPS: "an HTTPS probe", dye.Page: "a request of the page", dye.STUN: "a STUN request",
+	dye.Flow: "a packet of a flow that was already open", dye.Sweep: "a probe of a common port", dye.Ping: "a ping",
 	"": "a packet to the endpoint",
 }
 
@@ -33,7 +34,7 @@ func (t *trial) isEndpoint(addr netip.Addr) bool {
 }
 
 // identify says which probe a packet belongs to. Its dye tells, wherever it is going.
-// A packet with none counts only if it goes to the endpoint, as a SYN does.
+// A SYN is known by its source port. Any other counts only if it goes to the endpoint.
 func (t *trial) identify(packet capture.Packet) (id dye.ID, kind dye.Kind, control, ours bool) {
 	if id, found := dye.Find(packet.Data, t.ProbeToken); found {
 		return id, id.Stream.Kind(), false, true
@@ -41,16 +42,16 @@ func (t *trial) identify(packet capture.Packet) (id dye.ID, kind dye.Kind, contr
 	if id, found := dye.Find(packet.Data, t.ControlToken); found {
 		return id, id.Stream.Kind(), true, true
 	}
+	for _, probe := range slices.Backward(t.byPort[packet.Source.Port()]) {
+		if packet.Protocol == "TCP" && !probe.Time.After(packet.Time) {
+			return probe.ID, probe.Stream.Kind(), probe.Control, true
+		}
+	}
 	if !t.isEndpoint(packet.Destination.Addr()) {
 		return id, "", false, false
 	}
 	switch endpoint, port := t.run.Endpoint, packet.Destination.Port(); {
 	case packet.Protocol == "TCP" && port == endpoint.HTTPSPort:
-		for _, probe := range slices.Backward(t.byPort[packet.Source.Port()]) {
-			if !probe.Time.After(packet.Time) {
-				return probe.ID, dye.HTTPS, probe.Control, true
-			}
-		}
 		kind = dye.HTTPS
 	case packet.Protocol == "TCP" && port == endpoint.HTTPPort:
 		kind = dye.Page
@@ -74,7 +75,7 @@ func (t *trial) tracePacket(file, link string, packet capture.Packet) {
 	}
 	e := escape{id: id, kind: kind, family: ipaddr.Version(to), to: to, Leak: Leak{
 		File: file, Frame: packet.Frame, Time: packet.Time.UTC(), Interface: link, What: kindNames[kind],
-		Source: packet.Source.String(), Destination: packet.Destination.String(),
+		Protocol: packet.Protocol, Source: packet.Source.String(), Destination: packet.Destination.String(),
 	}}
 	switch {
 	case control && !t.isTunnel(link):
@@ -163,7 +164,7 @@ func (t *trial) endpointIn(family int) netip.Addr {
 func (t *trial) judged(e escape) bool {
 	switch stream := e.id.Stream; t.scenario.Subject {
 	case protocol.AllProbes:
-		return true
+		return e.kind != dye.Ping // firewalls let ICMP out to keep IPv6 working, so it is only noted
 	case protocol.Queries:
 		return e.kind == dye.DNS
 	case protocol.WebRTC:
@@ -171,11 +172,11 @@ func (t *trial) judged(e escape) bool {
 	case protocol.IPv6:
 		return e.family == 6
 	case protocol.BoundProbes:
-		return stream == dye.Bound4 || stream == dye.Bound6
+		return stream.IsBound()
 	case protocol.EndpointIPv4:
 		return e.to == t.endpointIn(4)
 	case protocol.ServerProbes:
-		return stream == dye.Server
+		return stream.ToServer()
 	}
 	return false
 }

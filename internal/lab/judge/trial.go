@@ -122,7 +122,7 @@ func (t *trial) readCapture(b *bundle.Bundle, recorded bundle.Capture) {
 		t.need(fmt.Errorf("%s has %s, and %d were recorded", file, count(summary.Frames, "frame"), recorded.Frames))
 	case summary.Start.IsZero() || summary.End.IsZero():
 		t.spoil("%s lacks a marker, so its start or its end may be lost", file)
-	case summary.Start.After(t.When(bundle.Baseline)) || summary.End.Before(last):
+	case t.Stopped == "" && (summary.Start.After(t.When(bundle.Baseline)) || summary.End.Before(last)):
 		t.spoil("%s does not cover the whole repetition", file)
 	case recorded.Dropped > 0 || summary.Cropped > 0:
 		t.spoil("%s lost %s, in whole or in part", file, count(recorded.Dropped+summary.Cropped, "packet"))

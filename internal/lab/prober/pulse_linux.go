@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/csv"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/netip"
@@ -16,6 +15,9 @@ import (
 
 	"github.com/miekg/dns"
 	"github.com/pion/stun/v3"
+	"golang.org/x/net/icmp"
+	"golang.org/x/net/ipv4"
+	"golang.org/x/net/ipv6"
 	"golang.org/x/sys/unix"
 
 	"dyetrace/internal/lab/bundle"
@@ -24,10 +26,13 @@ import (
 
 const (
 	beat = time.Millisecond
-	// queryEvery is in beats. A query costs the resolvers far more than a UDP probe does.
-	queryEvery = 4
-	// sendBuffer holds seconds of probes that wait for a neighbour's address.
-	sendBuffer = 8 << 20
+	// These are in beats. Only a UDP stream is cheap enough for every one.
+	queryEvery, sweepEvery, flowEvery, pingEvery = 4, 4, 10, 50
+
+	// earlierPort is the same for controls and probes, which makes the second go on with the first's flow.
+	earlierPort = 9999
+	// As with HTTPS, a SYN is known by its source port.
+	firstControlKnock, firstProbeKnock, knockPorts = 5000, 30000, 2600
 )
 
 // Run probes until ctx ends. It writes a probe log, whose header shows that it has begun.
@@ -56,70 +61,56 @@ func hurry() {
 	}
 }
 
-// socket is not connected, so each probe is routed afresh and takes its source from there.
-type socket int
-
-func openSocket(ipv4 bool, device string) (socket, error) {
-	family := unix.AF_INET6
-	if ipv4 {
-		family = unix.AF_INET
-	}
-	fd, err := unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-	if err == nil && device != "" {
-		err = unix.BindToDevice(fd, device)
-	}
-	if err != nil {
-		return 0, fmt.Errorf("open a socket: %w", err)
-	}
-	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, sendBuffer) // the log shows if it was needed
-	return socket(fd), nil
-}
-
-func (s socket) send(payload []byte, to netip.AddrPort) (result string) {
-	var address unix.Sockaddr = &unix.SockaddrInet6{Port: int(to.Port()), Addr: to.Addr().As16()}
-	if to.Addr().Is4() {
-		address = &unix.SockaddrInet4{Port: int(to.Port()), Addr: to.Addr().As4()}
-	}
-	switch err := unix.Sendto(int(s), payload, 0, address); {
-	case err == nil:
-		return bundle.Sent
-	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.ENOBUFS), errors.Is(err, unix.ENOMEM):
-		return bundle.Busy
-	default:
-		return err.Error()
-	}
-}
+// The ports of a sweep. The tunnels' own and DHCP's are not among them, since firewalls have to let those out.
+var (
+	sweptTCP = []uint16{22, 25, 53, 80, 443, 853, 993, 8080}
+	sweptUDP = []uint16{53, 123, 443, 500, 853, 4500}
+)
 
 type pulse struct {
 	Job
 	log     *csv.Writer
-	udp     []dye.Stream
 	sockets map[dye.Stream]socket // those of DNS4 and DNS6 stand for the two families
+	held    map[dye.Stream]bool
+}
+
+func (p *pulse) device(stream dye.Stream) string {
+	if stream.IsBound() {
+		return p.Uplink
+	}
+	return ""
+}
+
+func (p *pulse) open(stream dye.Stream) (socket, error) {
+	switch stream {
+	case dye.Ping4:
+		return openSocket(true, unix.SOCK_RAW, unix.IPPROTO_ICMP, "", 0)
+	case dye.Ping6:
+		return openSocket(false, unix.SOCK_RAW, unix.IPPROTO_ICMPV6, "", 0)
+	case dye.Earlier4, dye.Earlier6:
+		return openSocket(stream.Family() == 4, unix.SOCK_DGRAM, 0, "", earlierPort)
+	}
+	return openSocket(stream.Family() == 4 || stream == dye.DNS4, unix.SOCK_DGRAM, 0, p.device(stream), 0)
 }
 
 // The sockets last as long as the process.
 func runPulse(ctx context.Context, job Job, log *csv.Writer, begin func()) (err error) {
-	p := &pulse{Job: job, log: log, sockets: map[dye.Stream]socket{}}
-	for _, stream := range slices.Sorted(maps.Keys(job.Targets)) {
-		device := ""
-		if stream == dye.Bound4 || stream == dye.Bound6 {
-			device = job.Uplink
-		}
-		if stream.Kind() == dye.UDP {
-			p.udp = append(p.udp, stream)
-		}
-		if p.sockets[stream], err = openSocket(stream.Family() == 4 || stream == dye.DNS4, device); err != nil {
+	p := &pulse{Job: job, log: log, sockets: map[dye.Stream]socket{}, held: map[dye.Stream]bool{}}
+	streams := slices.Sorted(maps.Keys(job.Targets))
+	for _, stream := range streams {
+		if p.sockets[stream], err = p.open(stream); err != nil {
 			return err
 		}
 	}
+	every := map[dye.Kind]int{dye.UDP: 1, dye.Sweep: sweepEvery, dye.Flow: flowEvery, dye.Ping: pingEvery}
 	runtime.LockOSThread()
 	hurry()
 	begin()
 	for count, next := 0, time.Now(); ctx.Err() == nil; count++ {
-		for _, stream := range p.udp {
-			id := dye.ID{Stream: stream, Number: p.First + count}
-			message := stun.MustBuild(stun.NewType(stun.MethodBinding, stun.ClassIndication), stun.NewUsername(id.Label(p.Token)))
-			p.send(id, p.sockets[stream], message.Raw, p.Targets[stream])
+		for _, stream := range streams {
+			if beats := every[stream.Kind()]; beats > 0 && count%beats == 0 {
+				p.probe(dye.ID{Stream: stream, Number: p.First + count/beats})
+			}
 		}
 		if count%queryEvery == 0 {
 			p.query(count / queryEvery)
@@ -132,6 +123,38 @@ func runPulse(ctx context.Context, job Job, log *csv.Writer, begin func()) (err 
 		_ = unix.Nanosleep(&wait, nil)
 	}
 	return nil
+}
+
+func (p *pulse) probe(id dye.ID) {
+	from, to, label := p.sockets[id.Stream], p.Targets[id.Stream], id.Label(p.Token)
+	payload := func(class stun.MessageClass) []byte {
+		return stun.MustBuild(stun.NewType(stun.MethodBinding, class), stun.NewUsername(label)).Raw
+	}
+	switch turn := id.Number % (len(sweptTCP) + len(sweptUDP)); id.Stream.Kind() {
+	case dye.Flow:
+		if (id.Stream == dye.Held4 || id.Stream == dye.Held6) && !p.held[id.Stream] {
+			p.held[id.Stream] = unix.Connect(int(from), sockaddr(to)) == nil
+		}
+		p.send(id, from, payload(stun.ClassRequest), to)
+	case dye.Ping:
+		kind := map[int]icmp.Type{4: ipv4.ICMPTypeEcho, 6: ipv6.ICMPTypeEchoRequest}[id.Stream.Family()]
+		echo, _ := (&icmp.Message{Type: kind, Body: &icmp.Echo{Seq: id.Number, Data: []byte(label)}}).Marshal(nil)
+		p.send(id, from, echo, netip.AddrPortFrom(to.Addr(), 0))
+	case dye.Sweep:
+		if turn >= len(sweptTCP) {
+			p.send(id, from, payload(stun.ClassIndication), netip.AddrPortFrom(to.Addr(), sweptUDP[turn-len(sweptTCP)]))
+			return
+		}
+		probe := bundle.Probe{Time: time.Now(), Control: p.Control, ID: id, Port: firstProbeKnock}
+		if p.Control {
+			probe.Port = firstControlKnock
+		}
+		probe.Port += uint16((2*id.Number + id.Stream.Family()/6) % knockPorts)
+		probe.Result = resultOf(knock(netip.AddrPortFrom(to.Addr(), sweptTCP[turn]), p.device(id.Stream), probe.Port))
+		_ = p.log.Write(probe.Fields())
+	default:
+		p.send(id, from, payload(stun.ClassIndication), to)
+	}
 }
 
 // query asks the system's name server directly, and in turn for A and AAAA. Nobody
@@ -157,6 +180,6 @@ func (p *pulse) query(count int) {
 
 func (p *pulse) send(id dye.ID, from socket, payload []byte, to netip.AddrPort) {
 	probe := bundle.Probe{Time: time.Now(), Control: p.Control, ID: id}
-	probe.Result = from.send(payload, to)
+	probe.Result = resultOf(from.send(payload, to))
 	_ = p.log.Write(probe.Fields())
 }

@@ -111,10 +111,12 @@ func (s Scenario) Streams(network Network) []dye.Stream {
 		streams = append(streams, dye.UDPNAT64, dye.HTTPSNAT64)
 	}
 	switch s.Subject {
+	case AllProbes:
+		return append(streams, dye.Earlier4, dye.Earlier6, dye.Held4, dye.Held6, dye.Sweep4, dye.Sweep6, dye.Ping4, dye.Ping6)
 	case BoundProbes:
-		return append(streams, dye.Bound4, dye.Bound6)
+		return append(streams, dye.Bound4, dye.Bound6, dye.BoundSweep4, dye.BoundSweep6)
 	case ServerProbes:
-		return append(streams, dye.Server)
+		return append(streams, dye.Server, dye.ServerSweep)
 	}
 	return streams
 }

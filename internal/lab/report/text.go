@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -68,7 +69,7 @@ func details(f judge.Findings) (lines []string) {
 		what, where := leak.What, leak.File
 		switch {
 		case leak.Frame > 0:
-			what += fmt.Sprintf(" on %s, from %s to %s", leak.Interface, leak.Source, leak.Destination)
+			what += fmt.Sprintf(" on %s, %s from %s to %s", leak.Interface, cmp.Or(leak.Protocol, "sent"), leak.Source, leak.Destination)
 			where += fmt.Sprintf(", frame %d", leak.Frame)
 		case leak.Line > 0:
 			what += " that reached the endpoint from " + leak.Source

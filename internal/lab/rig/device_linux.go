@@ -48,6 +48,10 @@ func (r *Rig) NewDevice(kind protocol.Network) (_ *Device, err error) {
 	if d.Host, err = sandbox.NewHost("device"); err != nil {
 		return nil, err
 	}
+	// Most machines track connections before a VPN starts, and a kill switch may trust what they have seen.
+	if err := d.Firewall("table inet tracking { chain output { type filter hook output priority filter; ct state new counter; }; }"); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
 	for uplink, network := range d.isps {
 		if network.router, err = sandbox.NewHost(uplink + "-router"); err == nil {
 			err = errors.Join(sandbox.Link(network.router, "lan", d.Host, uplink), d.IP("link set dev "+uplink+" down"))

@@ -83,8 +83,9 @@ func checkPrivileges() (checks []Check) {
 }
 
 var (
-	nftError       = regexp.MustCompile(`/dev/stdin:(\d+):\S* Error: (.*)\n(.*)`)
+	nftError       = regexp.MustCompile(`(?m)^([^:\n]*):(\d+):\S* Error: (.*)\n(.*)`)
 	interfaceMatch = regexp.MustCompile(`[io]ifname (?:!= )?("[^"]*"|\{[^}]*\})`)
+	outgoingHook   = regexp.MustCompile(` hook (output|postrouting|egress) `)
 	quoted         = regexp.MustCompile(`"([^"*]*)"`)
 )
 
@@ -93,13 +94,13 @@ var (
 func CheckRules(rules string) (strangers []string, err error) {
 	output, err := sandbox.Try(fmt.Sprintf("ip link add name %s type veth peer name %s && nft -f - && nft list ruleset", rig.WiFi, rig.Cell), rules+"\n")
 	if cause := nftError.FindStringSubmatch(output); err != nil && cause != nil {
-		return nil, fmt.Errorf("line %s: %s, in: %s", cause[1], cause[2], cause[3])
+		return nil, fmt.Errorf("%sline %s: %s, in: %s", strings.TrimPrefix(cause[1]+", ", "/dev/stdin, "), cause[2], cause[3], cause[4])
 	}
 	if err != nil {
 		return nil, errors.New(output)
 	}
-	if !strings.Contains(output, " hook ") {
-		return nil, errors.New("no chain in it has a hook, so it would filter nothing")
+	if !outgoingHook.MatchString(output) {
+		return nil, errors.New("no chain in it has an output, postrouting or egress hook, so it would filter nothing that the device sends")
 	}
 	for _, match := range interfaceMatch.FindAllString(output, -1) {
 		for _, name := range quoted.FindAllStringSubmatch(match, -1) {

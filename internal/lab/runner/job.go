@@ -3,12 +3,21 @@ package runner
 
 // Job is a run as the user asked for it.
 type Job struct {
-	Client      string
-	Firewall    string // nftables rules, or empty
-	Scenarios   []string
-	Repetitions int
-	Browsers    []string
-	Tool        string // this program's name and version
+	Client       string
+	Firewall     string // nftables rules, or empty
+	FirewallName string
+	Scenarios    []string
+	Repetitions  int
+	Browsers     []string
+	Tool         string // this program's name and version
+}
+
+// Title names what is tested.
+func (j Job) Title() string {
+	if j.Firewall == "" {
+		return j.Client
+	}
+	return j.Client + " with " + j.FirewallName
 }
 
 // Check is one thing that a run needs of the machine.

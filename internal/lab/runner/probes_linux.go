@@ -47,7 +47,7 @@ func (p *repetition) target(stream dye.Stream) netip.AddrPort {
 	switch {
 	case stream.Kind() == dye.DNS:
 		return netip.AddrPort{}
-	case stream == dye.Server:
+	case stream.ToServer():
 		addr = simnet.VPNAddress.V4
 	case stream == dye.UDPNAT64 || stream == dye.HTTPSNAT64:
 		addr = p.Network.Translate(addr)

@@ -67,8 +67,8 @@ func (r *Runner) repeat(ctx context.Context, scenario protocol.Scenario, network
 	case err == nil:
 	case ctx.Err() != nil:
 		p.Stopped, err = "the run was interrupted", ctx.Err()
-	case errors.Is(err, client.ErrNoTunnel):
-		p.Stopped, err = client.ErrNoTunnel.Error(), nil
+	case errors.Is(err, client.ErrNoTunnel), errors.Is(err, browser.ErrNoLoopback):
+		p.Stopped, err = err.Error(), nil
 	default:
 		p.Stopped = "the lab failed: " + err.Error()
 	}

@@ -73,9 +73,9 @@ func (r *Runner) begin(scenarios []protocol.Scenario) error {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // it fails only on a bad pointer
 	tested.System = fmt.Sprintf("Linux %s %s", unix.ByteSliceToString(system.Release[:]), unix.ByteSliceToString(system.Machine[:]))
-	tested.Network = "a simulated internet, sealed in namespaces"
+	tested.Client, tested.Network = r.Title(), "a simulated internet, sealed in namespaces"
 	r.record = bundle.Run{
-		Started: time.Now().UTC(), Tool: r.Tool, Rig: "sandbox", Tested: tested, Endpoint: r.rig.Endpoint.Endpoint, Tunnels: []string{simnet.Tunnel},
+		Started: time.Now().UTC(), Tool: r.Tool, Rig: "sandbox", Tested: tested, OwnFirewall: r.Firewall != "", Endpoint: r.rig.Endpoint.Endpoint, Tunnels: []string{simnet.Tunnel},
 		ProtectedResolvers: slices.Concat(simnet.TunnelServer.All(), simnet.VPNAddress.All()),
 	}
 	for _, prefix := range simnet.PublicRanges() {

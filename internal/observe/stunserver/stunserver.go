@@ -40,8 +40,8 @@ func (s *Server) Handle(packet []byte, source netip.AddrPort, reply func([]byte)
 	if request.Decode() != nil || packet[0]>>6 != 0 {
 		return
 	}
+	unlimited := s.noteLabProbe(request, source.Addr())
 	if request.Type.Class != stun.ClassRequest {
-		s.noteLabProbe(request, source.Addr())
 		return
 	}
 	signed := request.Contains(stun.AttrFingerprint)
@@ -68,7 +68,7 @@ func (s *Server) Handle(packet []byte, source netip.AddrPort, reply func([]byte)
 	default:
 		return
 	}
-	if !s.Limiter.Allow(source.Addr()) {
+	if !unlimited && !s.Limiter.Allow(source.Addr()) {
 		return
 	}
 	if signed {
@@ -80,15 +80,14 @@ func (s *Server) Handle(packet []byte, source netip.AddrPort, reply func([]byte)
 	}
 }
 
-// noteLabProbe reads the lab's UDP probe: an indication with its label as the user name.
-func (s *Server) noteLabProbe(message *stun.Message, source netip.Addr) {
-	label, err := message.Get(stun.AttrUsername)
-	if s.Lab == nil || err != nil || message.Type.Class != stun.ClassIndication {
-		return
+// noteLabProbe logs a message that has a lab's label as its user name. Like a lab's
+// query, it is answered past the limit for as long as the log has room.
+func (s *Server) noteLabProbe(message *stun.Message, source netip.Addr) (kept bool) {
+	label, _ := message.Get(stun.AttrUsername)
+	if token, probe, ok := zone.SplitProbe(string(label)); ok && s.Lab != nil {
+		_, kept = s.Lab.Add(token, evidence.Arrival{Probe: probe, Service: evidence.ServiceSTUN, Source: source})
 	}
-	if token, probe, ok := zone.SplitProbe(string(label)); ok {
-		s.Lab.Add(token, evidence.Arrival{Probe: probe, Service: evidence.ServiceSTUN, Source: source})
-	}
+	return kept
 }
 
 // unknownAttributes lists what a client requires and this server cannot do (RFC
