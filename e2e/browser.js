@@ -42,7 +42,7 @@ async function until(page, question, ...args) {
   throw new Error(`waited in vain for ${question}; the page says: ${(await page.evaluate(read)).text}`);
 }
 
-const isDone = () => document.querySelector('.article, [data-state="done"]') !== null;
+const isDone = () => document.querySelector('.article, .directory, [data-state="done"]') !== null;
 
 /** Goes through the browser's own warning page, as a user does. */
 async function acceptCertificate(page) {
@@ -95,6 +95,7 @@ async function read() {
     problems: window.problems ?? [],
     stored: localStorage.getItem("dyetrace.baseline") ?? "",
     downloads: await Promise.all((window.downloads ?? []).map(base64)),
+    mistakes: [...document.querySelectorAll(".error:not(:empty)")].map((e) => `${e.id}: ${text(e)}`),
     addresses: [...document.querySelectorAll(".address")].map(text),
     sections: Object.fromEntries([...document.querySelectorAll("section[data-tone]")].map((s) => [s.id, section(s)])),
     foreignElements: [...document.querySelectorAll("#app :is(img, script, iframe, marquee)")].map((e) => e.outerHTML),
@@ -120,13 +121,14 @@ async function useKeyboard(page) {
 }
 
 /** Checks accessibility and fit, narrow and wide, light and dark, with details shut and open. */
-async function audit(page) {
+async function audit(page, screenshots, brief) {
   const problems = [];
   await page.evaluate(axe.source);
   for (const open of [false, true]) {
     for (const width of [360, 1280]) {
       for (const scheme of ["light", "dark"]) {
         const view = `${width}-${scheme}${open ? "-details" : ""}`;
+        if (brief && !["360-dark", "1280-light"].includes(view)) continue;
         await page.setViewport({ width, height: 900 });
         await page.emulateMediaFeatures([{ name: "prefers-color-scheme", value: scheme }]);
         const found = await page.evaluate(async (open) => {
@@ -139,11 +141,36 @@ async function audit(page) {
           ];
         }, open);
         problems.push(...found.map((problem) => `${view}: ${problem}`));
-        if (options.screenshots) await page.screenshot({ path: `${options.screenshots}-${view}.png`, fullPage: true });
+        if (screenshots) await page.screenshot({ path: `${screenshots}-${view}.png`, fullPage: true });
       }
     }
   }
   return problems;
+}
+
+/** Opens a page of the site, types into its form if it has one, and submits it. */
+async function call(page, { path, fill, audit: audited }, requests) {
+  if (path) {
+    await page.goto(new URL(path, options.url).href, { timeout });
+    await until(page, isDone);
+  }
+  const before = requests.length;
+  for (const [name, value] of Object.entries(fill ?? {})) {
+    if (await page.$(`select#${name}`)) {
+      await page.select(`#${name}`, value);
+      continue;
+    }
+    await page.$eval(`#${name}`, (input) => input.select() || input.focus());
+    await page.keyboard.press("Backspace");
+    await page.keyboard.type(value);
+  }
+  if (fill && (await page.$("form"))) await page.click("button[type=submit]");
+  await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn))));
+  await until(page, isDone);
+  const seen = { ...(await page.evaluate(read)), requests: requests.slice(before), url: page.url() };
+  const name = options.screenshots && `${options.screenshots}${new URL(page.url()).pathname.replaceAll("/", "-")}`;
+  if (audited) seen.problems.push(...(await audit(page, name, true)));
+  return seen;
 }
 
 const browser = await launch();
@@ -180,8 +207,9 @@ try {
     await until(page, isDone);
     result.after.push(await page.evaluate(read));
   }
+  for (const stop of options.tour ?? []) result.after.push(await call(page, stop, requests));
   if (options.keyboard) result.keyboard = await useKeyboard(page);
-  if (options.audit) result.problems.push(...(await audit(page)));
+  if (options.audit) result.problems.push(...(await audit(page, options.screenshots)));
   console.log(JSON.stringify({ ...result, requests }));
 } finally {
   await browser.close();

@@ -50,6 +50,7 @@ type launch struct {
 	Preload     string         `json:"preload"` // runs before the page's own script
 	TimeZone    string         `json:"timeZone"`
 	Click       []string       `json:"click"` // selectors; the page is read again after each
+	Tour        []stop         `json:"tour"`  // the page is read again at each
 	Screenshots string         `json:"screenshots"`
 
 	AcceptCertificate bool `json:"acceptCertificate"`
@@ -61,9 +62,18 @@ type launch struct {
 	DistrustHTTP3 bool `json:"-"`
 }
 
+// stop is a page, or with no path the one before, and what is typed into it.
+type stop struct {
+	Path  string            `json:"path"`
+	Fill  map[string]string `json:"fill"`
+	Audit bool              `json:"audit"`
+}
+
 // page is what the browser showed.
 type page struct {
 	Text            string
+	URL             string
+	Mistakes        []string // each under the id of its field's message
 	Addresses       []string
 	Sections        map[string]section // the summary and each card, by id
 	ForeignElements []string

@@ -7,7 +7,7 @@ needs=(
   "gcc gcc cc" "nodejs node" "npm npm"
   "chromium chromium chromium-browser" "firefox-esr firefox-esr firefox" "libnss3-tools certutil"
   "iproute2 ip" "nftables nft" "util-linux nsenter" "unbound unbound" "wireguard-go wireguard-go" "wireguard-tools wg"
-  "openvpn openvpn" "tayga tayga" "dnsmasq-base dnsmasq"
+  "openvpn openvpn" "tayga tayga" "dnsmasq-base dnsmasq" "tinyproxy-bin tinyproxy" "microsocks microsocks"
   "curl curl" "nghttp2-client nghttp" "openssl openssl" "bind9-dnsutils dig" "tshark tshark"
 )
 

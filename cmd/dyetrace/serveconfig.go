@@ -23,7 +23,7 @@ func serverConfig(s *settings) (server.Config, error) {
 	config := server.Config{Timeouts: httptap.DefaultTimeouts}
 	// In this order: each step may use what those before it have set.
 	for _, step := range []func(*settings, *server.Config) error{
-		readDomain, readListeners, readClassifier, readStorage, readLabKey, readFetching, readCertificate, readPublicIPs, readOutside,
+		readDomain, readListeners, readClassifier, readStorage, readLabKey, readFetching, readCertificate, readPublicIPs, readOutside, readTools,
 	} {
 		if err := step(s, &config); err != nil {
 			return server.Config{}, err
@@ -103,12 +103,8 @@ func readStorage(s *settings, config *server.Config) (err error) {
 	if !strings.EqualFold(s.text("store"), "memory") { // not echoed: a store's URL may hold a password
 		return s.invalid("store", errors.New("this release keeps visits in memory only"), "pass --store memory, or leave it out")
 	}
-	switch limits := strings.ToLower(s.text("rate-limits")); limits {
-	case "on", "true":
-		config.RateLimits = true
-	case "off", "false":
-	default:
-		return s.invalid("rate-limits", fmt.Errorf("%q is not on or off", limits), "keep them on for any server that the internet can reach")
+	if config.RateLimits, err = s.onOff("rate-limits", "keep them on for any server that the internet can reach"); err != nil {
+		return err
 	}
 	config.DataDir, err = readDataDir(s)
 	return err

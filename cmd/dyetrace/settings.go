@@ -121,6 +121,17 @@ func (s *settings) text(name string) string {
 	return strings.TrimSpace(s.flags.Lookup(name).Value.String())
 }
 
+func (s *settings) onOff(name, hint string) (bool, error) {
+	switch text := strings.ToLower(s.text(name)); text {
+	case "on", "true":
+		return true, nil
+	case "off", "false":
+		return false, nil
+	default:
+		return false, s.invalid(name, fmt.Errorf("%q is not on or off", text), hint)
+	}
+}
+
 // path returns a file's or folder's name. No shell has seen one that comes from a
 // file or follows "=", so a leading ~ is expanded here.
 func (s *settings) path(name string) string {

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strconv"
+	"time"
 )
 
 // Problem is an error whose text is meant for the visitor.
@@ -13,6 +15,10 @@ type Problem struct {
 	Title  string `json:"title"`
 	Status int    `json:"status"`
 	Detail string `json:"detail"`
+	// Field names the input that is wrong, if one is.
+	Field string `json:"field,omitempty"`
+
+	RetryAfter time.Duration `json:"-"`
 }
 
 // New returns a problem that its status code describes well enough to need no type.
@@ -26,6 +32,9 @@ func (p *Problem) Error() string { return p.Detail }
 func (p *Problem) Write(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if p.RetryAfter > 0 {
+		w.Header().Set("Retry-After", strconv.Itoa(int(p.RetryAfter.Seconds())))
+	}
 	w.WriteHeader(p.Status)
 	_ = json.NewEncoder(w).Encode(p) // a client that has gone cannot be told
 }

@@ -19,6 +19,7 @@ const buckets = 1 << 14
 // Policy is a sustained rate with a burst, for each prefix of the given lengths.
 type Policy struct {
 	PerSecond, Burst int
+	Every            time.Duration // in place of PerSecond, for slower rates
 	Bits4, Bits6     int
 }
 
@@ -35,23 +36,29 @@ type Limiter struct {
 
 // New returns a limiter whose buckets are all full.
 func New(policy Policy) *Limiter {
+	if policy.Every == 0 {
+		policy.Every = time.Second / time.Duration(policy.PerSecond)
+	}
 	return &Limiter{policy: policy, seed: maphash.MakeSeed(), start: time.Now()}
 }
 
 // Allow reports whether the source may be served now, and if so counts it.
-func (l *Limiter) Allow(source netip.Addr) bool {
+func (l *Limiter) Allow(source netip.Addr) bool { return l.Take(source) == 0 }
+
+// Take counts the source and returns 0, or returns how long it has to wait.
+func (l *Limiter) Take(source netip.Addr) (wait time.Duration) {
 	if l == nil {
-		return true
+		return 0
 	}
 	bucket := maphash.Comparable(l.seed, ipaddr.Mask(source, l.policy.Bits4, l.policy.Bits6)) % buckets
-	cost, now := time.Second/time.Duration(l.policy.PerSecond), time.Since(l.start)
+	cost, now := l.policy.Every, time.Since(l.start)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	due := max(l.due[bucket], now) + cost
-	if due-now > cost*time.Duration(l.policy.Burst) {
-		return false
+	if wait = due - now - cost*time.Duration(l.policy.Burst); wait > 0 {
+		return wait
 	}
 	l.due[bucket] = due
-	return true
+	return 0
 }

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -30,6 +31,8 @@ import (
 	"dyetrace/internal/probe"
 	"dyetrace/internal/ratelimit"
 	"dyetrace/internal/site"
+	"dyetrace/internal/tools/blocklist"
+	"dyetrace/internal/tools/guard"
 	"dyetrace/internal/visit"
 	"dyetrace/internal/zone"
 )
@@ -56,7 +59,12 @@ type Config struct {
 
 	Sources  []source.Source // nil to read the downloads of all, and fetch none
 	Download bool            // whether to fetch them
-	Resolver *net.Resolver   // for reverse DNS; nil for no look-ups
+	Resolver *net.Resolver   // for reverse DNS and the tools; with nil, only the tools ask, and the system's
+
+	Blocklists      []string         // their zones
+	PublicResolvers []netip.AddrPort // for the DNS look-up
+	ProxyChecker    bool
+	Contact         site.Contact
 }
 
 // Server is open and not yet answering. Run must be called, as it also closes it.
@@ -111,6 +119,7 @@ func Open(config Config) (_ *Server, err error) {
 		Layout: s.Layout, Classifier: config.Classifier, Data: s.Data, Downloads: config.Download, Visits: visits, Pinned: &s.pinned,
 		VisitLimit: s.limiter(site.VisitLimit), Outside: config.Outside, OutsideLimit: s.limiter(site.OutsideLimit), Log: config.Log,
 		ReverseDNS: rdns.New(config.Resolver), ReverseLimit: s.limiter(site.ReverseLimit), LabKey: config.LabKey, LabLogs: labLogs,
+		Tools: s.tools(), Contact: config.Contact,
 	})
 	if err != nil {
 		return nil, err
@@ -167,6 +176,19 @@ func (s *Server) limiter(policy ratelimit.Policy) *ratelimit.Limiter {
 		return nil
 	}
 	return ratelimit.New(policy)
+}
+
+func (s *Server) tools() site.Tools {
+	c := s.config
+	resolver := cmp.Or(c.Resolver, net.DefaultResolver)
+	tools := site.Tools{
+		Dialer: guard.New(c.Classifier, resolver, c.PublicIPs), Blocklists: blocklist.New(c.Blocklists, resolver),
+		Resolvers: c.PublicResolvers, ProxyChecker: c.ProxyChecker,
+	}
+	if c.RateLimits {
+		tools.Limits = site.NewToolLimits()
+	}
+	return tools
 }
 
 func (s *Server) prepareProbes(visits *visit.Store, labLogs *visit.LabLogs) {

@@ -43,9 +43,10 @@ func (s *site) createVisit(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	source := sourceOf(r)
-	if !s.hasLabKey(r) && !s.VisitLimit.Allow(source) {
-		w.Header().Set("Retry-After", "1")
-		return problem.New(http.StatusTooManyRequests, "Too many tests were started from your address. Try again in a moment.")
+	if !s.hasLabKey(r) {
+		if err := spend(s.VisitLimit, source, fromYou); err != nil {
+			return err
+		}
 	}
 	ticket := s.Visits.Create()
 	if !overQUIC(r) {

@@ -4,12 +4,12 @@ import (
 	"net/http"
 	"net/netip"
 	"strconv"
-	"strings"
 
 	"dyetrace/internal/evidence"
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/problem"
 	"dyetrace/internal/ratelimit"
+	"dyetrace/internal/tools/typed"
 	"dyetrace/internal/verdict"
 )
 
@@ -22,17 +22,31 @@ type Profile struct {
 	evidence.Endpoint
 	Classification verdict.Classification `json:"classification"`
 	Findings       []verdict.Finding      `json:"findings"`
+	// Name is there if a name was asked about. The rest is then of its first address.
+	Name      string       `json:"name,omitempty"`
+	Addresses []netip.Addr `json:"addresses,omitempty"`
 }
 
 func (s *site) lookUp(w http.ResponseWriter, r *http.Request) error {
-	addr, err := ipaddr.Parse(r.PathValue("address"))
+	host, err := typed.ParseHost(r.PathValue("address"))
 	if err != nil {
-		return problem.New(http.StatusBadRequest, "%v.", err)
+		return invalid("address", err)
 	}
 	if _, err := wantsName(r); err != nil {
 		return problem.New(http.StatusBadRequest, "reverse_dns takes true or false.")
 	}
-	return writeJSON(w, http.StatusOK, s.profile(r, addr))
+	if host.Name == "" {
+		return writeJSON(w, http.StatusOK, s.profile(r, host.Addr))
+	}
+	return s.outgoing(func(w http.ResponseWriter, r *http.Request) error {
+		addresses, err := s.resolve(r, "address", host.Name)
+		if err != nil {
+			return err
+		}
+		profile := s.profile(r, addresses[0])
+		profile.Name, profile.Addresses = host.Name, addresses
+		return writeJSON(w, http.StatusOK, profile)
+	})(w, r)
 }
 
 // profile describes and classifies an address on behalf of a request, whose sender
@@ -43,7 +57,7 @@ func (s *site) profile(r *http.Request, addr netip.Addr) Profile {
 		intel.ReverseDNS = s.ReverseDNS.Name(r.Context(), intel.Address)
 	}
 	classification, findings := verdict.Classify(intel)
-	return Profile{intel.Endpoint, classification, findings}
+	return Profile{Endpoint: intel.Endpoint, Classification: classification, Findings: findings}
 }
 
 func wantsName(r *http.Request) (bool, error) {
@@ -51,13 +65,4 @@ func wantsName(r *http.Request) (bool, error) {
 		return strconv.ParseBool(text)
 	}
 	return true, nil
-}
-
-// isForeign reports whether another site's page made the request, directly or by
-// pointing a name of its own at us. Such a page must not make the server send queries.
-func (s *site) isForeign(r *http.Request) bool {
-	host := claimedHost(r)
-	_, notAddress := netip.ParseAddr(host)
-	ours := notAddress == nil || host == "localhost" || s.Domain != "" && strings.HasSuffix("."+host, "."+string(s.Domain))
-	return !ours || r.Header.Get("Sec-Fetch-Site") == "cross-site"
 }

@@ -55,9 +55,8 @@ func (s *site) testOutside(w http.ResponseWriter, r *http.Request) error {
 	if http.NewCrossOriginProtection().Check(r) != nil {
 		return problem.New(http.StatusForbidden, "Another site's page cannot start this test.")
 	}
-	if !s.OutsideLimit.Allow(sourceOf(r)) {
-		w.Header().Set("Retry-After", "1")
-		return problem.New(http.StatusTooManyRequests, "This test was started too often. Try again in a moment.")
+	if err := spend(s.OutsideLimit, sourceOf(r), fromYou); err != nil {
+		return err
 	}
 	outside := probe.Measure(r.Context(), s.Outside)
 	outside.Describe(s.Data.Lookup)

@@ -32,23 +32,34 @@ type PageData struct {
 	// Downloads is true if missing IP data may still arrive.
 	Downloads bool          `json:"downloads"`
 	Outside   *OutsideOffer `json:"outside,omitempty"`
+	// Tool is there on the page of one.
+	Tool *ToolData `json:"tool,omitempty"`
 }
 
 func (s *site) page(w http.ResponseWriter, r *http.Request) error {
-	host := hostOf(r)
+	host, template, path := hostOf(r), "report.html", "/"
+	tool := catalog().tool(r.PathValue("tool"))
+	if tool != nil {
+		template, path = "tool.html", "/tools/"+tool.ID
+	} else if r.URL.Path != path {
+		return errNoRoute
+	}
 	data := PageData{Local: s.Domain == "", TreatAsPublic: s.Classifier.TreatedAsPublic(), Downloads: s.Downloads, Outside: s.outsideOffer(r)}
 	switch needsTLS := !observe.From(r).Encrypted && s.HTTPSPort != 0; {
 	case needsTLS && !data.Local:
-		http.Redirect(w, r, s.Origin(string(s.Domain))+"/", http.StatusFound)
+		http.Redirect(w, r, s.Origin(string(s.Domain))+path, http.StatusFound)
 		return nil
 	case needsTLS:
-		data.BetterURL = s.Origin(host) + "/"
+		data.BetterURL = s.Origin(host) + path
 	case !s.servesPage(host):
-		data.BetterURL = s.Origin(string(s.Domain)) + "/"
+		data.BetterURL = s.Origin(string(s.Domain)) + path
 	}
 	data.Connection = s.observed(r)
 	data.Findings = append(verdict.JudgeClues(data.Connection, s.Classifier), verdict.JudgeClient(data.Connection)...)
-	return s.render(w, r, "report.html", data)
+	if tool != nil {
+		data.Tool = s.toolData(r, tool)
+	}
+	return s.render(w, r, template, data)
 }
 
 // article serves a page of prose, which may speak of how this server is set up.
@@ -59,7 +70,10 @@ func (s *site) article(name string) func(http.ResponseWriter, *http.Request) err
 func (s *site) render(w http.ResponseWriter, r *http.Request, name string, data any) error {
 	var body bytes.Buffer
 	// A download can bring DB-IP's data while the page is open, so the credit is there beforehand.
-	err := pages.ExecuteTemplate(&body, name, map[string]any{"Data": data, "Assets": s.assets, "CreditDBIP": s.Data.UsesDBIP() || s.Downloads})
+	err := pages.ExecuteTemplate(&body, name, map[string]any{
+		"Data": data, "Assets": s.assets, "Catalog": catalog(), "Contact": s.Contact,
+		"CreditDBIP": s.Data.UsesDBIP() || s.Downloads,
+	})
 	if err != nil {
 		return err
 	}

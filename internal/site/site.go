@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"dyetrace/internal/certs"
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/ipdata"
@@ -20,6 +22,7 @@ import (
 	"dyetrace/internal/probe"
 	"dyetrace/internal/problem"
 	"dyetrace/internal/ratelimit"
+	"dyetrace/internal/tools/proxycheck"
 	"dyetrace/internal/visit"
 	"dyetrace/internal/zone"
 )
@@ -39,6 +42,8 @@ type Config struct {
 	OutsideLimit *ratelimit.Limiter
 	ReverseDNS   *rdns.Client // nil for no look-ups
 	ReverseLimit *ratelimit.Limiter
+	Tools        Tools
+	Contact      Contact
 	Log          *slog.Logger
 }
 
@@ -46,6 +51,9 @@ type site struct {
 	Config
 	assets assets
 	mux    *http.ServeMux
+
+	proxies       proxycheck.Checker
+	outgoingSlots *semaphore.Weighted
 }
 
 // New returns the handler for every route.
@@ -54,11 +62,13 @@ func New(config Config) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &site{Config: config, assets: assets, mux: http.NewServeMux()}
+	s := &site{Config: config, assets: assets, mux: http.NewServeMux(), outgoingSlots: semaphore.NewWeighted(maxOutgoing)}
 	get := []string{http.MethodGet, http.MethodHead}
 	s.route("/{$}", s.page, get...)
-	s.route("/methodology", s.article("methodology.html"), get...)
-	s.route("/privacy", s.article("privacy.html"), get...)
+	s.route("/tools/{tool}", s.page, get...)
+	for _, name := range []string{"methodology", "privacy", "tools", "glossary", "data-sources"} {
+		s.route("/"+name, s.article(name+".html"), get...)
+	}
 	s.route("/assets/{name}", s.assets.serve, get...)
 	s.route("/healthz", health, get...)
 	s.route("/api/v1/connection", s.connection, get...)
@@ -68,6 +78,7 @@ func New(config Config) (http.Handler, error) {
 	s.route("/api/v1/visits/{id}/connections", s.addConnection, http.MethodPost, http.MethodConnect)
 	s.route("/api/v1/real-connection", s.testOutside, http.MethodPost)
 	s.routeLab()
+	s.routeTools()
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { errNoRoute.Write(w) })
 	return s, nil
 }

@@ -1,2 +1,2 @@
-/* Includes Preact and noble-hashes, under the MIT licence. */
+/* These files include Preact, noble-hashes and ua-parser-js, under the MIT licence, and topojson-client and world-atlas, under the ISC licence. */
 function c(e){return new Promise(s=>setTimeout(s,e))}function t(e,s){let r=e.then(()=>!0,()=>!1);return Promise.race([r,c(s).then(()=>!1)])}var m=4e3;async function o({url:e,hashes:s}){try{let r=new WebTransport(e,{serverCertificateHashes:s.map(a=>({algorithm:"sha-256",value:Uint8Array.from(a.match(/../g)??[],i=>Number.parseInt(i,16))}))});r.closed.catch(()=>{});let n=await t(r.ready,m);try{r.close()}catch{}return n}catch{return!1}}addEventListener("message",({data:e})=>{o(e).then(s=>postMessage(s))});

@@ -6,13 +6,18 @@ import type { Baseline } from "./rules/baseline";
 import { Run } from "./run";
 import { initialState, type State, Store } from "./state";
 import { App } from "./views/app";
+import { SinglePage, singles } from "./views/single";
 import "./style/base.css";
 import "./style/top.css";
 import "./style/cards.css";
 import "./style/article.css";
+import "./style/tools.css";
 
 function start(root: HTMLElement, page: PageData): void {
-  const store = new Store({ ...initialState(page), baseline: loadBaseline() }, show);
+  const single = singles[page.tool?.id ?? ""];
+  const initial = initialState(page);
+  const running = single?.tests ?? initial.running;
+  const store = new Store({ ...initial, running, baseline: loadBaseline() }, show);
   const run = new Run(store);
 
   function setBaseline(baseline: Baseline | undefined): boolean {
@@ -22,12 +27,14 @@ function start(root: HTMLElement, page: PageData): void {
   }
 
   function show(state: State): void {
-    render(<App state={state} testOutside={(offer) => run.testOutside(offer)} setBaseline={setBaseline} />, root);
+    if (single) render(<SinglePage state={state} single={single} />, root);
+    else render(<App state={state} testOutside={(offer) => run.testOutside(offer)} setBaseline={setBaseline} />, root);
   }
 
   root.replaceChildren();
   show(store.state);
-  void run.start();
+  if (running.includes("web")) void run.start();
+  if (!running.includes("device")) return;
   void measureDevice((device) => store.update({ device })).then((device) => {
     store.update({ device });
     store.finish("device");

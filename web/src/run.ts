@@ -27,18 +27,19 @@ export class Run {
     }
     this.store.update({ plan });
     // A test ends only once the report holds all that it caused.
-    const test = async (name: Test, probe: Promise<void>): Promise<void> => {
-      await probe;
+    const test = async (name: Test, probe: () => Promise<void>): Promise<void> => {
+      if (!this.store.state.running.includes(name)) return;
+      await probe();
       await this.refresh(plan);
       this.store.finish(name);
     };
     // Both web addresses come first. A comparison with only one would raise false alarms,
     // and a browser with a QUIC connection at hand might send these requests over it.
-    const web = test("web", this.web(plan));
+    const web = test("web", () => this.web(plan));
     await Promise.all([
-      test("dns", this.dns(plan)),
-      test("webrtc", this.webRTC(iceServers(plan))),
-      web.then(() => test("quic", this.quic(plan))),
+      test("dns", () => this.dns(plan)),
+      test("webrtc", () => this.webRTC(iceServers(plan))),
+      web.then(() => test("quic", () => this.quic(plan))),
       web.then(() => this.classify()),
     ]);
   }

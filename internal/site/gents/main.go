@@ -17,6 +17,10 @@ import (
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/problem"
 	"dyetrace/internal/site"
+	"dyetrace/internal/tools/blocklist"
+	"dyetrace/internal/tools/dnslookup"
+	"dyetrace/internal/tools/portcheck"
+	"dyetrace/internal/tools/proxycheck"
 	"dyetrace/internal/verdict"
 )
 
@@ -49,7 +53,10 @@ func tables() (string, error) {
 
 func types() string {
 	g := generator{declared: map[reflect.Type]bool{}}
-	for _, root := range []any{site.PageData{}, site.Plan{}, site.Report{}, site.OutsideReport{}, site.Profile{}, problem.Problem{}} {
+	for _, root := range []any{
+		site.PageData{}, site.Plan{}, site.Report{}, site.OutsideReport{}, site.Profile{}, problem.Problem{},
+		blocklist.Reputation{}, dnslookup.DNSReport{}, portcheck.PortReport{}, proxycheck.ProxyReport{},
+	} {
 		g.reference(reflect.TypeOf(root))
 	}
 	return g.out.String()
@@ -105,6 +112,9 @@ func (g *generator) declare(t reflect.Type) {
 			continue
 		}
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "-" || !field.IsExported() {
+			continue
+		}
 		if options == "omitempty" {
 			name += "?"
 		}

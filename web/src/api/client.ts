@@ -1,19 +1,54 @@
 // Every request to the API. No function here takes anything that only the device knows.
-import type { Connection, OutsideReport, Plan, Problem, Profile, Report } from "./types.gen";
+import type {
+  Connection,
+  DNSReport,
+  OutsideReport,
+  Plan,
+  PortReport,
+  Problem,
+  Profile,
+  ProxyReport,
+  Report,
+  Reputation,
+} from "./types.gen";
 
 /** Long enough for Tor and satellite links; an address family that is black-holed costs this much. */
 const requestTimeoutMs = 8000;
 /** The server may wait five seconds for new resolver settings, and six for its answers. */
 const outsideTimeoutMs = 13_000;
+/** A tool has the server wait for others: for a proxy, up to 13 s. */
+const toolTimeoutMs = 20_000;
 
 /** The server answered, and said no. */
-export class Refusal extends Error {}
+export class Refusal extends Error {
+  constructor(
+    message: string,
+    readonly field?: string,
+  ) {
+    super(message);
+  }
+}
 
-async function request<T>(method: "GET" | "POST", url: string, timeoutMs = requestTimeoutMs): Promise<T> {
-  const response = await fetch(url, { method, cache: "no-store", signal: AbortSignal.timeout(timeoutMs) });
+async function request<T>(
+  method: "GET" | "POST",
+  url: string,
+  timeoutMs = requestTimeoutMs,
+  form?: object,
+): Promise<T> {
+  // Over plain HTTP, only this header tells the server that its own page is asking.
+  const headers: Record<string, string> = url.startsWith("/") ? { "Dyetrace-Page": "1" } : {};
+  if (form) headers["Content-Type"] = "application/json";
+  const body = form && JSON.stringify(form);
+  const response = await fetch(url, {
+    method,
+    headers,
+    body,
+    cache: "no-store",
+    signal: AbortSignal.timeout(timeoutMs),
+  });
   if (!response.ok) {
     const problem: Partial<Problem> = await response.json().catch(() => ({}));
-    throw new Refusal(problem.detail ?? `The server answered with status ${response.status}.`);
+    throw new Refusal(problem.detail ?? `The server answered with status ${response.status}.`, problem.field);
   }
   return response.json();
 }
@@ -33,6 +68,22 @@ export function addConnection(url: string): Promise<Connection> {
 
 export function lookUp(address: string, { reverseDNS }: { reverseDNS: boolean }): Promise<Profile> {
   return request("GET", `/api/v1/ip/${encodeURIComponent(address)}${reverseDNS ? "" : "?reverse_dns=false"}`);
+}
+
+export function checkBlocklists(address: string): Promise<Reputation> {
+  return request("GET", `/api/v1/blocklists/${encodeURIComponent(address)}`, toolTimeoutMs);
+}
+
+export function lookUpDNS(name: string, type: string): Promise<DNSReport> {
+  return request("GET", `/api/v1/dns?${new URLSearchParams({ name, type })}`, toolTimeoutMs);
+}
+
+export function checkPorts(ports: string): Promise<PortReport> {
+  return request("POST", "/api/v1/ports", toolTimeoutMs, { ports });
+}
+
+export function checkProxy(form: Record<string, string>): Promise<ProxyReport> {
+  return request("POST", "/api/v1/proxy", toolTimeoutMs, form);
 }
 
 /** Has the server's process ask the public services that the page's data names. */

@@ -251,6 +251,13 @@ export interface OutsideOffer {
   whoami: string[];
 }
 
+export interface ToolData {
+  id: string;
+  off?: string;
+  asks: string[];
+  other_family?: string;
+}
+
 export interface PageData {
   connection: Connection;
   local: boolean;
@@ -259,6 +266,7 @@ export interface PageData {
   findings: Finding[];
   downloads: boolean;
   outside?: OutsideOffer;
+  tool?: ToolData;
 }
 
 export interface Path {
@@ -365,6 +373,8 @@ export interface Classification {
 export interface Profile extends Endpoint {
   classification: Classification;
   findings: Finding[];
+  name?: string;
+  addresses?: string[];
 }
 
 export interface Problem {
@@ -372,4 +382,69 @@ export interface Problem {
   title: string;
   status: number;
   detail: string;
+  field?: string;
+}
+
+export interface Listing {
+  zone: string;
+  status: string;
+  reason?: string;
+  answers: string[];
+  note?: string;
+  checked_at: string;
+}
+
+export interface Reputation {
+  address: string;
+  lists: Listing[];
+}
+
+export interface DNSRecord {
+  name: string;
+  type: string;
+  ttl: number;
+  value: string;
+  differs: boolean;
+}
+
+export interface DNSAnswer {
+  resolver: string;
+  status: string;
+  reason?: string;
+  records: DNSRecord[];
+  transport: string;
+  validated: boolean;
+}
+
+export interface DNSQuestion {
+  type: string;
+  differs: boolean;
+  answers: DNSAnswer[];
+}
+
+export interface DNSReport {
+  name: string;
+  questions: DNSQuestion[];
+}
+
+export interface PortState {
+  port: number;
+  state: string;
+}
+
+export interface PortReport {
+  address: string;
+  ports: PortState[];
+}
+
+export interface ProxyReport {
+  address: string;
+  type: string;
+  status: string;
+  summary: string;
+  connect_ms?: number;
+  total_ms?: number;
+  exit?: Endpoint;
+  anonymity?: string;
+  headers?: Header[];
 }

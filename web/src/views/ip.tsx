@@ -78,7 +78,7 @@ export function credit({ name, date }: Source): string {
   return `${name}, ${date}`;
 }
 
-function detailFacts({ scope, location, network }: Endpoint): Fact[] {
+export function detailFacts({ scope, location, network }: Endpoint): Fact[] {
   const facts: Fact[] = [["Kind of address", scope]];
   if (location.status === "known") {
     const { latitude, longitude, accuracy_radius_km: radius } = location;

@@ -48,19 +48,34 @@ export function VPNCard({ state }: { state: State }): VNode {
       <Facts
         rows={profiles.map(({ version, classification }) => [
           `IPv${version}`,
-          <>
-            <b class="stacked">{verdictNames[classification.verdict]}</b>
-            {(classification.reasons.length > 0 ? classification.reasons : [classification.summary]).map((reason) => (
-              <span class="line">{reason}</span>
-            ))}
-          </>,
+          <Verdict classification={classification} />,
         ])}
       />
     </Card>
   );
 }
 
-function Details({ profile: { address, classification: c } }: { profile: Profile }): VNode {
+export function Verdict({ classification: { verdict, reasons, summary } }: { classification: Classification }): VNode {
+  return (
+    <>
+      <b class="stacked">{verdictNames[verdict]}</b>
+      {(reasons.length > 0 ? reasons : [summary]).map((reason) => (
+        <span class="line">{reason}</span>
+      ))}
+    </>
+  );
+}
+
+function Details({ profile: { address, classification } }: { profile: Profile }): VNode {
+  return (
+    <>
+      <h4>{breakable(address)}</h4>
+      <Facts rows={classificationFacts(classification)} />
+    </>
+  );
+}
+
+export function classificationFacts(c: Classification): Fact[] {
   const outOf100 = (value: number | undefined): string | undefined =>
     value === undefined ? undefined : `${value} of 100`;
   const indicator = ([name, { status, reason, sources }]: [string, Indicator]): Fact => [
@@ -71,19 +86,12 @@ function Details({ profile: { address, classification: c } }: { profile: Profile
       {sources.length > 0 && <span class="line">From {sources.map(credit).join("; ")}</span>}
     </>,
   ];
-  return (
-    <>
-      <h4>{breakable(address)}</h4>
-      <Facts
-        rows={[
-          ...indicators(c).map(indicator),
-          ["Network type", c.network_type],
-          ["Service", c.operator],
-          ["Confidence", outOf100(c.confidence)],
-          ["Risk", outOf100(c.risk)],
-          ["Reverse DNS", c.reverse_dns.name ?? c.reverse_dns.status.replace("_", " ")],
-        ]}
-      />
-    </>
-  );
+  return [
+    ["Reverse DNS", c.reverse_dns.name ?? c.reverse_dns.status.replace("_", " ")],
+    ...indicators(c).map(indicator),
+    ["Network type", c.network_type],
+    ["Service", c.operator],
+    ["Confidence", outOf100(c.confidence)],
+    ["Risk", outOf100(c.risk)],
+  ];
 }

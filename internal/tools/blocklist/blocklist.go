@@ -1,0 +1,183 @@
+// Package blocklist asks DNS blocklists about an IPv4 address (RFC 5782). A list that
+// cannot be shown to work says nothing, whatever it answers.
+package blocklist
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// The statuses.
+const (
+	Listed    = "listed"
+	Policy    = "policy"
+	Clean     = "clean"
+	Unchecked = "unchecked"
+)
+
+const (
+	timeout = 3 * time.Second
+	// noteTimeout is for a listing's TXT record, which is only a courtesy.
+	noteTimeout = time.Second
+	longestNote = 300
+
+	cacheFor = time.Hour
+	// maxCached entries take a few megabytes. Beyond that, answers are not kept.
+	maxCached = 20_000
+)
+
+// Every list must hold the first of these, and must not hold the second (section 5).
+var testListed, testClean = netip.MustParseAddr("127.0.0.2"), netip.MustParseAddr("127.0.0.1")
+
+// Reputation is what every list said.
+type Reputation struct {
+	Address netip.Addr `json:"address"`
+	Lists   []Listing  `json:"lists"`
+}
+
+// Listing is what one said.
+type Listing struct {
+	Zone   string `json:"zone"`
+	Status string `json:"status"`
+	Reason string `json:"reason,omitempty"`
+	// Answers are as they came.
+	Answers   []netip.Addr `json:"answers"`
+	Note      string       `json:"note,omitempty"` // the list's own text
+	CheckedAt time.Time    `json:"checked_at"`
+}
+
+type question struct {
+	zone string
+	addr netip.Addr
+}
+
+// Checker is safe for concurrent use.
+type Checker struct {
+	Zones    []string
+	resolver *net.Resolver
+
+	mu    sync.Mutex // guards cache
+	cache map[question]Listing
+}
+
+// New returns a checker that asks through the resolver.
+func New(zones []string, resolver *net.Resolver) *Checker {
+	return &Checker{Zones: zones, resolver: resolver, cache: map[question]Listing{}}
+}
+
+// Check asks all lists at once about an IPv4 address.
+func (c *Checker) Check(ctx context.Context, addr netip.Addr) Reputation {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	report := Reputation{addr, make([]Listing, len(c.Zones))}
+	var group sync.WaitGroup
+	for i, zone := range c.Zones {
+		group.Go(func() { report.Lists[i] = c.cached(ctx, question{zone, addr}) })
+	}
+	group.Wait()
+	return report
+}
+
+// cached keeps no failure, so that the next check tries again.
+func (c *Checker) cached(ctx context.Context, q question) Listing {
+	c.mu.Lock()
+	listing, kept := c.cache[q]
+	c.mu.Unlock()
+	if kept {
+		return listing
+	}
+	listing = c.check(ctx, q)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, kept = c.cache[q]; !kept && listing.Status != Unchecked && len(c.cache) < maxCached {
+		c.cache[q] = listing
+		time.AfterFunc(cacheFor, func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			delete(c.cache, q)
+		})
+	}
+	return listing
+}
+
+func (q question) name() string {
+	b := q.addr.As4()
+	return fmt.Sprintf("%d.%d.%d.%d.%s.", b[3], b[2], b[1], b[0], q.zone)
+}
+
+// reply has no answers and no failure if there is no such record.
+type reply struct {
+	answers []netip.Addr
+	failure string
+}
+
+func (c *Checker) ask(ctx context.Context, q question) (r reply) {
+	answers, err := c.resolver.LookupNetIP(ctx, "ip4", q.name())
+	r.answers = []netip.Addr{}
+	for _, answer := range answers {
+		r.answers = append(r.answers, answer.Unmap())
+	}
+	slices.SortFunc(r.answers, netip.Addr.Compare)
+	switch failure, _ := errors.AsType[*net.DNSError](err); {
+	case err == nil || failure != nil && failure.IsNotFound:
+	case failure != nil && failure.IsTimeout || ctx.Err() != nil:
+		r.failure = "No answer came in three seconds."
+	default:
+		r.failure = "The query failed or was refused."
+	}
+	return r
+}
+
+// check tests the list's health along with each question, since one that has begun to
+// turn this resolver away may do so with the answer that means clean.
+func (c *Checker) check(ctx context.Context, q question) Listing {
+	var asked, listed, clean reply
+	var group sync.WaitGroup
+	group.Go(func() { listed = c.ask(ctx, question{q.zone, testListed}) })
+	group.Go(func() { clean = c.ask(ctx, question{q.zone, testClean}) })
+	asked = c.ask(ctx, q)
+	group.Wait()
+
+	l := Listing{Zone: q.zone, Status: Clean, Answers: asked.answers, CheckedAt: time.Now().UTC().Truncate(time.Second)}
+	gravity := []string{Clean, Policy, Listed, Unchecked}
+	for _, answer := range asked.answers {
+		if status, meaning := read(q.zone, answer); slices.Index(gravity, status) > slices.Index(gravity, l.Status) {
+			l.Status, l.Reason = status, meaning
+		}
+	}
+	switch ailment := health(listed, clean); {
+	case asked.failure != "":
+		l.Status, l.Reason = Unchecked, asked.failure
+	case l.Status != Unchecked && ailment != "":
+		l.Status, l.Reason = Unchecked, ailment
+	case l.Status == Listed || l.Status == Policy:
+		ctx, cancel := context.WithTimeout(ctx, noteTimeout)
+		defer cancel()
+		notes, _ := c.resolver.LookupTXT(ctx, q.name())
+		l.Note = strings.Join(notes, " ")
+		l.Note = strings.Clone(strings.ToValidUTF8(l.Note[:min(len(l.Note), longestNote)], ""))
+	}
+	return l
+}
+
+// health says what is wrong with a list. Its test entry may have any code of its own, even 127.0.0.1.
+func health(listed, clean reply) (ailment string) {
+	switch {
+	case listed.failure+clean.failure != "":
+		return "The list's test entries could not be checked, so its answer may mean nothing."
+	case slices.ContainsFunc(listed.answers, refusals.Contains):
+		return "The list refused the query for its test entry."
+	case len(clean.answers) > 0:
+		return "The list answers for an address that no list may hold. Its domain may have lapsed, or a resolver rewrites it."
+	case !slices.ContainsFunc(listed.answers, listings.Contains):
+		return "The list lacks its own test entry. It may have been emptied, or may be turning this server's resolver away."
+	}
+	return ""
+}

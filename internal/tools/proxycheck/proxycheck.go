@@ -1,0 +1,212 @@
+// Package proxycheck makes one request through a proxy to the server's own judge page.
+// What it reports is what arrived at that page. Nothing that the other side answered
+// is passed on, so it cannot be used to read other services.
+package proxycheck
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"regexp"
+	"sync"
+	"time"
+
+	"golang.org/x/net/proxy"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/tools/guard"
+	"dyetrace/internal/tools/typed"
+)
+
+// JudgePath is followed by a slash and a check's token.
+const JudgePath = "/api/v1/proxy/judge"
+
+const connectTimeout, requestTimeout = 4 * time.Second, 6 * time.Second
+
+// The statuses.
+const (
+	Working       = "working"
+	Refused       = "refused"
+	TimedOut      = "timed_out"
+	Unreachable   = "unreachable"
+	LoginRequired = "login_required"
+	WrongLogin    = "wrong_login"
+	Declined      = "declined"
+	NotAProxy     = "not_a_proxy"
+)
+
+// ProxyReport is the result of a check.
+type ProxyReport struct {
+	Address netip.AddrPort `json:"address"`
+	Type    string         `json:"type"`
+	Status  string         `json:"status"`
+	Summary string         `json:"summary"`
+
+	// The rest is there only for a working proxy.
+	ConnectMS float64            `json:"connect_ms,omitempty"`
+	TotalMS   float64            `json:"total_ms,omitempty"`
+	Exit      *evidence.Endpoint `json:"exit,omitempty"`
+	Anonymity string             `json:"anonymity,omitempty"`
+	// Headers are those that decided the anonymity.
+	Headers []evidence.Header `json:"headers,omitempty"`
+}
+
+// Checker is safe for concurrent use.
+type Checker struct {
+	Dialer *guard.Dialer
+
+	waiting sync.Map // of tokens to *check
+}
+
+type check struct {
+	answer  string // which only the judge page knows
+	arrived chan evidence.Connection
+}
+
+// Judge takes a request at the judge page, and returns the page's text. Only the first
+// for a check that is under way counts.
+func (c *Checker) Judge(token string, connection evidence.Connection) (answer string, known bool) {
+	waiting, known := c.waiting.LoadAndDelete(token)
+	if !known {
+		return "", false
+	}
+	waiting.(*check).arrived <- connection
+	return waiting.(*check).answer, true
+}
+
+// Check tries a proxy at a checked target. origin is the judge page's, in plain HTTP, as
+// a proxy cannot add headers to what it cannot read. An error is the server's own failure.
+func (c *Checker) Check(ctx context.Context, p typed.Proxy, target guard.Target, origin string) (ProxyReport, error) {
+	report := ProxyReport{Address: target.Address(), Type: p.Type}
+	end := func(status, summary string) (ProxyReport, error) {
+		report.Status, report.Summary = status, summary
+		return report, nil
+	}
+	started := time.Now()
+	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	conn, err := c.Dialer.Dial(connecting, target)
+	switch outcome := guard.OutcomeOf(err); {
+	case outcome == guard.Rejected:
+		return end(Refused, "The connection was refused: nothing listens on that port.")
+	case outcome == guard.Silent:
+		return end(TimedOut, "The connection timed out. The host may be down, or behind a firewall.")
+	case outcome == guard.Unreachable:
+		return end(Unreachable, "This server has no way to that address, or a firewall turned it away.")
+	case outcome == guard.Failed:
+		return report, err
+	case err != nil:
+		return end(NotAProxy, "It took the connection and hung up at once.")
+	}
+	defer func() { _ = conn.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	connected := time.Since(started)
+	_ = conn.SetDeadline(time.Now().Add(requestTimeout))
+
+	token, waiting := rand.Text(), &check{rand.Text(), make(chan evidence.Connection, 1)}
+	c.waiting.Store(token, waiting)
+	defer c.waiting.Delete(token)
+	page, err := url.Parse(origin + JudgePath + "/" + token)
+	if err != nil {
+		return report, err
+	}
+	response, body, err := request(conn, p, page)
+	if len(waiting.arrived) == 0 || err != nil {
+		return end(explain(p, response, err, len(waiting.arrived) > 0))
+	}
+
+	seen := <-waiting.arrived
+	own, err := c.Dialer.Own()
+	if err != nil {
+		return report, err
+	}
+	report.ConnectMS, report.TotalMS = milliseconds(connected), milliseconds(time.Since(started))
+	report.Exit = &evidence.Endpoint{IP: seen.IP.IP, Owner: seen.Owner}
+	report.Anonymity, report.Headers = anonymity(seen.Headers, own)
+	if body != waiting.answer {
+		return end(Working, "The proxy carried the request, but changed the page that came back.")
+	}
+	return end(Working, "The proxy works.")
+}
+
+func milliseconds(d time.Duration) float64 { return max(0.1, float64(d.Microseconds()/100)/10) }
+
+// dialed hands the SOCKS client the connection that the guard made.
+type dialed struct{ net.Conn }
+
+func (d dialed) Dial(_, _ string) (net.Conn, error) { return d.Conn, nil }
+
+// request writes one request and reads one response, so no redirect is followed.
+func request(conn net.Conn, p typed.Proxy, page *url.URL) (_ *http.Response, body string, err error) {
+	r := &http.Request{Method: http.MethodGet, URL: page, Close: true, Header: http.Header{"User-Agent": {"dyetrace"}}}
+	if p.Type == typed.SOCKS5 {
+		var login *proxy.Auth
+		if p.Username != "" {
+			login = &proxy.Auth{User: p.Username, Password: p.Password}
+		}
+		socks, _ := proxy.SOCKS5("tcp", conn.RemoteAddr().String(), login, dialed{conn}) // it cannot fail
+		if _, err = socks.Dial("tcp", net.JoinHostPort(page.Hostname(), cmp.Or(page.Port(), "80"))); err == nil {
+			err = r.Write(conn)
+		}
+	} else {
+		if p.Username != "" {
+			r.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(p.Username+":"+p.Password)))
+		}
+		err = r.WriteProxy(conn)
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	response, err := http.ReadResponse(bufio.NewReader(conn), r)
+	if err != nil {
+		return nil, "", err
+	}
+	defer func() { _ = response.Body.Close() }()
+	content, _ := io.ReadAll(response.Body) // a page that is cut short is a changed one
+	return response, string(content), nil
+}
+
+var (
+	proxySoftware = regexp.MustCompile(`(?i)proxy|squid`)
+	// The SOCKS client tells its failures apart by text only. The tests hold it to these.
+	socksLogin    = regexp.MustCompile(`socks connect .*: (no acceptable authentication methods|username/password authentication failed)$`)
+	socksDeclined = regexp.MustCompile(`socks connect .*: unknown error `)
+)
+
+// explain says why the request did not get through and back.
+func explain(p typed.Proxy, response *http.Response, err error, arrived bool) (status, summary string) {
+	kind := map[string]string{typed.HTTP: "an HTTP proxy", typed.SOCKS5: "a SOCKS5 proxy"}[p.Type]
+	text, code, isProxy := "", 0, false
+	if err != nil {
+		text = err.Error()
+	} else {
+		code = response.StatusCode
+		isProxy = p.Type == typed.SOCKS5 || proxySoftware.MatchString(response.Header.Get("Server")) || response.Header.Get("Proxy-Status") != "" || response.Header.Get("X-Squid-Error") != ""
+	}
+	switch login := socksLogin.MatchString(text) || code == http.StatusProxyAuthRequired || code == http.StatusUnauthorized && isProxy; {
+	case arrived && errors.Is(err, os.ErrDeadlineExceeded):
+		return TimedOut, "The proxy carried the request, and brought no answer back in time."
+	case arrived:
+		return Declined, "The proxy carried the request, and brought no readable answer back."
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return TimedOut, "It took the connection, and did not answer in time. It may be slow, or not " + kind + "."
+	case login && p.Username == "":
+		return LoginRequired, "The proxy wants a user name and a password."
+	case login:
+		return WrongLogin, "The proxy did not accept that user name and password."
+	case socksDeclined.MatchString(text) || isProxy:
+		return Declined, "It is a proxy, but would not or could not reach this server."
+	case code != 0:
+		return NotAProxy, "It answered without carrying the request. It may be a web server, or a proxy that turns this server away."
+	}
+	return NotAProxy, "Something answers on that port, but did not act as " + kind + "."
+}

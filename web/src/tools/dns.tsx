@@ -1,0 +1,85 @@
+import type { VNode } from "preact";
+import { lookUpDNS } from "../api/client";
+import type { DNSAnswer, DNSReport } from "../api/types.gen";
+import { breakable, list } from "../views/parts";
+import { Check, ownAddress, Result, Status, type ToolProps } from "./form";
+
+const types = ["A", "AAAA", "CNAME", "MX", "TXT", "NS", "SOA", "CAA", "SRV", "HTTPS", "PTR"];
+const options = [["", "A and AAAA"], ["all", "All types"], ...types.map((type) => [type, type] as const)] as const;
+
+const whom = ({ tool }: ToolProps): string => `This asks ${list(tool.asks)}, who will learn what you look up.`;
+
+export function DNSTool(props: ToolProps): VNode {
+  return (
+    <Check
+      fields={[
+        { name: "name", label: "Name", example: "example.com" },
+        { name: "type", label: "Type", options, narrow: true },
+      ]}
+      action="Look up"
+      note={whom(props)}
+      run={({ name = "", type = "" }) => lookUpDNS(name, type)}
+      show={(report) => <Comparison report={report} />}
+    />
+  );
+}
+
+export function ReverseTool(props: ToolProps): VNode {
+  return (
+    <Check
+      fields={[{ name: "name", label: "IP address", initial: ownAddress(props.page) }]}
+      action="Look up"
+      note={whom(props)}
+      run={({ name = "" }) => lookUpDNS(name, "PTR")}
+      show={(report) => <Comparison report={report} />}
+    />
+  );
+}
+
+function Comparison({ report }: { report: DNSReport }): VNode {
+  return (
+    <Result title={report.name}>
+      {report.questions.map(({ type, differs, answers }) => (
+        <>
+          <h3>
+            {type} {differs && <Status tone="mismatch">The answers differ</Status>}
+          </h3>
+          <div class="columns">
+            {answers.map((answer) => (
+              <Answer answer={answer} asked={type} />
+            ))}
+          </div>
+        </>
+      ))}
+    </Result>
+  );
+}
+
+function Answer({ answer, asked }: { answer: DNSAnswer; asked: string }): VNode {
+  const { resolver, status, reason, records, transport, validated } = answer;
+  const absence: Record<string, string> = {
+    nxdomain: "The name does not exist (NXDOMAIN).",
+    no_data: `The name exists, and has no ${asked} record.`,
+    failed: `The look-up failed, so nothing is known. ${reason}`,
+  };
+  return (
+    <div>
+      <p class="line">
+        {resolver}
+        {transport === "tcp" && ", over TCP"}
+        {validated && ", validated by DNSSEC"}
+      </p>
+      {records.map(({ name, type, ttl, value, differs }) => (
+        <p class={differs ? "record differs" : "record"}>
+          {type !== asked && `${name} ${type} `}
+          <code>{breakable(value)}</code>{" "}
+          <small>
+            TTL {ttl}
+            {differs && <b> · not in every answer</b>}
+          </small>
+        </p>
+      ))}
+      {absence[status] && <p class={`record ${status}`}>{absence[status]}</p>}
+    </div>
+  );
+}

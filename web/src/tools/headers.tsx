@@ -1,0 +1,55 @@
+import type { VNode } from "preact";
+import { Findings } from "../views/card";
+import { count, Facts } from "../views/parts";
+import { Result, type ToolProps } from "./form";
+
+/** The first that fits. */
+const notes: [name: RegExp, note: string][] = [
+  [/^:/, "Part of the request itself. Each browser puts these in an order of its own."],
+  [/^host$/, "The site that you asked for."],
+  [/^user-agent$/, "Your browser, its version and your system."],
+  [/^accept-language$/, "Your languages. They hint at where you live, whatever your address says."],
+  [/^accept-encoding$/, "The compression that your browser reads, which follows its version."],
+  [/^accept$/, "The formats that your browser takes. The exact list gives its family away."],
+  [/^cookie$/, "A cookie was sent. This site sets none, so another site on this host or domain did."],
+  [/^(proxy-)?authorization$/, "A login was sent."],
+  [/^(referer|origin)$/, "The page that you came from."],
+  [/^sec-ch-ua-platform/, "Your operating system."],
+  [/^sec-ch-ua-mobile$/, "Whether this is a phone."],
+  [/^sec-ch-/, "A client hint: your browser describing itself."],
+  [/^sec-fetch-/, "How the request began, such as by a click or from another site."],
+  [/^(dnt|sec-gpc)$/, "You ask not to be tracked. Few people do, which makes you easier to tell apart."],
+  [/^save-data$/, "You have data saving on."],
+  [/^(x-)?forwarded|-ip$/, "Added by a proxy. It may hold the address that the proxy was meant to hide."],
+  [/^via$|proxy/, "It shows that a proxy is in use."],
+  [/^x-requested-with$/, "It often names the app that shows this page."],
+  [/^if-/, "About a copy in your cache. A site can make this unique to you."],
+  [/^(cache-control|pragma)$/, "You reloaded the page, or have the cache off."],
+  [/^upgrade-insecure-requests$/, "Your browser prefers HTTPS. Nearly all say so."],
+  [/^(priority|te|connection)$/, "About the connection. Browsers differ in what they send here."],
+];
+
+function noteOn(name: string): string {
+  const found = notes.find(([pattern]) => pattern.test(name.toLowerCase()));
+  return found?.[1] ?? "Not one that browsers usually send. An extension, an app or a proxy may have added it.";
+}
+
+export function HeadersTool({ page }: ToolProps): VNode {
+  const { http, headers, pseudo_headers: pseudo } = page.connection;
+  return (
+    <div data-state="done">
+      <Result title={`${count(headers.length, "header")}, over ${http.version}`}>
+        <Findings findings={page.findings.filter(({ rule }) => rule.startsWith("headers."))} />
+        <Facts
+          rows={[...pseudo, ...headers].map(({ name, value, redacted }) => [
+            name,
+            <>
+              {redacted ? <i>Sent; value dropped</i> : <code>{value}</code>}
+              <span class="line">{noteOn(name)}</span>
+            </>,
+          ])}
+        />
+      </Result>
+    </div>
+  );
+}
