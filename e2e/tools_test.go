@@ -223,7 +223,7 @@ func TestToolPages(t *testing.T) {
 		{stop{Fill: typed{"address": "010.0.0.1"}}, "address-error", []string{"octal"}},
 		{stop{Path: "/tools/blacklist"}, "", []string{"IPv4 only"}},
 		{stop{Fill: typed{"address": home4}, Audit: true}, "result", []string{"is on 1 list of 3; 1 list could not be checked", "<marquee>listed"}},
-		{stop{Path: "/tools/dns-lookup", Fill: typed{"name": "home.example", "type": "all"}}, "result", []string{"The answers differ", "198.51.100.8", "<img src=x>", "no MX record"}},
+		{stop{Path: "/tools/dns-lookup", Fill: typed{"name": "home.example", "type": "all"}}, "result", []string{"The answers differ", "198.51.100.8", "<img src=x>", "no AAAA, CNAME, MX, NS"}},
 		{stop{Path: "/tools/reverse-dns", Fill: typed{"name": home4}}, "result", []string{"dsl-7.isp.example"}},
 		{stop{Path: "/tools/proxy", Fill: typed{"host": "proxy.example", "port": "1081", "type": "socks5", "username": "me", "password": "hunter2"}}, "result", []string{"Elite", "Example Mobile"}},
 		{stop{Fill: typed{"port": "25"}}, "port-error", []string{"another kind of service"}},

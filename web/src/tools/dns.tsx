@@ -37,9 +37,18 @@ export function ReverseTool(props: ToolProps): VNode {
 }
 
 function Comparison({ report }: { report: DNSReport }): VNode {
+  // Of many types most are absent, and one line says so.
+  const absent = report.questions.filter(
+    ({ answers }) =>
+      report.questions.length > 2 && answers.every((a) => a.status === "no_data" && a.records.length === 0),
+  );
+  const missing = report.questions.every(({ answers }) => answers.every((a) => a.status === "nxdomain"));
+  const shown = missing
+    ? report.questions.slice(0, 1)
+    : report.questions.filter((question) => !absent.includes(question));
   return (
     <Result title={report.name}>
-      {report.questions.map(({ type, differs, answers }) => (
+      {shown.map(({ type, differs, answers }) => (
         <>
           <h3>
             {type} {differs && <Status tone="mismatch">The answers differ</Status>}
@@ -51,6 +60,9 @@ function Comparison({ report }: { report: DNSReport }): VNode {
           </div>
         </>
       ))}
+      {absent.length > 0 && (
+        <p class="spaced">The name exists, and has no {list(absent.map(({ type }) => type))} records.</p>
+      )}
     </Result>
   );
 }

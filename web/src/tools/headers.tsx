@@ -5,8 +5,10 @@ import { Result, type ToolProps } from "./form";
 
 /** The first that fits. */
 const notes: [name: RegExp, note: string][] = [
-  [/^:/, "Part of the request itself. Each browser puts these in an order of its own."],
-  [/^host$/, "The site that you asked for."],
+  [/^:method$/, "The kind of request. Each browser puts the lines with a colon in an order of its own."],
+  [/^:scheme$/, "Whether it was encrypted."],
+  [/^:path$/, "The page that you asked for."],
+  [/^(host|:authority)$/, "The site that you asked for."],
   [/^user-agent$/, "Your browser, its version and your system."],
   [/^accept-language$/, "Your languages. They hint at where you live, whatever your address says."],
   [/^accept-encoding$/, "The compression that your browser reads, which follows its version."],

@@ -35,7 +35,7 @@ function Found({ profile }: { profile: Profile }): VNode {
             rows={[
               ["Address", <EndpointLines endpoint={profile} />],
               ["Other addresses", others.length > 0 ? others : undefined],
-              ["Looks like", <Verdict classification={classification} />],
+              ["Verdict", <Verdict classification={classification} />],
               ...detailFacts(profile),
               ...classificationFacts(classification),
             ]}
