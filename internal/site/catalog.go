@@ -85,6 +85,10 @@ func (s *site) toolData(r *http.Request, tool *toolPage) *ToolData {
 			data.Asks = append(data.Asks, dnslookup.Name(resolver))
 		}
 		on = len(data.Asks) > 0
+	case "ports":
+		if s.Tools.Dialer.Check(sourceOf(r)) != nil {
+			data.Off = "This server sees you as " + sourceOf(r).String() + ", which is its own address or not a public one. To check your ports it has to be out on the internet."
+		}
 	case "proxy":
 		if on = s.Tools.ProxyChecker; s.judgeOrigin(r) == "" {
 			data.Off = "A proxy has to reach this server over plain HTTP from the internet, and it cannot. This tool needs a server in public mode."

@@ -79,13 +79,17 @@ func (s *site) checkBlocklists(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
+		if len(addresses) > 1 && addresses[1].Is4() { // one clean address would not speak for the rest
+			ipv4 := slices.DeleteFunc(addresses, netip.Addr.Is6)
+			return invalid("address", fmt.Errorf("%s has %d IPv4 addresses, so check each: %s", host.Name, len(ipv4), strings.Trim(fmt.Sprint(ipv4), "[]")))
+		}
 		addr = addresses[0]
 	}
 	switch scope := s.Classifier.Scope(addr); {
 	case !addr.Is4():
 		return invalid("address", fmt.Errorf("this check is for IPv4 only, and %s is an IPv6 address", addr))
 	case scope != ipaddr.Public:
-		return invalid("address", fmt.Errorf("%s is not a public address (%s), so no list can hold it", addr, scope))
+		return invalid("address", fmt.Errorf("%s is not a public address (%s), so no list is asked about it", addr, scope))
 	}
 	if err := spend(s.Tools.Limits.Blocklists, sourceOf(r), fromYou); err != nil {
 		return err

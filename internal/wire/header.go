@@ -14,6 +14,10 @@ const fieldOverhead = 32
 // SecretHeaders names the fields whose values never pass a tap.
 var SecretHeaders = [...]string{"Cookie", "Authorization", "Proxy-Authorization"}
 
+// secretWords are in those names, and in the others under which programs send credentials.
+// The value of any such field is left out of a HeaderList, so no route shows it.
+var secretWords = [...]string{"cookie", "authorization", "token", "secret", "password", "credential", "jwt", "api-key", "apikey", "lab-key", "x-auth"}
+
 // Header is one request field, spelt as the client sent it.
 type Header struct {
 	Name     string
@@ -37,8 +41,9 @@ func (l *HeaderList) Add(name, value string) {
 	if l.Oversized() {
 		return
 	}
-	for _, secret := range SecretHeaders {
-		if strings.EqualFold(name, secret) {
+	lower := strings.ToLower(name)
+	for _, word := range secretWords {
+		if strings.Contains(lower, word) {
 			l.fields = append(l.fields, Header{Name: name, Redacted: true})
 			return
 		}

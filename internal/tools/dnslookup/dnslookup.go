@@ -95,7 +95,7 @@ func ParseTypes(text string, host typed.Host) (types []string, err error) {
 	switch {
 	case host.Addr.IsValid() && len(types) > 0 && !slices.Contains(types, "PTR"):
 		return nil, fmt.Errorf("an address has only PTR records, and no %s", types[0])
-	case host.Addr.IsValid():
+	case host.Addr.IsValid(), len(types) == 0 && strings.HasSuffix(host.Name, ".arpa"):
 		return []string{"PTR"}, nil
 	case len(types) == 0:
 		return []string{"A", "AAAA"}, nil

@@ -3,10 +3,9 @@ package proxycheck
 import (
 	"net/netip"
 	"regexp"
-	"slices"
+	"strings"
 
 	"dyetrace/internal/evidence"
-	"dyetrace/internal/ipaddr"
 )
 
 // The levels of anonymity.
@@ -17,26 +16,31 @@ const (
 )
 
 var (
-	proxyHeader = regexp.MustCompile(`(?i)^via$|-via$|forwarded|proxy|squid|(real|client|remote|originating|connecting)-(ip|addr)`)
+	// Those that were sent, and those that any client might send. Every other is the proxy's mark.
+	ordinary = regexp.MustCompile(`(?i)^(host|user-agent|connection|keep-alive|accept|accept-encoding|cache-control|pragma|content-length)$`)
 	// These hold the address that was asked for, which is ours too.
 	namesTarget = regexp.MustCompile(`(?i)^(host|x-forwarded-(host|server))$`)
-	targetField = regexp.MustCompile(`(?i)host="?[^;,]*`)
-	addressLike = regexp.MustCompile(`[0-9A-Fa-f:.]{3,}`)
+	targetField = regexp.MustCompile(`(?i)host="?[^;,\s]*`)
 )
 
 // anonymity grades the headers that arrived. The proxy's client is this server, so it
 // is the server's address that a transparent proxy passes on.
 func anonymity(headers []evidence.Header, own []netip.Addr) (level string, deciding []evidence.Header) {
-	isOwn := func(text string) bool {
-		addr, err := ipaddr.Parse(text)
-		return err == nil && !addr.IsLoopback() && slices.Contains(own, addr)
+	var spellings []string
+	for _, addr := range own {
+		if addr.Is4() && !addr.IsLoopback() {
+			spellings = append(spellings, `(^|\D)`+regexp.QuoteMeta(addr.String())+`($|\D)`)
+		} else if !addr.IsLoopback() {
+			spellings = append(spellings, `(`+addr.String()+`|`+addr.StringExpanded()+`)($|[^0-9a-f])`)
+		}
 	}
+	isOwn := regexp.MustCompile(`(?i)` + strings.Join(spellings, "|"))
 	level = Elite
 	for _, header := range headers {
 		switch {
-		case !namesTarget.MatchString(header.Name) && slices.ContainsFunc(addressLike.FindAllString(targetField.ReplaceAllString(header.Value, ""), -1), isOwn):
+		case !namesTarget.MatchString(header.Name) && len(spellings) > 0 && isOwn.MatchString(targetField.ReplaceAllString(header.Value, "")):
 			level, deciding = Transparent, append(deciding, header)
-		case proxyHeader.MatchString(header.Name):
+		case !ordinary.MatchString(header.Name):
 			if deciding = append(deciding, header); level == Elite {
 				level = Anonymous
 			}

@@ -36,7 +36,7 @@ type FieldError struct {
 
 var (
 	scheme    = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9]*)://`)
-	hostFirst = regexp.MustCompile(`^(\[[^\]]*\]|[^:@\s]+)(?:[:\s]+(\d+)(?::([^:]*):(.*))?)?/?$`)
+	hostFirst = regexp.MustCompile(`^(\[[^\]]*\]|[^:@,;|\s]+)(?:[:\s]+(\d+)(?::([^:]*):(.*))?)?/?$`)
 	loginThen = regexp.MustCompile(`^([^:]*)(?::(.*))?@(\[[^\]]*\]|[^:@\s]+)(?::(\d+))?/?$`)
 )
 
@@ -57,8 +57,9 @@ func (f ProxyForm) split() (ProxyForm, error) {
 	switch {
 	case text == "" || notAddress == nil && strings.Count(text, ":") > 1 && text[0] != '[': // IPv6 with no brackets has no port
 		f.Host = text
-	case login != nil && (isURL || plain == nil || login[4] != ""):
-		f.Host, f.Port, f.Username, f.Password = login[3], cmp.Or(login[4], f.Port), unescape(login[1]), unescape(login[2])
+	// A password may hold an @, so what starts as a host and a port is read that way.
+	case login != nil && (plain == nil || !strings.ContainsAny(plain[1], ".[")):
+		f.Host, f.Port, f.Username, f.Password = login[3], cmp.Or(login[4], f.Port), unescape(login[1]), cmp.Or(unescape(login[2]), f.Password)
 	case plain != nil:
 		f.Host, f.Port, f.Username, f.Password = plain[1], cmp.Or(plain[2], f.Port), cmp.Or(plain[3], f.Username), cmp.Or(plain[4], f.Password)
 	default:
@@ -80,7 +81,7 @@ func (f ProxyForm) Parse() (p Proxy, err error) {
 		return p, &FieldError{"port", errors.New("no port was given")}
 	}
 	if p.Port, err = ParsePort(f.Port); err != nil {
-		return p, &FieldError{"port", err}
+		return p, &FieldError{"port", errors.New("a port is a number from 1 to 65535")}
 	}
 	switch kind := strings.ToLower(trim(f.Type)); kind {
 	case "", HTTP:

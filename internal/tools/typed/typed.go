@@ -34,6 +34,8 @@ var (
 	names    = idna.New(idna.MapForLookup(), idna.StrictDomainName(false), idna.CheckHyphens(false), idna.BidiRule())
 	label    = regexp.MustCompile(`^[a-z0-9_-]+$`)
 	number   = regexp.MustCompile(`^(\d+|0x[0-9a-f]*)$`)
+	block    = regexp.MustCompile(`(?i)^([\d.]+|[0-9a-f.]*:[0-9a-f:.]*:[0-9a-f.]*) */ *[\d.]+$`)
+	numeric  = regexp.MustCompile(`(?i)^[0-9a-f:.\[\]]*$`)
 	withPort = regexp.MustCompile(`^([^:]*):\d*$`)
 )
 
@@ -48,7 +50,7 @@ func ParseHost(text string) (Host, error) {
 	text = trim(text)
 	if _, rest, isURL := strings.Cut(text, "://"); isURL {
 		text = rest
-	} else if prefix, err := netip.ParsePrefix(text); err == nil && !prefix.IsSingleIP() {
+	} else if prefix, _ := netip.ParsePrefix(text); block.MatchString(text) && !prefix.IsSingleIP() {
 		return Host{}, fmt.Errorf("%q is a range, and this takes one address", text)
 	}
 	if end := strings.IndexAny(text, "/?#"); end >= 0 {
@@ -62,6 +64,9 @@ func ParseHost(text string) (Host, error) {
 		return Host{Addr: addr}, nil
 	}
 	if text = withPort.ReplaceAllString(text, "$1"); strings.ContainsAny(text, ":[") {
+		if !numeric.MatchString(text) { // it may be a login
+			return Host{}, errors.New("that is no address or host name: after a colon, only a port can follow")
+		}
 		return Host{}, notAddress
 	}
 	name, err := names.ToASCII(text)

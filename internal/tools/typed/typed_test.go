@@ -23,7 +23,7 @@ func TestHosts(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"": "no address", "010.0.0.1": "octal", "2130706433": "not an IPv4", "0x7f.1": "not an IPv4", "127.1": "not an IPv4", "1.2.3.256": "not an IPv4",
-		"10.0.0.0/8": "range", "a..b": "dot", "a b.example": "character", "<b>.example": "character", "2001:db8:::1": "not an IPv4",
+		"10.0.0.0/8": "range", "10.0.0.0/255.0.0.0": "range", "10.0.0.1:80:me:hunter2": "only a port", "a..b": "dot", "a b.example": "character", "<b>.example": "character", "2001:db8:::1": "not an IPv4",
 		strings.Repeat("a", 64) + ".example": "63", strings.Repeat("abc.", 70) + "example": "253",
 	} {
 		_, err := ParseHost(text)
@@ -49,6 +49,7 @@ func TestProxies(t *testing.T) {
 		"2001:db8::1":                           "2001:db8::1 8080 http  ",
 		"[2001:db8::1]:1:me:pw":                 "2001:db8::1 1 http me pw",
 		"p.example:1080:me:p@ss:word":           "p.example 1080 http me p@ss:word",
+		"socks5://p.example:1:me:a@b.c:12":      "p.example 1 socks5 me a@b.c:12",
 		"me:pw@p.example:1080":                  "p.example 1080 http me pw",
 		"me:123@p.example:1080":                 "p.example 1080 http me 123",
 		"SOCKS5://me:p%40ss/@x@p.example:1080/": "p.example 1080 socks5 me p@ss/@x",
@@ -60,6 +61,7 @@ func TestProxies(t *testing.T) {
 	for form, field := range map[ProxyForm]string{
 		{Host: "p.example"}: "port", {Host: "p.example:99999:me:hunter2"}: "port", {Host: "p.example:80:hunter2"}: "host", {Host: "010.0.0.1:1:me:hunter2"}: "host",
 		{Host: "socks4://me:hunter2@p.example:1"}: "type", {Host: "p.example:1", Password: "hunter2"}: "username", {Host: "me:hunter2"}: "host",
+		{Host: "p.example,1,me,hunter2"}: "host", {Host: "p.example", Port: "1:me:hunter2"}: "port",
 	} {
 		_, err := form.Parse()
 		wrong, _ := errors.AsType[*FieldError](err)

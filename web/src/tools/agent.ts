@@ -17,7 +17,7 @@ const bots: [kind: string, names: RegExp][] = [
   ],
   [
     "a search engine’s crawler",
-    /Googlebot|Google-InspectionTool|GoogleOther|(?:AdsBot|Mediapartners)-Google|bingbot|Yandex[a-z]*Bot|Baiduspider|DuckDuckBot|Applebot|PetalBot|Slurp/i,
+    /Googlebot|Google-InspectionTool|GoogleOther|(?:AdsBot|Mediapartners)-Google|bingbot|Yandex[a-z]+(?=\/.*\+http|\/[\d.]+\))|Baiduspider|DuckDuckBot|Applebot|PetalBot|Slurp/i,
   ],
   [
     "a link preview",

@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { lookUpDNS } from "../api/client";
+import { lookUpDNS, Refusal } from "../api/client";
 import type { DNSAnswer, DNSReport } from "../api/types.gen";
 import { breakable, list } from "../views/parts";
 import { Check, ownAddress, Result, Status, type ToolProps } from "./form";
@@ -30,7 +30,12 @@ export function ReverseTool(props: ToolProps): VNode {
       fields={[{ name: "name", label: "IP address", initial: ownAddress(props.page) }]}
       action="Look up"
       note={whom(props)}
-      run={({ name = "" }) => lookUpDNS(name, "PTR")}
+      run={async ({ name = "" }) => {
+        // A name has no PTR record, which would read as an address with no reverse DNS.
+        if (/\.(?!arpa\b)[a-z]{2,}/i.test(name))
+          throw new Refusal("This takes an address. The DNS lookup finds a name’s.", "name");
+        return lookUpDNS(name, "PTR");
+      }}
       show={(report) => <Comparison report={report} />}
     />
   );

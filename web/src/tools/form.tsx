@@ -95,7 +95,6 @@ export function Check<Result>({ fields, action, note, confidential, run, show }:
   const submit = async (form: HTMLFormElement): Promise<void> => {
     const values = Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value)]));
     const turn = ++latest.current;
-    if (!confidential) link(values);
     setState({ running: true });
     const next = await run(values).then(
       (result) => ({ result }),
@@ -103,7 +102,10 @@ export function Check<Result>({ fields, action, note, confidential, run, show }:
         mistake: { text: explain(error), field: error instanceof Refusal ? error.field : undefined },
       }),
     );
-    if (turn === latest.current) setState(next);
+    if (turn !== latest.current) return;
+    // A pasted URL may hold a login or a token, and so may what could not be read.
+    if (!confidential) link("result" in next && !/[@/?]/.test(Object.values(values).join()) ? values : {});
+    setState(next);
   };
   const { running, result, mistake } = state;
   return (

@@ -26,6 +26,7 @@ const root = document.getElementById("app");
 const page: PageData = JSON.parse(document.getElementById("page-data")?.textContent ?? "");
 const Tool = tools[page.tool?.id ?? ""];
 if (root && page.tool && Tool) {
+  addEventListener("hashchange", () => location.reload());
   root.replaceChildren();
   render(
     page.tool.off ? (

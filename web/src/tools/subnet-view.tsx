@@ -60,6 +60,7 @@ function Block({ subnet }: { subnet: Subnet }): VNode {
     <Result title={breakable(`${network}/${length}`)}>
       <Facts
         rows={[
+          ["Read as", subnet.mapped ? "IPv4, which is what an address after ::ffff: stands for" : undefined],
           copyFact("Network", network),
           ...rows,
           ["Addresses", number(size)],

@@ -3,6 +3,8 @@ import { type Address, formatAddress, mask, parseAddress } from "../rules/addres
 export interface Subnet {
   version: 4 | 6;
   address: string;
+  /** It was typed inside IPv6, after ::ffff:. */
+  mapped: boolean;
   length: number;
   network: string;
   last: string;
@@ -29,6 +31,7 @@ function readAddress(text: string): Address {
       `“${text}” is ambiguous: some programs read a number with a leading zero as octal, others as decimal.`,
     );
   }
+  if (text === "") throw new Unreadable("An address belongs before the slash.");
   throw new Unreadable(`“${text}” is not an IPv4 or IPv6 address.`);
 }
 
@@ -36,6 +39,11 @@ function readLength(text: string, { version }: Address, mapped: boolean): number
   const width = version === 4 ? 32 : 128;
   if (/^\d+$/.test(text)) {
     const length = mapped && Number(text) >= 96 ? Number(text) - 96 : Number(text);
+    if (mapped && length > width) {
+      throw new Unreadable(
+        `An address after ::ffff: is read as IPv4, so its prefix is 0 to 32, or 96 to 128, not ${text}.`,
+      );
+    }
     if (length > width) throw new Unreadable(`An IPv${version} prefix has 0 to ${width} bits, not ${text}.`);
     return length;
   }
@@ -54,14 +62,15 @@ function readLength(text: string, { version }: Address, mapped: boolean): number
 
 /** Takes an address with a length or a netmask, after a slash or a space. Alone, it is a block of one. */
 export function calculate(typed: string): Subnet {
-  const text = typed.normalize("NFKC").replace(/\p{Cf}/gu, "");
+  const text = typed.normalize("NFKC").replace(/\p{Cf}|^\s*[a-z]+:\/\//giu, "");
   const [, host = "", suffix] =
     /^\s*([^\s/]*)(?:(?:\s*\/\s*|\s+(?:(?:net)?mask\s+)?(?=\S))(.*?))?\s*$/is.exec(text) ?? [];
   const address = readAddress(host);
   const { version } = address;
   const width = version === 4 ? 32 : 128;
   if (suffix === "") throw new Unreadable("A prefix length or a netmask belongs after the slash.");
-  const length = suffix === undefined ? width : readLength(suffix, address, version === 4 && /ffff:/i.test(host));
+  const mapped = version === 4 && /ffff:/i.test(host);
+  const length = suffix === undefined ? width : readLength(suffix, address, mapped);
 
   const size = 1n << BigInt(width - length);
   const network = mask(address, length, length).value;
@@ -72,6 +81,7 @@ export function calculate(typed: string): Subnet {
   const binary = (value: bigint): string => value.toString(2).padStart(width, "0");
   return {
     version,
+    mapped,
     length,
     size,
     hosts: size - 2n * ends,
