@@ -149,6 +149,9 @@ func TestVerdicts(t *testing.T) {
 				expect.Equal(t, "addresses", p.Addresses, setUp.addresses)
 				setUp.with.check(t, "with a baseline", p)
 				setUp.without.check(t, "without", p.After[0])
+				if browser == "chromium" {
+					s.agreesWith(t, remembered.Stored, setUp.with, setUp.without)
+				}
 
 				tunnelled := setUp.addresses[0] == vpn4
 				expect.Equal(t, "remembered at the first press", p.After[1].Stored != "", !tunnelled)

@@ -17,15 +17,15 @@ import (
 // its own folder and from the layers below it.
 var layers = [][]string{
 	// Knows nothing of the product.
-	{"expect", "textfile", "datadir", "listen", "problem", "terminal"},
+	{"expect", "textfile", "listen", "problem", "terminal"},
 	// Bytes, addresses and names: usable on a capture file as on a socket.
-	{"wire", "ipaddr", "zone"},
+	{"wire", "ipaddr", "zone", "datadir"},
 	// Plain data, so that a saved record can be judged again.
 	{"evidence", "ratelimit", "certs"},
 	// Rules and collectors stand side by side, so that no collector judges and no rule collects.
 	{"verdict", "observe", "visit", "ipdata", "probe", "capture", "tools"},
-	{"site", "lab"},
-	{"server"},
+	{"site", "lab", "inspect", "compare"},
+	{"server", "check"},
 }
 
 // pure packages open no socket or file, and write no log.

@@ -8,7 +8,7 @@ needs=(
   "chromium chromium chromium-browser" "firefox-esr firefox-esr firefox" "libnss3-tools certutil"
   "iproute2 ip" "nftables nft" "util-linux nsenter" "unbound unbound" "wireguard-go wireguard-go" "wireguard-tools wg"
   "openvpn openvpn" "tayga tayga" "dnsmasq-base dnsmasq" "tinyproxy-bin tinyproxy" "microsocks microsocks"
-  "curl curl" "nghttp2-client nghttp" "openssl openssl" "bind9-dnsutils dig" "tshark tshark"
+  "curl curl" "jq jq" "nghttp2-client nghttp" "openssl openssl" "bind9-dnsutils dig" "tshark tshark"
 )
 
 missing=()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
@@ -12,6 +11,7 @@ import (
 
 	"dyetrace/internal/datadir"
 	"dyetrace/internal/ipdata/source"
+	"dyetrace/internal/terminal"
 )
 
 const (
@@ -116,7 +116,9 @@ func readSources(s *settings) ([]source.Source, error) {
 }
 
 func printJSON(out io.Writer, document any) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(document)
+	content, err := terminal.JSON(document, "  ")
+	if err == nil {
+		_, err = out.Write(append(content, '\n'))
+	}
+	return err
 }

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -49,6 +48,8 @@ firewall and resolver are not touched. 'dyetrace lab list' names the scenarios a
 	flags.String("rig", "sandbox", "`KIND` of rig: sandbox")
 	flags.String("out", "", "new or empty `FOLDER` for the bundle (default: named after the client and the time)")
 	addReportFlags(command)
+	completeFrom(command, "vpn", clientNames())
+	completeFrom(command, "scenario", protocol.Names())
 	return command
 }
 
@@ -105,10 +106,7 @@ func runLab(command *cobra.Command, _ []string) error {
 
 func readJob(s *settings) (job runner.Job, err error) {
 	lower := func(name string) []string { return strings.Fields(strings.ToLower(strings.Join(s.list(name), " "))) }
-	job = runner.Job{Client: strings.ToLower(s.text("vpn")), Scenarios: lower("scenario"), Browsers: browser.Names(), Tool: "dyetrace"}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		job.Tool += " " + build.Main.Version
-	}
+	job = runner.Job{Client: strings.ToLower(s.text("vpn")), Scenarios: lower("scenario"), Browsers: browser.Names(), Tool: "dyetrace " + version()}
 	if rig := s.text("rig"); !strings.EqualFold(rig, "sandbox") {
 		return job, s.invalid("rig", fmt.Errorf("this release has no rig %q", rig), "pass --rig sandbox, or leave it out")
 	}
@@ -128,10 +126,7 @@ func readJob(s *settings) (job runner.Job, err error) {
 		}
 	}
 
-	var clients []string
-	for _, reference := range client.References() {
-		clients = append(clients, reference.Name)
-	}
+	clients := clientNames()
 	switch choices := "pass --vpn with one of " + strings.Join(clients, ", "); {
 	case job.Client == "":
 		return job, usageError(errors.New("there is no VPN to test"), choices)
@@ -151,4 +146,11 @@ func readJob(s *settings) (job runner.Job, err error) {
 		}
 	}
 	return job, nil
+}
+
+func clientNames() (names []string) {
+	for _, reference := range client.References() {
+		names = append(names, reference.Name)
+	}
+	return names
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -60,9 +61,26 @@ func rootCommand() *cobra.Command {
 		SilenceErrors:      true,
 		SilenceUsage:       true,
 		DisableSuggestions: true, // they take several lines
-		CompletionOptions:  cobra.CompletionOptions{DisableDefaultCmd: true},
+		Version:            version(),
+		Example: `  dyetrace serve                              # the test page, on this machine
+  dyetrace check leak.example.com             # the same tests, in the terminal
+  dyetrace inspect traffic.pcapng             # fingerprints from a capture
+  sudo dyetrace lab run --vpn wg-open         # prove a leak with packets`,
 	}
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(serveCommand(), dataCommand(), labCommand())
+	root.AddCommand(serveCommand(), checkCommand(), inspectCommand(), diffCommand(), dataCommand(), labCommand())
 	return root
+}
+
+// version is the module's, which Go takes from the nearest tag and the commit.
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
+}
+
+// completeFrom offers words for a flag in a shell.
+func completeFrom(command *cobra.Command, flag string, words []string) {
+	_ = command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // it fails only for an unknown flag
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/text/encoding/unicode"
+
+	"dyetrace/internal/wire/wiretest"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"dyetrace": main}) }
@@ -26,6 +28,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"refused": refused, "starts": starts, "occupy": occupy, "windows": windows, "mirror": mirror, "exits": exits,
+			"ready": awaitReady, "hostile": hostile, "recorded": recorded(wiretest.TCPCaptures(t)),
 		},
 	})
 }

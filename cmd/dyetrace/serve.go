@@ -27,7 +27,8 @@ public mode, on all addresses, and is the name server for that domain.
 Every flag is also a variable (--data-dir is DYETRACE_DATA_DIR) and a key in the
 --config file. A flag wins over a variable, and a variable over the file.`,
 		Example: `  dyetrace serve
-  dyetrace serve --domain leak.example.com --tls-cert chain.pem --tls-key key.pem`,
+  dyetrace serve --domain leak.example.com --tls-cert chain.pem --tls-key key.pem
+  dyetrace serve --offline --https localhost:0 --http off --stun off --ready-file ready.json`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return fmt.Errorf("serve takes flags only, and got %q", args[0])
@@ -48,6 +49,8 @@ Every flag is also a variable (--data-dir is DYETRACE_DATA_DIR) and a key in the
 	flags.String("tls", "", "certificate `SOURCE`: self-signed or files (local: self-signed)")
 	flags.String("tls-cert", "", "PEM `FILE` with the certificate chain; implies --tls files")
 	flags.String("tls-key", "", "PEM `FILE` with its key")
+	flags.StringArray("tls-name", nil, "`NAME` or address to add to the self-signed certificate; repeatable")
+	flags.String("ready-file", "", "`FILE` to write the URL and the certificate's path to, once the server listens")
 	flags.String("data-dir", "", "`FOLDER` for IP data and the self-signed certificate")
 	flags.String("store", "memory", "`KIND` of store for visits: memory")
 	flags.String("rate-limits", "on", "`on|off`: limits on visits, on the tools, and on DNS and STUN replies")
@@ -79,6 +82,10 @@ func serve(command *cobra.Command, _ []string) error {
 	// quic-go warns about buffers that matter for bulk transfer, which we never do.
 	_ = os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true")
 
+	readyFile := settings.path("ready-file")
+	if err := clearReady(readyFile); err != nil {
+		return settings.invalid("ready-file", err, "name a new file, in a folder that exists")
+	}
 	s, err := server.Open(config)
 	if failed, ok := errors.AsType[*server.ListenError](err); ok {
 		return usageError(err, listenHint(failed))
@@ -86,6 +93,10 @@ func serve(command *cobra.Command, _ []string) error {
 	if err != nil {
 		return usageError(err, "check the data folder, or choose another with --data-dir")
 	}
+	if err := writeReady(readyFile, s, config); err != nil {
+		return settings.invalid("ready-file", err, "name a file that you may write")
+	}
+	defer func() { _ = clearReady(readyFile) }()
 	announce(command.OutOrStdout(), command.ErrOrStderr(), s, config)
 	if err := s.Run(command.Context()); err != nil {
 		return &failure{err, "start it again; a listener's socket failed", exitCouldNot}
@@ -141,19 +152,21 @@ func announce(result, remarks io.Writer, s *server.Server, config server.Config)
 	_, _ = fmt.Fprintln(result, pageURL(s, config))
 }
 
-// pageURL prefers plain HTTP in local mode, which opens without a warning.
-func pageURL(s *server.Server, config server.Config) string {
-	host := func(address listen.Address) string {
-		if len(address.Hosts) == 1 && !address.Hosts[0].IsUnspecified() {
-			return address.Hosts[0].WithZone("").String()
-		}
-		return "localhost"
-	}
+// hostName is what to call a listener in a URL.
+func hostName(config server.Config, address listen.Address) string {
 	switch {
 	case config.Domain != "":
-		return s.Layout.Origin(string(config.Domain))
-	case config.HTTP.Off():
-		return s.Layout.Origin(host(config.HTTPS))
+		return string(config.Domain)
+	case len(address.Hosts) == 1 && !address.Hosts[0].IsUnspecified():
+		return address.Hosts[0].WithZone("").String()
 	}
-	return s.Layout.PlainOrigin(host(config.HTTP))
+	return "localhost"
+}
+
+// pageURL prefers plain HTTP in local mode, which opens without a warning.
+func pageURL(s *server.Server, config server.Config) string {
+	if config.Domain != "" || config.HTTP.Off() {
+		return s.Layout.Origin(hostName(config, config.HTTPS))
+	}
+	return s.Layout.PlainOrigin(hostName(config, config.HTTP))
 }

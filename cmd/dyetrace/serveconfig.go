@@ -23,7 +23,7 @@ func serverConfig(s *settings) (server.Config, error) {
 	config := server.Config{Timeouts: httptap.DefaultTimeouts}
 	// In this order: each step may use what those before it have set.
 	for _, step := range []func(*settings, *server.Config) error{
-		readDomain, readListeners, readClassifier, readStorage, readLabKey, readFetching, readCertificate, readPublicIPs, readOutside, readTools,
+		readDomain, readListeners, readClassifier, readStorage, readLabKey, readFetching, readCertificate, readCertificateNames, readPublicIPs, readOutside, readTools,
 	} {
 		if err := step(s, &config); err != nil {
 			return server.Config{}, err

@@ -39,8 +39,8 @@ func loadSettings(flags *pflag.FlagSet) (*settings, error) {
 			}
 		}
 	}
-	if path := s.path(configFlag); path != "" {
-		return s, s.loadFile(path)
+	if flags.Lookup(configFlag) != nil && s.path(configFlag) != "" {
+		return s, s.loadFile(s.path(configFlag))
 	}
 	return s, nil
 }

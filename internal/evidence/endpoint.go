@@ -36,6 +36,8 @@ type Location struct {
 	CountryCode      string   `json:"country_code,omitempty"`
 	Country          string   `json:"country,omitempty"`
 	Subdivision      string   `json:"subdivision,omitempty"`
+	SubdivisionCode  string   `json:"subdivision_code,omitempty"`
+	PostalCode       string   `json:"postal_code,omitempty"`
 	City             string   `json:"city,omitempty"`
 	Latitude         *float64 `json:"latitude,omitempty"`
 	Longitude        *float64 `json:"longitude,omitempty"`

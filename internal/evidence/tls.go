@@ -18,12 +18,14 @@ type TLSSection struct {
 type TLS struct {
 	Negotiated
 
-	JA3      string `json:"ja3"`
-	JA3Hash  string `json:"ja3_hash"`
-	JA3N     string `json:"ja3n"`
-	JA3NHash string `json:"ja3n_hash"`
-	JA4      string `json:"ja4"`
-	JA4Raw   string `json:"ja4_r"`
+	JA3            string `json:"ja3"`
+	JA3Hash        string `json:"ja3_hash"`
+	JA3N           string `json:"ja3n"`
+	JA3NHash       string `json:"ja3n_hash"`
+	JA4            string `json:"ja4"`
+	JA4Raw         string `json:"ja4_r"`
+	JA4Original    string `json:"ja4_o"`
+	JA4RawOriginal string `json:"ja4_ro"`
 
 	ClientHello ClientHello `json:"client_hello"`
 }
@@ -84,6 +86,7 @@ func describeHello(hello *clienthello.Hello, transport clienthello.Transport, ne
 	t := &TLS{Negotiated: negotiated, JA3: hello.JA3(), JA3N: hello.JA3N()}
 	t.JA3Hash, t.JA3NHash = clienthello.MD5(t.JA3), clienthello.MD5(t.JA3N)
 	t.JA4, t.JA4Raw = hello.JA4(transport)
+	t.JA4Original, t.JA4RawOriginal = hello.JA4Original(transport)
 	t.ClientHello = ClientHello{
 		Size:              hello.Size,
 		LegacyVersion:     Named{hello.LegacyVersion, clienthello.VersionName(hello.LegacyVersion)},

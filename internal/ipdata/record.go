@@ -23,13 +23,15 @@ func decode(result maxminddb.Result) (r record, err error) {
 
 func (r record) location() *evidence.Location {
 	l := evidence.Location{
-		CountryCode: strings.ToUpper(cmp.Or(r.text("country.iso_code"), r.text("country_code"))),
-		Country:     r.text("country.names.en"),
-		Subdivision: cmp.Or(r.text("subdivisions.names.en"), r.text("state1")),
-		City:        cmp.Or(r.text("city.names.en"), r.text("city")),
-		Latitude:    cmp.Or(r.number("location.latitude"), r.number("latitude")),
-		Longitude:   cmp.Or(r.number("location.longitude"), r.number("longitude")),
-		TimeZone:    cmp.Or(r.text("location.time_zone"), r.text("timezone")),
+		CountryCode:     strings.ToUpper(cmp.Or(r.text("country.iso_code"), r.text("country_code"))),
+		Country:         r.text("country.names.en"),
+		Subdivision:     cmp.Or(r.text("subdivisions.names.en"), r.text("state1")),
+		SubdivisionCode: r.text("subdivisions.iso_code"),
+		PostalCode:      cmp.Or(r.text("postal.code"), r.text("postcode")),
+		City:            cmp.Or(r.text("city.names.en"), r.text("city")),
+		Latitude:        cmp.Or(r.number("location.latitude"), r.number("latitude")),
+		Longitude:       cmp.Or(r.number("location.longitude"), r.number("longitude")),
+		TimeZone:        cmp.Or(r.text("location.time_zone"), r.text("timezone")),
 	}
 	if radius := r.number("location.accuracy_radius"); radius != nil {
 		l.AccuracyRadiusKm = int(*radius)

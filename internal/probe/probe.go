@@ -5,7 +5,6 @@ package probe
 
 import (
 	"context"
-	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -22,16 +21,13 @@ const timeout = 6 * time.Second
 type Services struct {
 	STUN   []string // each HOST:PORT
 	Whoami []Whoami
-	// Resolver finds them, and is what the whoami names measure. nil is the system's.
-	Resolver *net.Resolver
+	// Route has the resolver that finds them, and that the whoami names measure.
+	Route
 }
 
 // Measure asks every service at once, STUN over both families. The addresses in
 // the result are not yet described.
 func Measure(ctx context.Context, services Services) evidence.Outside {
-	if services.Resolver == nil {
-		awaitResolverSettings(ctx, "/etc/resolv.conf")
-	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
@@ -47,13 +43,13 @@ func Measure(ctx context.Context, services Services) evidence.Outside {
 		for _, server := range services.STUN {
 			a := &answer{Attempt: evidence.Attempt{Service: server, Version: version}}
 			answers = append(answers, a)
-			group.Go(func() { a.own, a.Server, a.Failure = askSTUN(ctx, services.Resolver, server, version) })
+			group.Go(func() { a.own, a.Server, a.Failure = AskSTUN(ctx, services.Route, server, version) })
 		}
 	}
 	for _, whoami := range services.Whoami {
 		a := &answer{Attempt: evidence.Attempt{Service: whoami.Name}}
 		answers = append(answers, a)
-		group.Go(func() { a.resolvers, a.subnet, a.Failure = whoami.ask(ctx, services.Resolver) })
+		group.Go(func() { a.resolvers, a.subnet, a.Failure = whoami.ask(ctx, services.Lookups()) })
 	}
 	group.Wait()
 

@@ -57,8 +57,8 @@ func TestMeasure(t *testing.T) {
 	got := Measure(t.Context(), Services{
 		STUN:   []string{lossy, echo, silent, "absent.test.:3478"},
 		Whoami: []Whoami{{"a.test", false}, {"txt.test", true}, {"blocked.test", false}, {"absent.test", true}},
-		Resolver: resolverWith(t, "a.test. A 203.0.113.53", `txt.test. TXT "203.0.113.53"`,
-			`txt.test. TXT "edns0-client-subnet 198.51.100.0/24"`, "blocked.test. A 0.0.0.0"),
+		Route: Route{Resolver: resolverWith(t, "a.test. A 203.0.113.53", `txt.test. TXT "203.0.113.53"`,
+			`txt.test. TXT "edns0-client-subnet 198.51.100.0/24"`, "blocked.test. A 0.0.0.0")},
 	})
 	var failures []evidence.Failure
 	for _, attempt := range got.Attempts {

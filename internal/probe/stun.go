@@ -42,9 +42,9 @@ func ParseSTUN(text string) (string, error) {
 	return net.JoinHostPort(host, port), nil
 }
 
-// askSTUN returns the address that a server sees, over one IP version.
-func askSTUN(ctx context.Context, resolver *net.Resolver, server string, version int) (own netip.Addr, answeredBy string, _ evidence.Failure) {
-	socket, err := (&net.Dialer{Resolver: resolver}).DialContext(ctx, "udp"+strconv.Itoa(version), server)
+// AskSTUN returns the address that a server sees, over one IP version.
+func AskSTUN(ctx context.Context, route Route, server string, version int) (own netip.Addr, answeredBy string, _ evidence.Failure) {
+	socket, err := route.Dial(ctx, "udp"+strconv.Itoa(version), server)
 	if _, isLookup := errors.AsType[*net.DNSError](err); isLookup {
 		return own, "", evidence.NameNotResolved
 	}

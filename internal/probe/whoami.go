@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"dyetrace/internal/evidence"
 	"dyetrace/internal/ipaddr"
@@ -32,23 +30,6 @@ func ParseWhoami(text string) (Whoami, error) {
 		return Whoami{}, fmt.Errorf("%q is not NAME/A or NAME/TXT", text)
 	}
 	return Whoami{Name: strings.TrimSuffix(name, "."), TXT: kind == "txt"}, nil
-}
-
-// awaitResolverSettings waits until Go is sure to have read a file that has just changed,
-// which it looks at every five seconds. Right after a VPN connects, it would otherwise
-// ask the old resolver, and that would be reported as a leak.
-func awaitResolverSettings(ctx context.Context, path string) {
-	const reread = 5*time.Second + 50*time.Millisecond
-	if info, err := os.Stat(path); err == nil && info.ModTime().Before(time.Now()) {
-		select {
-		case <-time.After(time.Until(info.ModTime().Add(reread))):
-		case <-ctx.Done():
-		}
-	}
-	// While one look-up reads the file, others go ahead with the old settings. So one goes first.
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	_, _ = net.DefaultResolver.LookupHost(ctx, "localhost")
 }
 
 func (w Whoami) ask(ctx context.Context, resolver *net.Resolver) (resolvers []netip.Addr, subnet netip.Prefix, failure evidence.Failure) {

@@ -38,7 +38,7 @@ func (s *Server) certificateNames() []string {
 			names = append(names, name)
 		}
 	}
-	return names
+	return append(names, s.config.ExtraNames...)
 }
 
 func (s *Server) siteCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {

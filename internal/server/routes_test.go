@@ -53,7 +53,7 @@ func TestForwardingHeadersAreShownAndNotBelieved(t *testing.T) {
 func TestNoRouteReturnsASecret(t *testing.T) {
 	r := start(t)
 	visit := "/api/v1/visits/" + r.newVisit().ID
-	secrets := []string{"Cookie", "a=hunter2; b=" + strings.Repeat("hunter2", 3000), "Authorization", "Bearer hunter2", "Proxy-Authorization", "hunter2"}
+	secrets := []string{"Accept", "text/html", "Cookie", "a=hunter2; b=" + strings.Repeat("hunter2", 3000), "Authorization", "Bearer hunter2", "Proxy-Authorization", "hunter2"}
 	for _, version := range versions {
 		for _, route := range []string{"GET /", "GET /api/v1/connection", "POST " + visit + "/connections"} {
 			method, path, _ := strings.Cut(route, " ")
@@ -132,7 +132,7 @@ func TestPage(t *testing.T) {
 	script := r.ask(client, http.MethodGet, "/assets/app.js")
 	expect.Contains(t, "script", script.header.Get("Content-Type")+script.body, "text/javascript", "RTCPeerConnection")
 
-	plain := r.ask(client, http.MethodGet, r.Layout.PlainOrigin(domain))
+	plain := r.ask(client, http.MethodGet, r.Layout.PlainOrigin(domain), "Accept", "text/html")
 	expect.Equal(t, "redirect", plain.header.Get("Location"), r.Layout.Origin(domain)+"/")
 }
 

@@ -49,6 +49,7 @@ type Config struct {
 	QUIC                   *listen.Address // nil to share the HTTPS address
 
 	Certificate *tls.Certificate // nil for a self-signed one
+	ExtraNames  []string         // for that one
 	DataDir     datadir.Dir
 	Classifier  ipaddr.Classifier
 	RateLimits  bool

@@ -81,7 +81,7 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 		if pages[path] != "" {
 			return
 		}
-		got := r.ask(client, "GET", path, "Cookie", "a=crumbs", "Authorization", "Basic crumbs", "X-Api-Key", "crumbs", "X-Auth-Token", "crumbs")
+		got := r.ask(client, "GET", path, "Accept", "text/html", "Cookie", "a=crumbs", "Authorization", "Basic crumbs", "X-Api-Key", "crumbs", "X-Auth-Token", "crumbs")
 		expect.Equal(t, path, got.status, http.StatusOK)
 		expect.Lacks(t, path, got.body, "crumbs")
 		pages[path] = got.body

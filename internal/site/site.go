@@ -51,6 +51,8 @@ type site struct {
 	Config
 	assets assets
 	mux    *http.ServeMux
+	// routes has each pattern with its main method, which a test holds the OpenAPI file to.
+	routes []string
 
 	proxies       proxycheck.Checker
 	outgoingSlots *semaphore.Weighted
@@ -64,7 +66,7 @@ func New(config Config) (http.Handler, error) {
 	}
 	s := &site{Config: config, assets: assets, mux: http.NewServeMux(), outgoingSlots: semaphore.NewWeighted(maxOutgoing)}
 	get := []string{http.MethodGet, http.MethodHead}
-	s.route("/{$}", s.page, get...)
+	s.route("/{$}", s.home, get...)
 	s.route("/tools/{tool}", s.page, get...)
 	for _, name := range []string{"methodology", "privacy", "tools", "glossary", "data-sources"} {
 		s.route("/"+name, s.article(name+".html"), get...)
@@ -79,6 +81,9 @@ func New(config Config) (http.Handler, error) {
 	s.route("/api/v1/real-connection", s.testOutside, http.MethodPost)
 	s.routeLab()
 	s.routeTools()
+	s.routeEchoIP()
+	s.routeTLS()
+	s.route("/openapi.json", func(w http.ResponseWriter, _ *http.Request) error { return writeJSON(w, http.StatusOK, openAPI()) }, get...)
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { errNoRoute.Write(w) })
 	return s, nil
 }
@@ -104,6 +109,7 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // visitor. Anything else is logged under the route's pattern, since the real path
 // may hold a visit's id or an address.
 func (s *site) route(pattern string, handle func(http.ResponseWriter, *http.Request) error, methods ...string) {
+	s.routes = append(s.routes, methods[0]+" "+pattern)
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		fail := func(details ...any) {
 			s.Log.Error("request failed", append([]any{"route", pattern}, details...)...)

@@ -169,20 +169,28 @@ func (s *site) checkPorts(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return invalid("ports", err)
 	}
+	report, err := s.knock(r, ports)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, report)
+}
+
+// knock tries ports of the address that a request came from.
+func (s *site) knock(r *http.Request, ports []uint16) (report portcheck.PortReport, err error) {
 	source := sourceOf(r)
 	if err := s.Tools.Dialer.Check(source); err != nil {
 		p := explainGuard("", err)
 		p.Detail = "Only the address that you connect from can be checked. " + p.Detail
-		return p
+		return report, p
 	}
 	if err := spend(s.Tools.Limits.Ports, source, fromYou); err != nil {
-		return err
+		return report, err
 	}
-	report, err := portcheck.Check(r.Context(), s.Tools.Dialer, source, ports)
-	if err != nil {
-		return explainGuard("", err)
+	if report, err = portcheck.Check(r.Context(), s.Tools.Dialer, source, ports); err != nil {
+		return report, explainGuard("", err)
 	}
-	return writeJSON(w, http.StatusOK, report)
+	return report, nil
 }
 
 func (s *site) checkProxy(w http.ResponseWriter, r *http.Request) error {

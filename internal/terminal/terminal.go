@@ -2,8 +2,12 @@
 package terminal
 
 import (
+	"bytes"
+	"encoding/json"
+	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -19,6 +23,19 @@ func OneLine(text string) string {
 		return r
 	}, strings.Join(strings.Fields(text), " "))
 }
+
+// JSON encodes a value so that it is safe to print too. Go escapes only the ASCII controls below a space.
+func JSON(value any, indent string) ([]byte, error) {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetIndent("", indent)
+	err := encoder.Encode(value)
+	return unsafeInJSON.ReplaceAllFunc(bytes.TrimSpace(encoded.Bytes()), func(found []byte) []byte {
+		return fmt.Appendf(nil, `\u%04x`, bytes.Runes(found)[0])
+	}), err
+}
+
+var unsafeInJSON = regexp.MustCompile(`[\x7f-\x9f\x{202a}-\x{202e}\x{2066}-\x{2069}]`)
 
 // Style is what an output can show.
 type Style struct {

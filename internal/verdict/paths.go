@@ -13,6 +13,7 @@ const twoPathsLimit = "It cannot say which address is your own. A tunnel broker,
 var (
 	webAddressesRule = rule{"http.addresses", twoPathsLimit}
 	familiesRule     = rule{"http.families", twoPathsLimit}
+	stunRule         = rule{"webrtc.address", twoPathsLimit}
 	quicRule         = rule{"quic.address", twoPathsLimit}
 )
 
@@ -54,26 +55,36 @@ func judgeFamilies(web []evidence.Endpoint) []Finding {
 	return []Finding{familiesRule.finding(status, summary, values("IPv4", v4[0]), values("IPv6", v6[0]))}
 }
 
-func judgeQUIC(connections []evidence.Connection, web []evidence.Endpoint) (findings []Finding) {
-	if len(connections) == 0 {
-		return []Finding{quicRule.finding(Unknown, "No QUIC connection arrived, so its path is unknown.")}
+func judgeQUIC(connections []evidence.Connection, web []evidence.Endpoint) []Finding {
+	var sources []evidence.Endpoint
+	for _, connection := range connections {
+		sources = append(sources, connection.Endpoint())
 	}
-	for _, connection := range slices.SortedStableFunc(slices.Values(connections), byVersion) {
-		source := connection.Endpoint()
-		status, summary := gradeQUIC(source, web)
-		findings = append(findings, quicRule.finding(status, fmt.Sprintf(summary, describe(source)),
-			values("QUIC", source), values(webLabel, counterparts(source, web)...)))
+	return judgeUDP(quicRule, "QUIC", "QUIC connection", sources, web)
+}
+
+// JudgeSTUN compares the addresses that STUN reported with those of web requests. The
+// page has its own rule for this, since it has a browser's candidates to go by.
+func JudgeSTUN(reported, web []evidence.Endpoint) []Finding {
+	return judgeUDP(stunRule, "STUN", "STUN reply", reported, public(web))
+}
+
+func judgeUDP(r rule, name, noun string, sources, web []evidence.Endpoint) (findings []Finding) {
+	if len(sources) == 0 {
+		return []Finding{r.finding(Unknown, "No "+noun+" arrived, so its path is unknown.")}
+	}
+	for _, source := range slices.Concat(inFamily(sources, 4), inFamily(sources, 6)) {
+		status, summary := gradeUDP(source, web)
+		findings = append(findings, r.finding(status, name+fmt.Sprintf(summary, describe(source)),
+			values(name, source), values(webLabel, counterparts(source, web)...)))
 	}
 	for _, version := range []int{4, 6} {
-		tested := slices.ContainsFunc(connections, func(c evidence.Connection) bool { return c.IP.Version == version })
-		if !tested && len(inFamily(web, version)) > 0 {
-			findings = append(findings, quicRule.finding(Unknown, fmt.Sprintf("No QUIC connection arrived over IPv%d, so that path is unknown.", version)))
+		if len(inFamily(sources, version)) == 0 && len(inFamily(web, version)) > 0 {
+			findings = append(findings, r.finding(Unknown, fmt.Sprintf("No %s arrived over IPv%d, so that path is unknown.", noun, version)))
 		}
 	}
 	return findings
 }
-
-func byVersion(a, b evidence.Connection) int { return a.IP.Version - b.IP.Version }
 
 // counterparts returns the web addresses of the source's family or, where web
 // requests did not use that family, the others, which can still share an operator.
@@ -84,23 +95,23 @@ func counterparts(source evidence.Endpoint, web []evidence.Endpoint) []evidence.
 	return web
 }
 
-// gradeQUIC returns a summary with a place for the source.
-func gradeQUIC(source evidence.Endpoint, web []evidence.Endpoint) (Status, string) {
+// gradeUDP returns a summary that lacks its subject, with a place for the source.
+func gradeUDP(source evidence.Endpoint, web []evidence.Endpoint) (Status, string) {
 	if source.Scope != ipaddr.Public || len(web) == 0 {
-		return Unknown, "QUIC from %s could not be compared: it takes a public address on both sides."
+		return Unknown, " from %s could not be compared: it takes a public address on both sides."
 	}
 	sameFamily := len(inFamily(web, source.Version)) > 0
 	switch grade := closest(source, counterparts(source, web)); {
 	case grade == sameAddress:
-		return Consistent, "QUIC came from %s, as your web requests did."
+		return Consistent, " came from %s, as your web requests did."
 	case grade == samePrefix, grade == sameOperator && !sameFamily:
-		return Compatible, "QUIC came from %s, in the same network as your web requests."
+		return Compatible, " came from %s, in the same network as your web requests."
 	case grade == sameOperator:
-		return Informational, "QUIC came from %s, another address of the same operator. That is usual behind a shared NAT, and matters if your VPN or proxy is on your own provider’s network."
+		return Informational, " came from %s, another address of the same operator. That is usual behind a shared NAT, and matters if your VPN or proxy is on your own provider’s network."
 	case grade == otherOperator:
-		return Warning, "QUIC came from %s, on a different network than your web requests."
+		return Warning, " came from %s, on a different network than your web requests."
 	case sameFamily:
-		return Warning, "QUIC came from %s, a public address that your web requests do not use."
+		return Warning, " came from %s, a public address that your web requests do not use."
 	}
-	return Unknown, "QUIC came from %s, and there is no web address of that family to compare it with."
+	return Unknown, " came from %s, and there is no web address of that family to compare it with."
 }

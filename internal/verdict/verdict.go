@@ -1,6 +1,6 @@
 // Package verdict holds the rules: pure functions from evidence to findings.
 //
-// Missing input gives Unknown, never a pass and never an alarm. No rule here says
+// Missing input gives Unknown, never a pass and never an alarm. Only a Baseline says
 // "leak", since that needs something known to compare with.
 package verdict
 

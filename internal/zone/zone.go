@@ -29,6 +29,7 @@ const (
 const (
 	NameServerLabel = "ns"
 	ProbeLabel      = "dns"
+	WhoamiLabel     = "whoami"
 )
 
 // A probe's label is a token, a hyphen, and a counter or one of these words. They

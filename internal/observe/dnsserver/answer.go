@@ -109,6 +109,10 @@ func (s *Server) answerQuestion(response *dns.Msg, q dns.Question, query evidenc
 	labels = labels[:len(labels)-dns.CountLabel(s.zone.apex())]
 	response.Authoritative = true
 
+	if len(labels) == 1 && labels[0] == zone.WhoamiLabel {
+		response.Answer = whoami(q, query, subnet)
+		return dns.RcodeSuccess, how
+	}
 	if len(labels) < 2 || labels[len(labels)-1] != zone.ProbeLabel {
 		var exists bool
 		if response.Answer, exists = s.zone.records(strings.Join(labels, "."), q); !exists {
@@ -141,6 +145,19 @@ func (s *Server) answerQuestion(response *dns.Msg, q dns.Question, query evidenc
 		how.slowToken = token
 	}
 	return dns.RcodeSuccess, how
+}
+
+// whoami tells a resolver's client which address the resolver asks from, and what it passes on.
+func whoami(q dns.Question, query evidence.Query, subnet *dns.EDNS0_SUBNET) []dns.RR {
+	if q.Qtype != dns.TypeTXT {
+		return (&Zone{Addresses: []netip.Addr{query.Source}}).addresses(q, 0, probeTTL)
+	}
+	records := []dns.RR{&dns.TXT{Hdr: header(q.Name, dns.TypeTXT, probeTTL), Txt: []string{query.Source.String()}}}
+	if query.ClientSubnet.IsValid() {
+		subnet.SourceScope = subnet.SourceNetmask
+		records = append(records, &dns.TXT{Hdr: header(q.Name, dns.TypeTXT, probeTTL), Txt: []string{"client-subnet " + query.ClientSubnet.String()}})
+	}
+	return records
 }
 
 func (z *Zone) apex() string { return string(z.Domain) + "." }

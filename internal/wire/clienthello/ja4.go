@@ -24,7 +24,12 @@ var ja4Versions = map[uint16]string{
 
 // JA4 returns FoxIO's TLS client fingerprint, and its raw form (ja4_r), which has
 // the lists in place of their hashes.
-func (h *Hello) JA4(transport Transport) (ja4, raw string) {
+func (h *Hello) JA4(transport Transport) (ja4, raw string) { return h.ja4(transport, true) }
+
+// JA4Original returns ja4_o and ja4_ro, whose lists are whole and in wire order.
+func (h *Hello) JA4Original(transport Transport) (ja4, raw string) { return h.ja4(transport, false) }
+
+func (h *Hello) ja4(transport Transport, sorted bool) (ja4, raw string) {
 	const maxCount = 99
 	ciphers, extensions := withoutGREASE(h.Ciphers), h.extensionTypes()
 	destination := 'i'
@@ -34,10 +39,12 @@ func (h *Hello) JA4(transport Transport) (ja4, raw string) {
 	prefix := fmt.Sprintf("%c%s%c%02d%02d%s", transport, h.ja4Version(), destination,
 		min(len(ciphers), maxCount), min(len(extensions), maxCount), h.ja4Protocol())
 
-	// The prefix already speaks for these two, which depend on the destination.
-	extensions = slices.DeleteFunc(extensions, func(kind uint16) bool { return kind == extServerName || kind == extALPN })
-	slices.Sort(ciphers)
-	slices.Sort(extensions)
+	if sorted {
+		// The prefix already speaks for these two, which depend on the destination.
+		extensions = slices.DeleteFunc(extensions, func(kind uint16) bool { return kind == extServerName || kind == extALPN })
+		slices.Sort(ciphers)
+		slices.Sort(extensions)
+	}
 	cipherText, extensionText := hexList(ciphers), hexList(extensions)
 	if algorithms := withoutGREASE(h.SignatureAlgorithms); len(algorithms) > 0 {
 		extensionText += "_" + hexList(algorithms)

@@ -14,8 +14,6 @@ import type {
 
 /** Long enough for Tor and satellite links; an address family that is black-holed costs this much. */
 const requestTimeoutMs = 8000;
-/** The server may wait five seconds for new resolver settings, and six for its answers. */
-const outsideTimeoutMs = 13_000;
 /** A tool has the server wait for others: for a proxy, up to 13 s. */
 const toolTimeoutMs = 20_000;
 
@@ -88,7 +86,7 @@ export function checkProxy(form: Record<string, string>): Promise<ProxyReport> {
 
 /** Has the server's process ask the public services that the page's data names. */
 export function askOutside(): Promise<OutsideReport> {
-  return request("POST", "/api/v1/real-connection", outsideTimeoutMs);
+  return request("POST", "/api/v1/real-connection");
 }
 
 export async function ping(): Promise<void> {

@@ -19,6 +19,8 @@ export interface Location {
   country_code?: string;
   country?: string;
   subdivision?: string;
+  subdivision_code?: string;
+  postal_code?: string;
   city?: string;
   latitude?: number;
   longitude?: number;
@@ -133,6 +135,8 @@ export interface TLS extends Negotiated {
   ja3n_hash: string;
   ja4: string;
   ja4_r: string;
+  ja4_o: string;
+  ja4_ro: string;
   client_hello: ClientHello;
 }
 

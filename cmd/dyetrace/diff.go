@@ -1,0 +1,130 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"dyetrace/internal/compare"
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/terminal"
+	"dyetrace/internal/textfile"
+)
+
+func diffCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "diff A B",
+		Short: "Name the fields that differ between two saved fingerprints",
+		Long: `Name the fields that differ between two saved fingerprints. Each is what
+/api/v1/connection answered, or what 'inspect --json' printed; - is standard input.
+GREASE and the order of TLS extensions and QUIC parameters are ignored.
+
+Exit codes: 0 the same, 1 they differ, 2 unreadable input, 3 nothing to compare.`,
+		Example: `  curl -sk https://localhost:8443/api/v1/connection > now.json
+  dyetrace diff expected.json now.json --ignore tcp`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return fmt.Errorf("diff takes two files, and got %d", len(args))
+			}
+			return nil
+		},
+		RunE: runDiff,
+	}
+	command.Flags().StringArray("ignore", nil, "`SECTION` such as tcp, or a field such as http2.header_order; repeatable")
+	command.Flags().Bool(jsonFlag, false, "print one JSON document")
+	return command
+}
+
+func readFingerprints(path string, remarks io.Writer) (evidence.Fingerprints, error) {
+	read := textfile.Read
+	if path == "-" {
+		read = func(string) ([]byte, error) { return io.ReadAll(os.Stdin) }
+	}
+	content, err := read(path)
+	if err != nil {
+		return evidence.Fingerprints{}, err
+	}
+	var saved struct {
+		Schema int
+		evidence.Fingerprints
+		Flows []evidence.Fingerprints
+	}
+	switch err := json.Unmarshal(content, &saved); {
+	case saved.Schema > evidence.Schema:
+		return saved.Fingerprints, fmt.Errorf("%s has schema %d, and this release reads %d", path, saved.Schema, evidence.Schema)
+	case err != nil:
+		return saved.Fingerprints, fmt.Errorf("%s is not a saved fingerprint: %w", path, err)
+	case len(saved.Flows) > 0:
+		first := max(0, slices.IndexFunc(saved.Flows, func(f evidence.Fingerprints) bool { return f.TLS.TLS != nil }))
+		if len(saved.Flows) > 1 {
+			_, _ = fmt.Fprintf(remarks, "%s has %d flows, and number %d is compared\n", terminal.OneLine(path), len(saved.Flows), first+1)
+		}
+		return saved.Flows[first], nil
+	case saved.TLS.Status == "":
+		return saved.Fingerprints, fmt.Errorf("%s holds no fingerprint", path)
+	}
+	return saved.Fingerprints, nil
+}
+
+func runDiff(command *cobra.Command, args []string) error {
+	s := &settings{flags: command.Flags()}
+	ignore := s.list("ignore")
+	for _, name := range ignore {
+		if section, _, _ := strings.Cut(name, "."); !slices.Contains(compare.Sections(), section) {
+			return s.invalid("ignore", fmt.Errorf("there is no section %q", section), "the sections are "+strings.Join(compare.Sections(), ", "))
+		}
+	}
+	a, errA := readFingerprints(args[0], command.ErrOrStderr())
+	b, errB := readFingerprints(args[1], command.ErrOrStderr())
+	if err := errors.Join(errA, errB); err != nil {
+		return usageError(err, "save what /api/v1/connection answers, or what 'dyetrace inspect --json' prints")
+	}
+	result := compare.Fingerprints(a, b, ignore)
+	if len(result.Compared) == 0 {
+		return &failure{errors.New("the two have no fingerprint in common to compare"), "save both over HTTPS", exitCouldNot}
+	}
+
+	var err error
+	if wantsJSON(command) {
+		err = printJSON(command.OutOrStdout(), struct {
+			Schema int `json:"schema"`
+			compare.Result
+		}{evidence.Schema, result})
+	} else {
+		_, err = io.WriteString(command.OutOrStdout(), describeDifferences(result))
+	}
+	if err == nil && len(result.Differences) > 0 {
+		return exitCode(exitLeak)
+	}
+	return err
+}
+
+func describeDifferences(result compare.Result) string {
+	var out strings.Builder
+	side := func(sign string, items ...string) {
+		if len(items) > 0 {
+			fmt.Fprintf(&out, "  %s %s\n", sign, terminal.OneLine(strings.Join(items, ", ")))
+		}
+	}
+	for _, d := range result.Differences {
+		out.WriteString(d.Field + "\n")
+		if len(d.Removed)+len(d.Added) == 0 { // one value, or the same items in another order
+			d.Removed, d.Added = []string{d.A}, []string{d.B}
+		}
+		side("-", d.Removed...)
+		side("+", d.Added...)
+	}
+	if len(result.Differences) == 0 {
+		fmt.Fprintf(&out, "No difference in %s.\n", strings.Join(result.Compared, ", "))
+	}
+	if len(result.NotCompared) > 0 {
+		fmt.Fprintf(&out, "Only one side has %s on record, so that was not compared.\n", strings.Join(result.NotCompared, ", "))
+	}
+	return out.String()
+}

@@ -1,0 +1,88 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"dyetrace/internal/server"
+	"dyetrace/internal/terminal"
+	"dyetrace/internal/textfile"
+	"dyetrace/internal/tools/typed"
+)
+
+const readyFormat = "dyetrace-ready"
+
+// ready tells a script where the server is. Fields may be added within a version.
+type ready struct {
+	Format  string `json:"format"`
+	Version int    `json:"version"`
+	// URL is that of HTTPS, unless that is off.
+	URL         string            `json:"url"`
+	HTTPURL     string            `json:"http_url,omitempty"`
+	Certificate string            `json:"certificate,omitempty"`
+	Ports       map[string]uint16 `json:"ports"`
+	PID         int               `json:"pid"`
+}
+
+// clearReady removes the file of an earlier run, so that no script takes it for this one's.
+func clearReady(path string) error {
+	if path == "" {
+		return nil
+	}
+	if err := textfile.MayReplace(path, readyFormat); err != nil {
+		return err
+	}
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	_, err := os.Stat(filepath.Dir(path))
+	return err
+}
+
+func writeReady(path string, s *server.Server, config server.Config) error {
+	if path == "" {
+		return nil
+	}
+	r := ready{Format: readyFormat, Version: 1, URL: s.Layout.Origin(hostName(config, config.HTTPS)), Ports: map[string]uint16{}, PID: os.Getpid()}
+	if !config.HTTP.Off() {
+		r.HTTPURL = s.Layout.PlainOrigin(hostName(config, config.HTTP))
+	}
+	if config.HTTPS.Off() {
+		r.URL = r.HTTPURL
+	}
+	if s.SelfSignedPath != "" {
+		r.Certificate, _ = filepath.Abs(s.SelfSignedPath)
+	}
+	for service, sockets := range s.Sockets {
+		if sockets.Port != 0 {
+			r.Ports[service] = sockets.Port
+		}
+	}
+	content, err := terminal.JSON(r, "  ")
+	if err != nil {
+		return err
+	}
+	return textfile.Replace(path, append(content, '\n'), 0o644)
+}
+
+func readCertificateNames(s *settings, config *server.Config) error {
+	const name = "tls-name"
+	for _, text := range s.list(name) {
+		bare, prefix := text, ""
+		if len(text) > 2 && text[:2] == "*." {
+			bare, prefix = text[2:], "*."
+		}
+		host, err := typed.ParseHost(bare)
+		if err == nil && config.Certificate != nil {
+			err = fmt.Errorf("%s can be added only to a self-signed certificate", text)
+		}
+		if err != nil {
+			return s.invalid(name, err, "give a host name or an address, and no certificate files")
+		}
+		config.ExtraNames = append(config.ExtraNames, prefix+host.String())
+	}
+	return nil
+}

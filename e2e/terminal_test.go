@@ -1,0 +1,174 @@
+//go:build linux
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"dyetrace/internal/check"
+	"dyetrace/internal/expect"
+	"dyetrace/internal/inspect"
+	"dyetrace/internal/lab/simnet"
+)
+
+type checked struct {
+	check.Result
+	code int
+}
+
+func (s *site) checkArgs(args ...string) []string {
+	if s.authority == "" {
+		return append([]string{"check"}, args...)
+	}
+	return append([]string{"check", s.url, "--ca", s.authority}, args...)
+}
+
+// check runs the command on the device, with no privilege.
+func (s *site) check(t *testing.T, args ...string) (c checked) {
+	t.Helper()
+	command := s.Device.Command(t.Context(), "setpriv", slices.Concat([]string{"--bounding-set=-all", "--inh-caps=-all", binary()}, s.checkArgs(args...), []string{"--json"})...)
+	var remarks strings.Builder
+	command.Stderr = &remarks
+	output, _ := command.Output()
+	if err := json.Unmarshal(output, &c.Result); err != nil {
+		t.Fatalf("check %v: %v\n%s", args, err, remarks.String())
+	}
+	c.code = command.ProcessState.ExitCode()
+	return c
+}
+
+func (c checked) expect(t *testing.T, code int, says string) {
+	t.Helper()
+	text, _ := json.Marshal([]any{c.Summary, c.Findings, c.Tests})
+	expect.Equal(t, string(text), c.code, code)
+	expect.Contains(t, "result", string(text), says)
+}
+
+// agreesWith holds the command to what the page said, with the page's own baseline and without.
+func (s *site) agreesWith(t *testing.T, stored string, with, without summary) {
+	t.Helper()
+	path, err := s.Device.WriteFile("baseline.json", stored)
+	expect.NoError(t, err)
+	for page, c := range map[*summary]checked{&with: s.check(t, "--baseline", path), &without: s.check(t)} {
+		code := map[string]int{"leak": 1, "warning": 3, "unknown": 3}[page.tone]
+		if page.headline == own.headline { // which fails a health check
+			code = 1
+		}
+		c.expect(t, code, page.headline)
+	}
+}
+
+func TestCheck(t *testing.T) {
+	t.Parallel()
+	s := toolSite(t)
+	baseline := filepath.Join(s.Device.Dir, "home.json")
+	s.check(t, "--save-baseline", baseline).expect(t, 0, "No VPN seems to hide you")
+
+	proxied := s.check(t, "--proxy", "socks5://me:hunter2@"+detour4+":1081", "--expect-asn", "AS64501", "--baseline", baseline)
+	proxied.expect(t, 0, "A proxy does not carry UDP")
+	expect.Contains(t, "the proxy's resolver", check.Describe(proxied.Resolvers[0].Endpoint), "Example Public DNS")
+	s.check(t, "--proxy", detour4+":8003", "--only", "quic").expect(t, 3, "could not run")
+
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+	s.check(t, "--baseline", baseline, "--expect-asn", "64503", "--expect-country", "nl", "--expect-resolver", "AS64503").expect(t, 0, "No leak found")
+	s.check(t, "--only", "address", "--expect-country", "FR").expect(t, 1, "Not in the expected country")
+	s.check(t, "--only", "dns", "--expect-resolver", "198.18.53.0/24").expect(t, 1, "Not in the expected network: the resolver")
+	s.check(t, "--only", "address", "--expect-resolver", "AS64503").expect(t, 3, "No resolver was seen")
+	s.check(t, "--skip", "dns", "--interface", "wifi", "--baseline", baseline).expect(t, 1, "This is your own connection")
+	s.check(t, "--skip", "dns", "--save-baseline", baseline).expect(t, 3, vpn4)
+
+	expect.NoError(t, s.Block("udp dport 51820"))
+	s.check(t, "--baseline", baseline, "--timeout", "2").expect(t, 3, "unknown")
+}
+
+func TestCheckWithoutAServer(t *testing.T) {
+	t.Parallel()
+	s, _ := laptop(t)
+	baseline := filepath.Join(s.Device.Dir, "home.json")
+	args := []string{"--data-dir", s.Device.Dir, "--treat-as-public", strings.Join(simnet.PublicRanges(), ","), "--public-stun", "stun." + simnet.Domain, "--whoami", "whoami." + simnet.Domain}
+	s.check(t, append(args, "--save-baseline", baseline)...).expect(t, 0, "No VPN seems to hide you")
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{IPv4Only: true}))
+	s.check(t, append(args, "--baseline", baseline)...).expect(t, 1, "your own address: "+home6)
+}
+
+func TestWatch(t *testing.T) {
+	t.Parallel()
+	s := publicSite(t, simnet.Options{})
+	watch, err := s.Device.Start("verdict", binary(), s.checkArgs("--watch", "--interval", "1", "--timeout", "3")...)
+	expect.NoError(t, err)
+	await := func(err error, pattern string) {
+		t.Helper()
+		expect.NoError(t, err)
+		expect.Eventually(t, "the watch says "+pattern, func() bool { return regexp.MustCompile(pattern).MatchString(watch.Output()) })
+	}
+	await(s.ConnectVPN(simnet.VPNOptions{}), `(?s)exit +IPv4: `+vpn4+`.*in place of `+home4+`.*resolver +Example VPN, AS64503, in place of`)
+	await(s.Block("udp dport 51820"), `\d\d:\d\d:\d\d  outage`)
+	await(s.Router.Firewall("flush chain inet home block"), `recovery +connected again, after \d`)
+	expect.Equal(t, "exit code, after an outage", watch.Stop(), 3)
+}
+
+func TestInspectAgreesWithTshark(t *testing.T) {
+	t.Parallel()
+	s := publicSite(t, simnet.Options{})
+	c := s.capture(t)
+	s.visit(t, launch{Browser: "chromium"})
+	s.run(t, "", "curl", "-sS", "--cacert", s.authority, s.url)
+	s.check(t, "--only", "quic")
+	want := strings.Fields(c.fields(t, "tls.handshake.type == 1", "tls.handshake.ja3"))
+
+	var printed struct{ Flows []inspect.Flow }
+	expect.NoError(t, json.Unmarshal([]byte(s.run(t, "", binary(), "inspect", "--json", c.file)), &printed))
+	var got []string
+	transports := map[string]bool{}
+	for _, flow := range printed.Flows {
+		if flow.TLS.TLS != nil {
+			got, transports[flow.Transport] = append(got, flow.TLS.JA3Hash), true
+		}
+	}
+	expect.Equal(t, "JA3 hashes", slices.Compact(slices.Sorted(slices.Values(got))), slices.Compact(slices.Sorted(slices.Values(want))))
+	expect.Equal(t, "transports", transports, map[string]bool{"tcp": true, "quic": true})
+}
+
+// The manual's commands are run as they stand. An output of "…" fits anything.
+func TestCurlExamples(t *testing.T) {
+	t.Parallel()
+	s := toolSite(t)
+	expect.NoError(t, s.Device.Run("ip", "-6", "route", "delete", "default"))
+	manual, err := os.ReadFile("../docs/curl.md")
+	expect.NoError(t, err)
+	examples := regexp.MustCompile("(?m)^\\$ (.*)\n((?:[^$`\n].*\n)*)").FindAllStringSubmatch(strings.ReplaceAll(string(manual), "leak.example.com", simnet.Domain), -1)
+	expect.Equal(t, "there are examples", len(examples) > 10, true)
+	for _, example := range examples {
+		got := s.run(t, "", "env", "CURL_CA_BUNDLE="+s.authority, "bash", "-eo", "pipefail", "-c", example[1])
+		if !regexp.MustCompile("(?s)^" + strings.ReplaceAll(regexp.QuoteMeta(example[2]), "…", ".*") + "$").MatchString(got) {
+			t.Errorf("%s\ngot  %swant %s", example[1], got, example[2])
+		}
+	}
+}
+
+func TestRecipeForAClientsCI(t *testing.T) {
+	t.Parallel()
+	s := &site{Network: network(t, simnet.Options{})}
+	manual, err := os.ReadFile("../docs/terminal.md")
+	expect.NoError(t, err)
+	recipe := regexp.MustCompile("(?s)```sh\n(dyetrace serve .*?)```").FindStringSubmatch(string(manual))[1]
+	run := func(script string) (string, error) {
+		output, err := s.Device.Command(t.Context(), "bash", "-ec", fmt.Sprintf("cd %q; PATH=%q:$PATH\n%s", s.Device.Dir, filepath.Dir(binary()), script)).CombinedOutput()
+		return string(output), err
+	}
+	_, first := run(strings.Replace(recipe, "dyetrace diff", "cp now.json expected.json #", 1))
+	same, second := run(recipe)
+	expect.NoError(t, errors.Join(first, second))
+	expect.Contains(t, "the same client", same, "No difference in tls, http2")
+	changed, err := run(strings.Replace(recipe, "curl ", "curl --curves X25519 ", 1))
+	expect.Error(t, err, "exit status 1")
+	expect.Contains(t, "a changed client", changed, "tls.groups\n  - ", "secp256r1 (23)")
+}

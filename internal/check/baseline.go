@@ -1,0 +1,78 @@
+package check
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/textfile"
+	"dyetrace/internal/verdict"
+)
+
+// BaselineFormat marks the file, which otherwise has the shape of the page's baseline.
+const BaselineFormat = "dyetrace-baseline"
+
+const baselineVersion = 1
+
+type baselineFile struct {
+	Format    string       `json:"format"`
+	Version   int          `json:"version"`
+	SavedAt   time.Time    `json:"saved_at"`
+	Addresses []remembered `json:"addresses"`
+	Resolvers []remembered `json:"resolvers"`
+}
+
+// remembered has no place, which no rule needs.
+type remembered struct {
+	Address netip.Addr              `json:"address"`
+	Version int                     `json:"version"`
+	Network evidence.NetworkSection `json:"network"`
+}
+
+// SaveBaseline writes a result's addresses and resolvers, for its owner's eyes only.
+func SaveBaseline(path string, result Result, now time.Time) error {
+	keep := func(endpoints []evidence.Endpoint) []remembered {
+		kept := []remembered{}
+		for _, e := range endpoints {
+			kept = append(kept, remembered{e.Address, e.Version, e.Network})
+		}
+		return kept
+	}
+	file := baselineFile{BaselineFormat, baselineVersion, now.UTC().Truncate(time.Second), keep(public(result.Addresses)), keep(endpointsOf(result.Resolvers))}
+	content, err := json.MarshalIndent(file, "", "  ")
+	if err != nil {
+		return err
+	}
+	return textfile.Replace(path, append(content, '\n'), 0o600)
+}
+
+// ReadBaseline also reads what the page stores.
+func ReadBaseline(path string) (*verdict.Baseline, error) {
+	content, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	var file baselineFile
+	err = json.Unmarshal(content, &file)
+	noAddress := func(r remembered) bool { return !r.Address.IsValid() }
+	switch {
+	case file.Format == BaselineFormat && file.Version > baselineVersion:
+		return nil, fmt.Errorf("%s has version %d, and this release reads version %d", path, file.Version, baselineVersion)
+	case err != nil:
+		return nil, fmt.Errorf("%s is not a baseline: %w", path, err)
+	case file.Version != baselineVersion || len(file.Addresses) == 0 || slices.ContainsFunc(slices.Concat(file.Addresses, file.Resolvers), noAddress):
+		return nil, fmt.Errorf("%s is not a baseline, or lacks its addresses", path)
+	}
+	restore := func(kept []remembered) (endpoints []evidence.Endpoint) {
+		for _, r := range kept {
+			addr := ipaddr.Normal(r.Address)
+			endpoints = append(endpoints, evidence.Endpoint{IP: evidence.IP{Address: addr, Version: ipaddr.Version(addr), Scope: ipaddr.Public}, Owner: evidence.Owner{Network: r.Network}})
+		}
+		return endpoints
+	}
+	return &verdict.Baseline{Addresses: restore(file.Addresses), Resolvers: restore(file.Resolvers)}, nil
+}

@@ -1,0 +1,212 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/probe"
+	"dyetrace/internal/problem"
+	"dyetrace/internal/site"
+	"dyetrace/internal/verdict"
+)
+
+const (
+	// mostOfAKind bounds what a server's plan can make this machine send.
+	mostOfAKind = 16
+	// probeWait is the longest that a probe is given, however long the timeout.
+	probeWait = 5 * time.Second
+)
+
+// visit is a check against a server.
+type visit struct {
+	*run
+	plan site.Plan
+}
+
+// each works on all items at once. It takes at most a third of the timeout, which leaves time to read the report.
+func each[T any](ctx context.Context, r *run, items []T, work func(context.Context, T)) {
+	ctx, cancel := context.WithTimeout(ctx, min(probeWait, r.Timeout/3))
+	defer cancel()
+	var group sync.WaitGroup
+	for _, item := range items[:min(len(items), mostOfAKind)] {
+		group.Go(func() { work(ctx, item) })
+	}
+	group.Wait()
+}
+
+func (r *run) askServer(ctx context.Context) {
+	v := &visit{run: r}
+	err := r.ask(ctx, overTCP, http.MethodPost, r.url("api/v1/visits"), &v.plan)
+	if err == nil && v.plan.ID == "" {
+		err = errors.New("it did not answer as a dyetrace server does")
+	}
+	if err != nil {
+		_, r.Refused = errors.AsType[*problem.Problem](err)
+		r.report(Address, Failed, explain(err))
+		return
+	}
+
+	noUDP := map[bool]string{true: "A proxy does not carry UDP."}[r.Proxy != nil]
+	unless := func(offered bool) string { return map[bool]string{false: "The server does not offer it."}[offered] }
+	var group sync.WaitGroup
+	for name, test := range map[string]struct {
+		cannot string
+		run    func(context.Context)
+	}{
+		Address: {"", v.address},
+		STUN:    {cmp.Or(noUDP, unless(len(v.plan.STUNURLs) > 0)), v.stun},
+		DNS:     {unless(len(v.plan.DNSNames) > 0), v.dns},
+		QUIC:    {cmp.Or(noUDP, unless(slices.ContainsFunc(v.plan.Paths, func(p site.Path) bool { return p.HTTP3 != "" }))), v.quic},
+	} {
+		if !r.skips(name, test.cannot) {
+			group.Go(func() { test.run(ctx) })
+		}
+	}
+	group.Wait()
+
+	seen, err := v.read(ctx)
+	if err != nil {
+		r.Findings = append(r.Findings, unknown("visit.report", "The report could not be read, so the tests prove nothing. "+explain(err)))
+		return
+	}
+	r.Addresses, r.Resolvers = append(r.Addresses[:0], seen.HTTP...), append(r.Resolvers[:0], seen.Resolvers...)
+	r.Findings = slices.Concat(r.Findings, verdict.Judge(seen), verdict.JudgeSTUN(r.Test(STUN).Seen, seen.HTTP), v.judgeReach())
+}
+
+func (v *visit) read(ctx context.Context) (seen evidence.Visit, err error) {
+	err = v.ask(ctx, overTCP, http.MethodGet, v.url("api/v1/visits", v.plan.ID), &seen)
+	return seen, err
+}
+
+func (v *visit) profile(ctx context.Context, addr netip.Addr, withName bool) (profile site.Profile, err error) {
+	err = v.ask(ctx, overTCP, http.MethodGet, fmt.Sprint(v.url("api/v1/ip", addr.String()), "?reverse_dns=", withName), &profile)
+	return profile, err
+}
+
+// connect makes a request over each family, and returns what the server says of those that arrived.
+func (v *visit) connect(ctx context.Context, network string, target func(site.Path) string) (connections []evidence.Connection) {
+	var mu sync.Mutex
+	each(ctx, v.run, v.plan.Paths, func(ctx context.Context, path site.Path) {
+		var connection evidence.Connection
+		w := way{fmt.Sprint(network, path.Version), hostOf(path.WebTransportByAddress)}
+		if target(path) != "" && v.ask(ctx, w, http.MethodPost, target(path), &connection) == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			connections = append(connections, connection)
+		}
+	})
+	return connections
+}
+
+func (v *visit) address(ctx context.Context) {
+	connections := v.connect(ctx, "tcp", func(p site.Path) string { return p.HTTP })
+	seen, err := v.read(ctx)
+	if err != nil {
+		v.report(Address, Failed, explain(err))
+		return
+	}
+	v.Addresses = seen.HTTP
+	v.reportSeen(Address, seen.HTTP, "The server noted no address.")
+	// Over HTTPS only a proxy that decrypts can add a header.
+	for _, connection := range connections[:min(1, len(connections))] {
+		clues := verdict.JudgeClues(connection, ipaddr.Classifier{})
+		v.Findings = slices.DeleteFunc(clues, func(f verdict.Finding) bool {
+			return !strings.HasPrefix(f.Rule, "headers.") || f.Status == verdict.Consistent
+		})
+	}
+	if v.skips(Classification, "") {
+		return
+	}
+	var profiles []site.Profile
+	for _, e := range public(v.sortedAddresses()) {
+		if profile, err := v.profile(ctx, e.Address, !v.Brief); err == nil && len(profiles) < mostOfAKind {
+			profiles = append(profiles, profile)
+		}
+	}
+	v.reportProfiles(profiles)
+}
+
+func (v *visit) sortedAddresses() []evidence.Endpoint {
+	sorted := slices.SortedFunc(slices.Values(v.Addresses), func(a, b evidence.Endpoint) int { return a.Address.Compare(b.Address) })
+	return sorted[:min(len(sorted), mostOfAKind)]
+}
+
+func (v *visit) stun(ctx context.Context) {
+	var mu sync.Mutex
+	var found []netip.Addr
+	each(ctx, v.run, v.plan.STUNURLs, func(ctx context.Context, url string) {
+		server := strings.TrimPrefix(url, "stun:")
+		version := map[bool]int{true: 6, false: 4}[strings.HasPrefix(server, "[")]
+		if own, _, failure := probe.AskSTUN(ctx, v.Route, server, version); failure == "" {
+			mu.Lock()
+			defer mu.Unlock()
+			found = append(found, own)
+		}
+	})
+	var seen []evidence.Endpoint
+	for _, addr := range found {
+		profile, err := v.profile(ctx, addr, false)
+		if err != nil { // it still counts, with its owner unknown
+			profile.IP = evidence.IP{Address: addr, Version: ipaddr.Version(addr), Scope: ipaddr.Classifier{}.Scope(addr)}
+		}
+		seen = append(seen, profile.Endpoint)
+	}
+	v.reportSeen(STUN, seen, "No STUN reply came.")
+}
+
+func (v *visit) quic(ctx context.Context) {
+	var seen []evidence.Endpoint
+	for _, connection := range v.connect(ctx, "udp", func(p site.Path) string { return p.HTTP3 }) {
+		seen = append(seen, connection.Endpoint())
+	}
+	v.reportSeen(QUIC, seen, "No QUIC connection got through.")
+}
+
+func (v *visit) dns(ctx context.Context) {
+	names := slices.Concat(v.plan.DNSFailoverNames, v.plan.DNSNames)
+	if v.Brief {
+		names = v.plan.DNSNames[:1]
+	}
+	each(ctx, v.run, names, func(ctx context.Context, name string) {
+		if v.Proxy == nil {
+			_, _ = v.Route.Lookups().LookupHost(ctx, name+".") // it is the server's log that tells
+			return
+		}
+		// With a proxy it is the proxy that resolves.
+		target := *v.Options.Server
+		target.Host = strings.TrimSuffix(net.JoinHostPort(name, target.Port()), ":")
+		_ = v.ask(ctx, overTCP, http.MethodGet, target.JoinPath("healthz").String(), nil)
+	})
+	if seen, err := v.read(ctx); err != nil {
+		v.report(DNS, Failed, explain(err))
+	} else {
+		v.reportSeen(DNS, endpointsOf(seen.Resolvers), "No query arrived.")
+	}
+}
+
+// judgeReach takes a family without a web address for unused only if it was tried, and nothing else used it.
+func (v *visit) judgeReach() (findings []verdict.Finding) {
+	for _, version := range []int{4, 6} {
+		inFamily := func(e evidence.Endpoint) bool { return e.Version == version }
+		switch {
+		case len(public(v.Addresses)) == 0 || slices.ContainsFunc(public(v.Addresses), inFamily):
+		case !slices.ContainsFunc(v.plan.Paths, func(p site.Path) bool { return p.Version == version }):
+			findings = append(findings, unknown("http.reach", fmt.Sprintf("This server cannot test IPv%d, so whether that takes another path is unknown.", version)))
+		default:
+			used := slices.ContainsFunc(slices.Concat(v.Addresses, v.Test(STUN).Seen, v.Test(QUIC).Seen), inFamily)
+			findings = append(findings, reach(version, used, "the address test got no public address by it"))
+		}
+	}
+	return findings
+}

@@ -1,0 +1,134 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/ipaddr"
+)
+
+// roundTimeout bounds how late an outage is noticed, and how far its length can be off.
+const roundTimeout = 6 * time.Second
+
+// Event is something that changed between two rounds.
+type Event struct {
+	Time time.Time `json:"time"`
+	// Kind is "exit", "resolver", "verdict", "outage" or "recovery".
+	Kind string `json:"kind"`
+	Text string `json:"text"`
+	// LastedMS is how long what it ends had lasted.
+	LastedMS int64 `json:"lasted_ms,omitempty"`
+}
+
+// Watcher turns rounds into events. The zero value is ready.
+type Watcher struct {
+	// Worst is the gravest verdict so far.
+	Worst string
+
+	states    map[string]state
+	downSince time.Time
+}
+
+type state struct {
+	value string
+	since time.Time
+}
+
+// Watch checks the address and the resolver at each interval, until ctx ends.
+func (w *Watcher) Watch(ctx context.Context, options Options, interval time.Duration, report func(Event)) {
+	options.Brief, options.Progress, options.Timeout = true, nil, min(options.Timeout, roundTimeout)
+	options.Skip = append(slices.Clone(options.Skip), STUN, QUIC)
+	for ctx.Err() == nil {
+		started := time.Now()
+		if result := Run(ctx, options); ctx.Err() == nil {
+			for _, event := range w.Round(started, result) {
+				report(event)
+			}
+		}
+		select {
+		case <-time.After(time.Until(started.Add(interval))):
+		case <-ctx.Done():
+		}
+	}
+	if now := time.Now(); !w.downSince.IsZero() {
+		report(lasted(Event{Time: now, Kind: "outage", Text: "still no connection"}, w.downSince))
+	}
+}
+
+func lasted(event Event, since time.Time) Event {
+	length := event.Time.Sub(since)
+	event.LastedMS, event.Text = length.Milliseconds(), fmt.Sprintf("%s, after %s", event.Text, length.Round(100*time.Millisecond))
+	return event
+}
+
+// Round takes a result, and returns what is new in it.
+func (w *Watcher) Round(at time.Time, result Result) (events []Event) {
+	if w.states == nil {
+		w.states = map[string]state{}
+	}
+	gravity := []string{"", OK, Inconclusive, Warning, Fail, Leak}
+	w.Worst = gravity[max(slices.Index(gravity, w.Worst), slices.Index(gravity, result.Verdict))]
+	note := func(kind, name, value string) {
+		before, known := w.states[kind+name]
+		event := Event{Time: at, Kind: kind, Text: name + value}
+		switch {
+		case !known:
+			events = append(events, event)
+		case before.value == value:
+			return
+		case kind == "verdict":
+			events = append(events, event)
+		default:
+			event.Text += ", in place of " + before.value
+			events = append(events, lasted(event, before.since))
+		}
+		w.states[kind+name] = state{value, at}
+	}
+
+	switch {
+	case result.Refused: // the connection works, and this round tells nothing else
+		note("verdict", "", result.Summary)
+		return events
+	case len(result.Addresses) == 0 && w.downSince.IsZero():
+		w.downSince = at
+		return []Event{{Time: at, Kind: "outage", Text: result.Test(Address).Detail}}
+	case len(result.Addresses) == 0:
+		return nil
+	case !w.downSince.IsZero():
+		events, w.downSince = append(events, lasted(Event{Time: at, Kind: "recovery", Text: "connected again"}, w.downSince)), time.Time{}
+	}
+	for _, version := range []int{4, 6} {
+		var exits []string
+		for _, e := range result.Addresses {
+			if e.Version == version {
+				exits = append(exits, Describe(e))
+			}
+		}
+		slices.Sort(exits)
+		note("exit", fmt.Sprintf("IPv%d: ", version), cmp.Or(strings.Join(exits, " and "), "none"))
+	}
+	if result.Test(DNS).Status != NotTested {
+		note("resolver", "", describeResolvers(result.Resolvers))
+	}
+	note("verdict", "", result.Summary)
+	return events
+}
+
+// describeResolvers names them by operator, or else by network, since a pool asks from many addresses.
+func describeResolvers(resolvers []evidence.Resolver) string {
+	var names []string
+	for _, r := range resolvers {
+		if n := r.Network.Network; n != nil {
+			names = append(names, strings.TrimPrefix(fmt.Sprintf("%s, AS%d", n.Organization, n.ASN), ", "))
+		} else {
+			names = append(names, ipaddr.Mask(r.Address, 24, 48).String())
+		}
+	}
+	slices.Sort(names)
+	return cmp.Or(strings.Join(slices.Compact(names), " and "), "none")
+}

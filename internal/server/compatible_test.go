@@ -1,0 +1,91 @@
+package server
+
+import (
+	"net/http"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"dyetrace/internal/evidence"
+	"dyetrace/internal/expect"
+	"dyetrace/internal/ipdata/rdns"
+	"dyetrace/internal/site"
+	"dyetrace/internal/tools/dnstest"
+)
+
+func TestHomeAnswersEachClientInItsKind(t *testing.T) {
+	r := start(t)
+	for want, headers := range map[string][][]string{
+		"127.0.0.1\n": {{"User-Agent", "curl/8.5.0"}, {"User-Agent", "Wget/1.21"}, {"User-Agent", "HTTPie/3.2"}, {"User-Agent", "Mikrotik/7.x Fetch"}, {"User-Agent", "x", "Accept", "text/plain"}},
+		`{"ip":"127.0.0.1","ip_decimal":2130706433,`: {{"User-Agent", "curl/8.5.0", "Accept", "application/json"}},
+		"<!doctype html>": {{"User-Agent", "curl/8.5.0", "Accept", "text/html"}, {"User-Agent", "Mozilla/5.0", "Accept", "*/*"}},
+	} {
+		for _, header := range headers {
+			expect.Equal(t, strings.Join(header, " "), strings.HasPrefix(r.ask(r.client("HTTP/2.0"), "GET", "/", header...).body, want), true)
+		}
+	}
+	expect.Equal(t, "over plain HTTP", r.ask(r.client("HTTP/1.1"), "GET", r.Layout.PlainOrigin(domain)).body, "127.0.0.1\n")
+}
+
+func TestTLSRoutesAgreeWithOurOwn(t *testing.T) {
+	r := start(t)
+	for version, name := range map[string]string{"HTTP/1.1": "HTTP/1.1", "HTTP/2.0": "h2", "HTTP/3.0": "h3"} {
+		client := r.client(version)
+		own := r.connection(client)
+		clean := decode[map[string]string](t, r.ask(client, "GET", "/api/clean").body)
+		leaks := decode[map[string]string](t, r.ask(client, "GET", "/tls/json").body)
+		expect.Equal(t, version, []string{clean["ja4"], clean["ja3_hash"], clean["http_version"], leaks["ja3n_text"], leaks["ja4_r"]}, []string{own.TLS.JA4, own.TLS.JA3Hash, name, own.TLS.JA3N, own.TLS.JA4Raw})
+		expect.Equal(t, "no Akamai string", clean["akamai"] == "-", name != "h2")
+		expect.Contains(t, "ja4_ro keeps the server name", leaks["ja4_ro"], "_0000,")
+
+		all := r.ask(client, "GET", "/api/all", "Cookie", "a=crumbs").body
+		expect.Contains(t, version, all, map[string]string{"HTTP/1.1": `"http1":{"headers":["Host: `, "h2": `{"frame_type":"SETTINGS","length":`}[name], `"server_name (0)"`, `"TLS_AES_128_GCM_SHA256"`)
+		expect.Lacks(t, version, all, "crumbs")
+	}
+	expect.Equal(t, "without TLS", r.ask(r.client("HTTP/1.1"), "GET", r.Layout.PlainOrigin(domain)+"/api/clean").status, http.StatusBadRequest)
+}
+
+// Each operation is called. What needs other hosts is refused here, and held to the problem's schema.
+func TestAnswersFitTheOpenAPIFile(t *testing.T) {
+	resolver := dnstest.Serve(t, "name.example. A 198.51.100.7", dnstest.Options{})
+	r := start(t, examplesArePublic, withLabKey, func(c *Config) {
+		c.Resolver, c.PublicResolvers, c.Blocklists = rdns.Via(resolver.Address), []netip.AddrPort{resolver.Address}, []string{"list.example"}
+	})
+	document, err := openapi3.NewLoader().LoadFromData([]byte(r.ask(r.client("HTTP/2.0"), "GET", "/openapi.json").body))
+	expect.NoError(t, err)
+	expect.NoError(t, document.Validate(t.Context()))
+	for _, schema := range document.Components.Schemas {
+		schema.Value.WithoutAdditionalProperties()
+	}
+	refused := "/api/v1/real-connection /api/v1/ports /api/v1/proxy /api/v1/proxy/judge/{token} /port/{port}"
+	for _, version := range versions {
+		client := r.client(version)
+		for path, item := range document.Paths.Map() {
+			for method, operation := range item.Operations() {
+				id, label := "", ""
+				if strings.Contains(path, "/lab/") {
+					log := decode[evidence.LabTicket](t, r.ask(client, "POST", evidence.LabLogsPath, evidence.LabKeyHeader, labKey).body)
+					id, label = log.ID, log.Token+"-1"
+				} else if strings.Contains(path, "{id}") {
+					id = decode[site.Plan](t, r.ask(client, "POST", "/api/v1/visits").body).ID
+				}
+				target := strings.NewReplacer("{address}", "198.51.100.7", "{id}", id, "{label}", label, "{port}", "22", "{token}", "x").Replace(path)
+				got := r.ask(client, method, target+"?name=name.example", evidence.LabKeyHeader, labKey)
+				response := operation.Responses.Status(got.status)
+				if expect.Equal(t, method+" "+path+" is refused", response == nil, strings.Contains(refused+" ", path+" ")); response == nil {
+					response = operation.Responses.Default()
+				}
+				kind := got.header.Get("Content-Type")
+				if content := response.Value.Content.Get(kind); strings.HasSuffix(kind, "json") {
+					if err := content.Schema.Value.VisitJSON(decode[any](t, got.body)); err != nil {
+						t.Errorf("%s %s: %.300s", method, path, err)
+					}
+				} else {
+					expect.Equal(t, path+" has a body", content != nil, got.body != "")
+				}
+			}
+		}
+	}
+}
