@@ -75,6 +75,7 @@ func TestCheck(t *testing.T) {
 	proxied := s.check(t, "--proxy", "socks5://me:hunter2@"+detour4+":1081", "--expect-asn", "AS64501", "--baseline", baseline)
 	proxied.expect(t, 0, "A proxy does not carry UDP")
 	expect.Contains(t, "the proxy's resolver", check.Describe(proxied.Resolvers[0].Endpoint), "Example Public DNS")
+	s.check(t, "--proxy", detour4+":8003", "--baseline", baseline).expect(t, 3, "on another network than the baseline")
 	s.check(t, "--proxy", detour4+":8003", "--only", "quic").expect(t, 3, "could not run")
 
 	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
@@ -83,7 +84,7 @@ func TestCheck(t *testing.T) {
 	s.check(t, "--only", "dns", "--expect-resolver", "198.18.53.0/24").expect(t, 1, "Not in the expected network: the resolver")
 	s.check(t, "--only", "address", "--expect-resolver", "AS64503").expect(t, 3, "No resolver was seen")
 	s.check(t, "--skip", "dns", "--interface", "wifi", "--baseline", baseline).expect(t, 1, "This is your own connection")
-	s.check(t, "--skip", "dns", "--save-baseline", baseline).expect(t, 3, vpn4)
+	s.check(t, "--only", "address", "--save-baseline", baseline).expect(t, 3, vpn4)
 
 	expect.NoError(t, s.Block("udp dport 51820"))
 	s.check(t, "--baseline", baseline, "--timeout", "2").expect(t, 3, "unknown")

@@ -32,7 +32,7 @@ Exit codes: 0 nothing wrong found, 1 a leak or an unmet expectation, 2 wrong usa
 3 a warning, or something could not be tested.`,
 		Example: `  dyetrace check leak.example.com --save-baseline home.json    # with the VPN off
   dyetrace check leak.example.com --baseline home.json         # with it on
-  dyetrace check leak.example.com --expect-asn AS64500 --expect-country NL --json
+  dyetrace check leak.example.com --expect-asn AS64500 --expect-resolver AS64500 --json
   dyetrace check leak.example.com --watch`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 1 {
@@ -140,6 +140,8 @@ func saveBaseline(remarks io.Writer, c checkSettings, result check.Result) error
 		return &failure{errors.New("no public address was seen, so no baseline was saved"), "try again when the test works", exitCouldNot}
 	case result.Verdict == check.Fail:
 		return &failure{errors.New("an expectation was not met, so no baseline was saved"), "check that this is your own connection", exitLeak}
+	case !c.force && (len(result.Profiles) == 0 || result.LacksAFamily()):
+		return &failure{errors.New("an address is missing or could not be classified, so no baseline was saved"), "try again, or pass --force to save what was seen", exitCouldNot}
 	case !c.force && slices.ContainsFunc(result.Addresses, result.Disguised):
 		return &failure{errors.New("this looks like a VPN's or a data centre's address, so no baseline was saved"), "turn the VPN off, or pass --force if it is your own", exitCouldNot}
 	}

@@ -32,6 +32,13 @@ type checkSettings struct {
 }
 
 func readCheck(s *settings, args []string) (c checkSettings, err error) {
+	// An unset variable in a script must not turn a check off.
+	for _, name := range settingNames(s.flags) {
+		flag := s.flags.Lookup(name)
+		if isList := flag.Value.Type() == "stringArray"; flag.Changed && (s.text(name) == "" || isList && len(s.list(name)) == 0) {
+			return c, s.invalid(name, errors.New("it is empty"), "give it a value, or leave it out")
+		}
+	}
 	if len(args) == 1 {
 		if c.Server, err = parseServer(args[0]); err != nil {
 			return c, usageError(err, "give the address of a dyetrace server, such as https://leak.example.com")
@@ -187,6 +194,7 @@ func readBaselines(s *settings, c *checkSettings) (err error) {
 	if c.saveTo == "" {
 		return nil
 	}
+	c.Skip = slices.DeleteFunc(c.Skip, func(name string) bool { return name == check.Classification }) // it tells a VPN from home
 	if c.Baseline != nil || c.watch {
 		return s.invalid("save-baseline", errors.New("it cannot go with --baseline or --watch"), "save it first, with the VPN off")
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ func diffCommand() *cobra.Command {
 /api/v1/connection answered, or what 'inspect --json' printed; - is standard input.
 GREASE and the order of TLS extensions and QUIC parameters are ignored.
 
-Exit codes: 0 the same, 1 they differ, 2 unreadable input, 3 nothing to compare.`,
+Exit codes: 0 the same, 1 they differ, 2 unreadable input, 3 TLS could not be compared.`,
 		Example: `  curl -sk https://localhost:8443/api/v1/connection > now.json
   dyetrace diff expected.json now.json --ignore tcp`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -38,51 +39,51 @@ Exit codes: 0 the same, 1 they differ, 2 unreadable input, 3 nothing to compare.
 	}
 	command.Flags().StringArray("ignore", nil, "`SECTION` such as tcp, or a field such as http2.header_order; repeatable")
 	command.Flags().Bool(jsonFlag, false, "print one JSON document")
+	completeFrom(command, "ignore", compare.Names())
 	return command
 }
 
-func readFingerprints(path string, remarks io.Writer) (evidence.Fingerprints, error) {
+func readFingerprints(path string, remarks io.Writer) (evidence.Connection, error) {
 	read := textfile.Read
 	if path == "-" {
 		read = func(string) ([]byte, error) { return io.ReadAll(os.Stdin) }
 	}
 	content, err := read(path)
 	if err != nil {
-		return evidence.Fingerprints{}, err
+		return evidence.Connection{}, err
 	}
 	var saved struct {
-		Schema int
-		evidence.Fingerprints
-		Flows []evidence.Fingerprints
+		evidence.Connection
+		Flows []evidence.Connection
 	}
 	switch err := json.Unmarshal(content, &saved); {
 	case saved.Schema > evidence.Schema:
-		return saved.Fingerprints, fmt.Errorf("%s has schema %d, and this release reads %d", path, saved.Schema, evidence.Schema)
+		return saved.Connection, fmt.Errorf("%s has schema %d, and this release reads %d", path, saved.Schema, evidence.Schema)
 	case err != nil:
-		return saved.Fingerprints, fmt.Errorf("%s is not a saved fingerprint: %w", path, err)
+		return saved.Connection, fmt.Errorf("%s is not a saved fingerprint: %w", path, err)
 	case len(saved.Flows) > 0:
-		first := max(0, slices.IndexFunc(saved.Flows, func(f evidence.Fingerprints) bool { return f.TLS.TLS != nil }))
+		first := max(0, slices.IndexFunc(saved.Flows, func(f evidence.Connection) bool { return f.TLS.TLS != nil }))
 		if len(saved.Flows) > 1 {
 			_, _ = fmt.Fprintf(remarks, "%s has %d flows, and number %d is compared\n", terminal.OneLine(path), len(saved.Flows), first+1)
 		}
 		return saved.Flows[first], nil
 	case saved.TLS.Status == "":
-		return saved.Fingerprints, fmt.Errorf("%s holds no fingerprint", path)
+		return saved.Connection, fmt.Errorf("%s holds no fingerprint in dyetrace's own format", path)
 	}
-	return saved.Fingerprints, nil
+	return saved.Connection, nil
 }
 
 func runDiff(command *cobra.Command, args []string) error {
 	s := &settings{flags: command.Flags()}
 	ignore := s.list("ignore")
 	for _, name := range ignore {
-		if section, _, _ := strings.Cut(name, "."); !slices.Contains(compare.Sections(), section) {
-			return s.invalid("ignore", fmt.Errorf("there is no section %q", section), "the sections are "+strings.Join(compare.Sections(), ", "))
+		if !slices.Contains(compare.Names(), name) {
+			return s.invalid("ignore", fmt.Errorf("there is no section or field %q", name), suggest(name, compare.Names(), "", "they are "+strings.Join(compare.Names(), ", ")))
 		}
 	}
 	a, errA := readFingerprints(args[0], command.ErrOrStderr())
 	b, errB := readFingerprints(args[1], command.ErrOrStderr())
-	if err := errors.Join(errA, errB); err != nil {
+	if err := cmp.Or(errA, errB); err != nil {
 		return usageError(err, "save what /api/v1/connection answers, or what 'dyetrace inspect --json' prints")
 	}
 	result := compare.Fingerprints(a, b, ignore)
@@ -101,6 +102,9 @@ func runDiff(command *cobra.Command, args []string) error {
 	}
 	if err == nil && len(result.Differences) > 0 {
 		return exitCode(exitLeak)
+	}
+	if err == nil && slices.Contains(result.NotCompared, "tls") {
+		return exitCode(exitCouldNot)
 	}
 	return err
 }

@@ -71,8 +71,10 @@ func runInspect(command *cobra.Command, args []string) (err error) {
 	defer context.AfterFunc(command.Context(), func() { _ = feed.Close() })()
 
 	out, asJSON, flows := bufio.NewWriter(command.OutOrStdout()), wantsJSON(command), 0
+	lacksHello := false
 	const opening = `{"schema": 1, "flows": [`
 	totals, err := inspect.Capture(flushing{input, out}, func(flow inspect.Flow) error {
+		lacksHello = lacksHello || flow.TLS.TLS == nil
 		if flows++; !asJSON {
 			_, err := out.WriteString(describeFlow(flow))
 			return err
@@ -88,6 +90,9 @@ func runInspect(command *cobra.Command, args []string) (err error) {
 	warnings := []string{}
 	if err != nil {
 		warnings = append(warnings, err.Error())
+	}
+	if totals.Cropped > 0 && lacksHello {
+		warnings = append(warnings, fmt.Sprintf("%d frames were cut short by the capture's snap length, which may have cost hellos; capture with -s 0", totals.Cropped))
 	}
 	for _, link := range slices.Sorted(maps.Keys(totals.UnknownLinks)) {
 		warnings = append(warnings, fmt.Sprintf("%d frames have link type %d, which cannot be read", totals.UnknownLinks[link], link))

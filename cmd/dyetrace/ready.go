@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -40,6 +41,14 @@ func clearReady(path string) error {
 	}
 	_, err := os.Stat(filepath.Dir(path))
 	return err
+}
+
+// withdrawReady leaves a file that another server has since written.
+func withdrawReady(path string) {
+	var r ready
+	if content, _ := os.ReadFile(path); json.Unmarshal(content, &r) == nil && r.PID == os.Getpid() {
+		_ = os.Remove(path) // the next start clears it otherwise
+	}
 }
 
 func writeReady(path string, s *server.Server, config server.Config) error {

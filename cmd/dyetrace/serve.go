@@ -96,7 +96,7 @@ func serve(command *cobra.Command, _ []string) error {
 	if err := writeReady(readyFile, s, config); err != nil {
 		return settings.invalid("ready-file", err, "name a file that you may write")
 	}
-	defer func() { _ = clearReady(readyFile) }()
+	defer withdrawReady(readyFile)
 	announce(command.OutOrStdout(), command.ErrOrStderr(), s, config)
 	if err := s.Run(command.Context()); err != nil {
 		return &failure{err, "start it again; a listener's socket failed", exitCouldNot}

@@ -24,7 +24,8 @@ type Frame struct {
 
 // Totals describe a stream, as far as it was read.
 type Totals struct {
-	Frames int
+	Frames  int
+	Cropped int // frames of which only the first bytes were kept
 	// UnknownLinks counts the frames of each link type that could not be read.
 	UnknownLinks map[int]int
 }
@@ -52,7 +53,9 @@ func Stream(input io.Reader, each func(Frame) error) (totals Totals, err error) 
 		} else if err != nil {
 			break
 		}
-		totals.Frames++
+		if totals.Frames++; info.CaptureLength < info.Length {
+			totals.Cropped++
+		}
 		link := info.AncillaryData[0].(layers.LinkType)
 		switch packet, known := stripLink(data, link); {
 		case !known:

@@ -44,7 +44,7 @@ type Options struct {
 	Timeout time.Duration
 	// Skip names the tests to leave out, and Required those that were asked for by name.
 	Skip, Required []string
-	// Brief asks for one DNS name, and not for those that bring out a second resolver.
+	// Brief leaves out what takes seconds: the DNS name that is answered slowly, and reverse DNS.
 	Brief bool
 
 	Baseline *verdict.Baseline
@@ -95,6 +95,13 @@ func (r Result) Test(name string) Test {
 	return Test{Name: name, Status: NotTested}
 }
 
+// LacksAFamily reports whether STUN or QUIC used an IP version that has no address in Addresses.
+func (r Result) LacksAFamily() bool {
+	return slices.ContainsFunc(slices.Concat(r.Test(STUN).Seen, r.Test(QUIC).Seen), func(used evidence.Endpoint) bool {
+		return !slices.ContainsFunc(r.Addresses, func(e evidence.Endpoint) bool { return e.Version == used.Version })
+	})
+}
+
 // Disguised reports whether an address is classified as a VPN's, a relay's or Tor's.
 func (r Result) Disguised(e evidence.Endpoint) bool {
 	return slices.ContainsFunc(r.Profiles, func(p site.Profile) bool {
@@ -119,6 +126,11 @@ func Run(ctx context.Context, options Options) Result {
 	} else {
 		r.Result.Server = options.Server.String()
 		r.askServer(ctx)
+	}
+	for _, name := range Tests() {
+		if !slices.ContainsFunc(r.Tests, func(t Test) bool { return t.Name == name }) {
+			r.Tests = append(r.Tests, Test{name, NotTested, "The address test failed.", []evidence.Endpoint{}})
+		}
 	}
 	slices.SortFunc(r.Tests, func(a, b Test) int { return slices.Index(Tests(), a.Name) - slices.Index(Tests(), b.Name) })
 	r.judge()

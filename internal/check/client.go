@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
@@ -117,6 +118,9 @@ func explain(err error) string {
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return fmt.Sprintf("The server's certificate is not trusted (%v). For one of your own, pass --ca FILE.", untrusted.Err)
+	}
+	if failed, ok := errors.AsType[*net.OpError](err); ok && (failed.Op == "proxyconnect" || strings.HasPrefix(failed.Op, "socks")) {
+		return fmt.Sprintf("The proxy did not carry the request: %v.", failed.Err)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
 		return "The server did not answer in time."

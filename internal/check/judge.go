@@ -80,6 +80,10 @@ func (r *run) judge() {
 		return slices.Index(gravestFirst, a.Status) - slices.Index(gravestFirst, b.Status)
 	})
 	r.Verdict, r.Summary = r.summarise(standing)
+	untested := slices.DeleteFunc([]string{STUN, DNS, QUIC}, func(name string) bool { return r.Test(name).Status != NotTested })
+	if r.Verdict == OK && len(untested) > 0 {
+		r.Summary += " Not tested: " + strings.Join(untested, ", ") + "."
+	}
 }
 
 func (r *run) judgeBaseline(exposures []verdict.Exposure) verdict.Standing {
@@ -113,6 +117,7 @@ func (r *run) summarise(standing verdict.Standing) (outcome, summary string) {
 	all := func(holds func(site.Profile) bool) bool {
 		return len(r.Profiles) > 0 && !slices.ContainsFunc(r.Profiles, func(p site.Profile) bool { return !holds(p) })
 	}
+	atHome := func(p site.Profile) bool { return p.Classification.Verdict == verdict.HomeOrMobile }
 	switch {
 	case standing == verdict.Own:
 		return Leak, "This is your own connection: nothing hides it."
@@ -124,14 +129,16 @@ func (r *run) summarise(standing verdict.Standing) (outcome, summary string) {
 		return Warning, "Possible leak: your traffic leaves in more than one way."
 	case has(verdict.Unknown, ""):
 		return Inconclusive, "Incomplete: some checks gave no answer, so this is not a pass."
-	case all(func(p site.Profile) bool { return p.Classification.Verdict == verdict.HomeOrMobile }):
+	case all(atHome) && r.Baseline != nil && !has(verdict.Consistent, "expect.asn"):
+		return Warning, "No VPN seems to hide you, on another network than the baseline's. If that is your VPN's, pass --expect-asn."
+	case all(atHome):
 		return OK, "No VPN seems to hide you."
 	case has(verdict.Informational, "dns."):
 		return OK, "Your addresses agree; check who answers your DNS."
 	case has(verdict.Informational, ""):
 		return OK, "One operator throughout, with something to know."
 	case r.Options.Server == nil:
-		return OK, "This machine's UDP and its DNS use one network. TCP and QUIC were not tested."
+		return OK, "This machine's UDP and its DNS use one network. TCP may go another way."
 	case standing == verdict.Hidden && all(func(p site.Profile) bool { return r.Disguised(p.Endpoint) }):
 		return OK, "No leak found."
 	}

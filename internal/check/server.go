@@ -19,6 +19,7 @@ import (
 	"dyetrace/internal/problem"
 	"dyetrace/internal/site"
 	"dyetrace/internal/verdict"
+	"dyetrace/internal/zone"
 )
 
 const (
@@ -176,7 +177,9 @@ func (v *visit) quic(ctx context.Context) {
 func (v *visit) dns(ctx context.Context) {
 	names := slices.Concat(v.plan.DNSFailoverNames, v.plan.DNSNames)
 	if v.Brief {
-		names = v.plan.DNSNames[:1]
+		names = slices.DeleteFunc(slices.Concat(v.plan.DNSFailoverNames, v.plan.DNSNames[:1]), func(name string) bool {
+			return strings.Contains(name, "-"+zone.SlowProbe+".")
+		})
 	}
 	each(ctx, v.run, names, func(ctx context.Context, name string) {
 		if v.Proxy == nil {

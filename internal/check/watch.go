@@ -39,10 +39,9 @@ type state struct {
 	since time.Time
 }
 
-// Watch checks the address and the resolver at each interval, until ctx ends.
+// Watch runs a check at each interval, until ctx ends.
 func (w *Watcher) Watch(ctx context.Context, options Options, interval time.Duration, report func(Event)) {
 	options.Brief, options.Progress, options.Timeout = true, nil, min(options.Timeout, roundTimeout)
-	options.Skip = append(slices.Clone(options.Skip), STUN, QUIC)
 	for ctx.Err() == nil {
 		started := time.Now()
 		if result := Run(ctx, options); ctx.Err() == nil {
@@ -115,7 +114,11 @@ func (w *Watcher) Round(at time.Time, result Result) (events []Event) {
 	if result.Test(DNS).Status != NotTested {
 		note("resolver", "", describeResolvers(result.Resolvers))
 	}
-	note("verdict", "", result.Summary)
+	if summary := result.Summary; result.Verdict != OK && len(result.Findings) > 0 {
+		note("verdict", "", summary+" "+result.Findings[0].Summary)
+	} else {
+		note("verdict", "", summary)
+	}
 	return events
 }
 

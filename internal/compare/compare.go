@@ -39,11 +39,22 @@ type section struct {
 	fields []field // nil unless it was observed
 }
 
-// Sections returns the names of them all.
-func Sections() []string { return []string{"tls", "http2", "quic", "http3", "tcp"} }
+// Names returns those of every section and field.
+func Names() (all []string) {
+	var c evidence.Connection
+	c.TLS.TLS, c.HTTP2.HTTP2, c.QUIC.QUIC, c.HTTP3.HTTP3, c.TCP.TCP = &evidence.TLS{}, &evidence.HTTP2{}, &evidence.QUIC{}, &evidence.HTTP3{}, &evidence.TCP{}
+	c.HTTP.Version = "HTTP/1.1"
+	for _, s := range sections(c) {
+		all = append(all, s.name)
+		for _, f := range s.fields {
+			all = append(all, s.name+"."+f.name)
+		}
+	}
+	return all
+}
 
 // Fingerprints leaves out the sections and fields that are named in ignore.
-func Fingerprints(a, b evidence.Fingerprints, ignore []string) Result {
+func Fingerprints(a, b evidence.Connection, ignore []string) Result {
 	result := Result{Differences: []Difference{}, Compared: []string{}, NotCompared: []string{}}
 	others := sections(b)
 	for i, x := range sections(a) {
@@ -83,10 +94,19 @@ func differences(a, b section) (found []Difference) {
 	return found
 }
 
-func sections(f evidence.Fingerprints) []section {
+func sections(f evidence.Connection) []section {
 	all := []section{
 		{"tls", f.TLS.Availability, nil}, {"http2", f.HTTP2.Availability, nil}, {"quic", f.QUIC.Availability, nil},
-		{"http3", f.HTTP3.Availability, nil}, {"tcp", f.TCP.Availability, nil},
+		{"http3", f.HTTP3.Availability, nil}, {"tcp", f.TCP.Availability, nil}, {name: "http1"},
+	}
+	if strings.HasPrefix(f.HTTP.Version, "HTTP/1") {
+		order := field{name: "header_order"}
+		for _, header := range f.Headers {
+			order.items = append(order.items, header.Name)
+		}
+		all[5].fields = []field{order}
+	} else if f.HTTP.Version != "" {
+		all[5].Code = evidence.NotUsed
 	}
 	if f.TLS.TLS != nil {
 		all[0].fields = tlsFields(f.TLS.TLS)

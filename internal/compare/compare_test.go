@@ -11,13 +11,13 @@ import (
 	"dyetrace/internal/wire/wiretest"
 )
 
-func captured(t *testing.T, name string) evidence.Fingerprints {
+func captured(t *testing.T, name string) evidence.Connection {
 	c := wiretest.TCPCaptures(t)[name]
 	var hello clienthello.Assembler
 	hello.Feed(c.ClientHello.Records)
 	message, err := hello.Message()
 	expect.NoError(t, err)
-	return evidence.Fingerprints{TCP: evidence.FromSYN(c.SYN.Hex), TLS: evidence.FromClientHello(message, evidence.Negotiated{})}
+	return evidence.Connection{Fingerprints: evidence.Fingerprints{TCP: evidence.FromSYN(c.SYN.Hex), TLS: evidence.FromClientHello(message, evidence.Negotiated{})}}
 }
 
 func fieldsOf(result Result) (names []string) {
@@ -42,8 +42,9 @@ func TestEachChangeIsNamed(t *testing.T) {
 	slices.Reverse(hello.Ciphers)
 	hello.Groups, hello.ALPN = append(hello.Groups, evidence.Named{ID: 30, Name: "x448"}), append(hello.ALPN, "0xfafa")
 	a.HTTP2.Availability, b.HTTP2.HTTP2, b.TCP = observe.NotUsed("HTTP/2"), &evidence.HTTP2{}, evidence.TCPSection{}
+	a.HTTP.Version, a.Headers, b.HTTP.Version, b.Headers = "HTTP/1.1", []evidence.Header{{Name: "Host"}}, "HTTP/1.1", []evidence.Header{{Name: "host"}}
 	result := Fingerprints(a, b, nil)
-	expect.Equal(t, "fields", fieldsOf(result), []string{"tls.ciphers", "tls.groups", "http2"})
+	expect.Equal(t, "fields", fieldsOf(result), []string{"tls.ciphers", "tls.groups", "http2", "http1.header_order"})
 	expect.Equal(t, "added", result.Differences[1].Added, []string{"x448 (30)"})
 	expect.Equal(t, "not compared", result.NotCompared, []string{"tcp"})
 }
