@@ -39,8 +39,8 @@ func loadSettings(flags *pflag.FlagSet) (*settings, error) {
 			}
 		}
 	}
-	if path := s.path(configFlag); path != "" {
-		return s, s.loadFile(path)
+	if flags.Lookup(configFlag) != nil && s.path(configFlag) != "" {
+		return s, s.loadFile(s.path(configFlag))
 	}
 	return s, nil
 }
@@ -119,6 +119,17 @@ func (s *settings) loadFile(path string) error {
 
 func (s *settings) text(name string) string {
 	return strings.TrimSpace(s.flags.Lookup(name).Value.String())
+}
+
+func (s *settings) onOff(name, hint string) (bool, error) {
+	switch text := strings.ToLower(s.text(name)); text {
+	case "on", "true":
+		return true, nil
+	case "off", "false":
+		return false, nil
+	default:
+		return false, s.invalid(name, fmt.Errorf("%q is not on or off", text), hint)
+	}
 }
 
 // path returns a file's or folder's name. No shell has seen one that comes from a
