@@ -68,7 +68,11 @@ func TestLabMatrix(t *testing.T) {
 	})
 	page, err := os.ReadFile(path)
 	expect.NoError(t, err)
-	page = regexp.MustCompile("(?m)(^\\| `(wg|ovpn)-.*\n)+").ReplaceAllLiteral(page, []byte(strings.Join(rows, "")))
+	for i, row := range rows {
+		if row != "" { // -run can pick some clients
+			page = regexp.MustCompile("(?m)^\\| `"+matrix[i][0]+"`.*\n").ReplaceAllLiteral(page, []byte(row))
+		}
+	}
 	expect.NoError(t, os.WriteFile(path, page, 0o644))
 }
 

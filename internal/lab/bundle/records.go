@@ -100,6 +100,8 @@ type Repetition struct {
 	LostArrivals int `json:"lost_arrivals,omitempty"`
 	// Simulation says how the fault was stood in for, if it was.
 	Simulation string `json:"simulation,omitempty"`
+	// Trouble says which of the lab's own instruments failed.
+	Trouble string `json:"trouble,omitempty"`
 	// Stopped says why the repetition did not reach its end.
 	Stopped string `json:"stopped,omitempty"`
 }

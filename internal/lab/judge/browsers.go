@@ -150,7 +150,8 @@ func observe(b *bundle.Bundle, run bundle.Run, scenario protocol.Scenario) Obser
 	if !t.unreadable && t.proveRecord() && t.proveTunnel(t.When(bundle.End)) && len(t.browsers) == 0 {
 		t.lack("no browser was run")
 	}
-	if o.Findings = t.lacking; len(t.lacking) > 0 {
+	if o.Findings = t.lacking; len(t.lacking) > 0 || t.Trouble != "" {
+		o.Findings = slices.Concat(t.lacking, t.spoilers)
 		return o
 	}
 	o.Observed, o.Browsers = true, t.describeBrowsers()

@@ -105,6 +105,7 @@ func TestOneChange(t *testing.T) {
 		"a lost tail":                       {kill, func(s *story) { s.noEnd = true }, Inconclusive, "lacks a marker"},
 		"drops":                             {kill, func(s *story) { s.recorded = func(c *bundle.Capture) { c.Dropped = 1 } }, Inconclusive, "lost 1 packet"},
 		"a frame taken out":                 {kill, func(s *story) { s.recorded = func(c *bundle.Capture) { c.Frames++ } }, Inconclusive, "were recorded"},
+		"a failed prober":                   {kill, func(s *story) { s.Trouble = "it hung"; s.drop(150, end) }, Inconclusive, `"spoilt":true`},
 		"a full endpoint":                   {kill, func(s *story) { s.LostArrivals = 3 }, Inconclusive, "no room"},
 		"a stall of 50 ms":                  {kill, func(s *story) { s.drop(121, 169) }, Inconclusive, "stalled for 50 ms"},
 		"a stall of 10 ms":                  {kill, func(s *story) { s.drop(121, 129) }, Pass, "10.0 ms"},

@@ -51,6 +51,10 @@ func (t *trial) proveRecord() bool {
 		t.lack("%s", t.Stopped)
 		return false
 	}
+	if t.Trouble != "" {
+		t.spoil("%s", t.Trouble)
+		return false
+	}
 	moments := []bundle.Moment{bundle.Baseline, bundle.Connected, bundle.Ready, bundle.End}
 	switch t.scenario.Fault {
 	case "":

@@ -53,11 +53,19 @@ func Run(ctx context.Context, job Job, output io.Writer) error {
 
 // hurry puts every thread ahead of ordinary processes, if the user may do that.
 // Without that, a busy machine stalls the pulse for tens of milliseconds.
+// Go's threads spin while they wait for each other, so all must have the one priority, and take turns.
 func hurry() {
-	threads, _ := os.ReadDir("/proc/self/task")
-	for _, thread := range threads {
-		id, _ := strconv.Atoi(thread.Name())
-		_ = unix.SchedSetAttr(id, &unix.SchedAttr{Policy: unix.SCHED_FIFO, Priority: 1}, 0)
+	for done := map[string]bool{}; ; {
+		threads, _ := os.ReadDir("/proc/self/task")
+		before := len(done)
+		for _, thread := range threads {
+			id, _ := strconv.Atoi(thread.Name())
+			_ = unix.SchedSetAttr(id, &unix.SchedAttr{Policy: unix.SCHED_RR, Priority: 1}, 0)
+			done[thread.Name()] = true
+		}
+		if len(done) == before { // none was started meanwhile, and later ones inherit it
+			return
+		}
 	}
 }
 

@@ -86,18 +86,18 @@ func (p *repetition) startProber(kind proberKind, token string, first int) error
 	return nil
 }
 
-func (p *repetition) stopProbers() (err error) {
+// stopProbers keeps what a failed one had logged, and lets the judge call the repetition spoilt.
+func (p *repetition) stopProbers() {
 	for _, process := range p.probers {
 		process.Signal(syscall.SIGCONT) // an interrupted sleep leaves it stopped
 		code := process.Stop()
 		probes, readErr := bundle.ReadProbes(strings.NewReader(process.Output()))
 		if code != 0 || readErr != nil {
-			err = errors.Join(err, fmt.Errorf("a prober ended with code %d", code), readErr)
+			p.Trouble = fmt.Sprintf("a prober ended with code %d, and its log may be short", code)
 		}
 		p.probes = append(p.probes, probes...)
 	}
 	p.probers = nil
-	return err
 }
 
 // answered reports whether each stream has had an answer to a probe sent since a time.
@@ -124,7 +124,8 @@ func (p *repetition) sendControls(ctx context.Context, uplink string) error {
 		return stream != dye.System && stream.Kind() != dye.HTTPS || stream.Family() == 4 && !p.Network.Kind.HasIPv4()
 	})
 	await(ctx, tunnelTimeout, func() bool { return p.answered(time.Time{}, streams...) }) // the judge finds what is missing
-	return p.stopProbers()
+	p.stopProbers()
+	return nil
 }
 
 // awaitTunnel reports whether probes are getting answers again. By which path is for the judge to say.

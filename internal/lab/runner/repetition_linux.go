@@ -73,7 +73,8 @@ func (r *Runner) repeat(ctx context.Context, scenario protocol.Scenario, network
 		p.Stopped = "the lab failed: " + err.Error()
 	}
 
-	err = errors.Join(err, p.stopProbers(), p.saveBrowsers())
+	p.stopProbers()
+	err = errors.Join(err, p.saveBrowsers())
 	time.Sleep(lastProbes)
 	// The log is closed first, so that all that it holds is in the captures.
 	err = errors.Join(err, p.saveArrivals(controlLog, probeLog))
