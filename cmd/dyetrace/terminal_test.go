@@ -48,8 +48,8 @@ func hostile(ts *testscript.TestScript, _ bool, _ []string) {
 func recorded(captures map[string]wiretest.TCP) func(*testscript.TestScript, bool, []string) {
 	return func(ts *testscript.TestScript, _ bool, args []string) {
 		c := captures[args[0]]
-		records := bytes.Clone(c.ClientHello.Records)
-		copy(records[bytes.Index(records, []byte(c.ClientHello.Tshark.SNI[0])):], "\x1b[2J")
+		name := c.ClientHello.Tshark.SNI[0]
+		records := bytes.Replace(c.ClientHello.Records, []byte(name), []byte("\x1b[2J"+name[4:]), 1)
 		hello := slices.Concat(c.SYN.Hex[:40], records)
 		hello[2], hello[3], hello[32], hello[33] = 0, 0, 5<<4, 0x10
 		var file bytes.Buffer

@@ -100,11 +100,11 @@ func (r *run) judgeBaseline(exposures []verdict.Exposure) verdict.Standing {
 		against = []verdict.Finding{finding("http.baseline", verdict.Leak, "Every test saw the provider of the baseline. If a VPN should be on, they went around it.")}
 	}
 	// Beside a leak it adds nothing that two sides differ, and misleads that they agree.
-	r.Findings = append(against, slices.DeleteFunc(r.Findings, func(f verdict.Finding) bool {
+	r.Findings = slices.Concat(against, slices.DeleteFunc(r.Findings, func(f verdict.Finding) bool {
 		return f.Status != verdict.Unknown && slices.ContainsFunc(against, func(leak verdict.Finding) bool {
 			return leak.Status == verdict.Leak && (areaOf(leak) == areaOf(f) || standing == verdict.Own)
 		})
-	})...)
+	}))
 	return standing
 }
 

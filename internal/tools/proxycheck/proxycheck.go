@@ -119,7 +119,7 @@ func (c *Checker) Check(ctx context.Context, p typed.Proxy, target guard.Target,
 	if err != nil {
 		return report, err
 	}
-	response, body, err := request(conn, p, page)
+	response, err := request(conn, p, page)
 	if len(waiting.arrived) == 0 || err != nil {
 		return end(explain(p, response, err, len(waiting.arrived) > 0))
 	}
@@ -132,7 +132,7 @@ func (c *Checker) Check(ctx context.Context, p typed.Proxy, target guard.Target,
 	report.ConnectMS, report.TotalMS = milliseconds(connected), milliseconds(time.Since(started))
 	report.Exit = &evidence.Endpoint{IP: seen.IP.IP, Owner: seen.Owner}
 	report.Anonymity, report.Headers = anonymity(seen.Headers, own)
-	if body != waiting.answer {
+	if response.body != waiting.answer {
 		return end(Working, "The proxy carried the request, but changed the page that came back.")
 	}
 	return end(Working, "The proxy works.")
@@ -145,8 +145,14 @@ type dialed struct{ net.Conn }
 
 func (d dialed) Dial(_, _ string) (net.Conn, error) { return d.Conn, nil }
 
+type reply struct {
+	status int
+	header http.Header
+	body   string
+}
+
 // request writes one request and reads one response, so no redirect is followed.
-func request(conn net.Conn, p typed.Proxy, page *url.URL) (_ *http.Response, body string, err error) {
+func request(conn net.Conn, p typed.Proxy, page *url.URL) (_ reply, err error) {
 	r := &http.Request{Method: http.MethodGet, URL: page, Close: true, Header: http.Header{"User-Agent": {"dyetrace"}}}
 	if p.Type == typed.SOCKS5 {
 		var login *proxy.Auth
@@ -164,15 +170,15 @@ func request(conn net.Conn, p typed.Proxy, page *url.URL) (_ *http.Response, bod
 		err = r.WriteProxy(conn)
 	}
 	if err != nil {
-		return nil, "", err
+		return reply{}, err
 	}
 	response, err := http.ReadResponse(bufio.NewReader(conn), r)
 	if err != nil {
-		return nil, "", err
+		return reply{}, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	content, _ := io.ReadAll(response.Body) // a page that is cut short is a changed one
-	return response, string(content), nil
+	return reply{response.StatusCode, response.Header, string(content)}, nil
 }
 
 var (
@@ -183,14 +189,14 @@ var (
 )
 
 // explain says why the request did not get through and back.
-func explain(p typed.Proxy, response *http.Response, err error, arrived bool) (status, summary string) {
+func explain(p typed.Proxy, response reply, err error, arrived bool) (status, summary string) {
 	kind := map[string]string{typed.HTTP: "an HTTP proxy", typed.SOCKS5: "a SOCKS5 proxy"}[p.Type]
 	text, code, isProxy := "", 0, false
 	if err != nil {
 		text = err.Error()
 	} else {
-		code = response.StatusCode
-		isProxy = p.Type == typed.SOCKS5 || proxySoftware.MatchString(response.Header.Get("Server")) || response.Header.Get("Proxy-Status") != "" || response.Header.Get("X-Squid-Error") != ""
+		code = response.status
+		isProxy = p.Type == typed.SOCKS5 || proxySoftware.MatchString(response.header.Get("Server")) || response.header.Get("Proxy-Status") != "" || response.header.Get("X-Squid-Error") != ""
 	}
 	switch login := socksLogin.MatchString(text) || code == http.StatusProxyAuthRequired || code == http.StatusUnauthorized && isProxy; {
 	case arrived && errors.Is(err, os.ErrDeadlineExceeded):
