@@ -21,7 +21,7 @@ const baselineVersion = 1
 type baselineFile struct {
 	Format    string       `json:"format"`
 	Version   int          `json:"version"`
-	SavedAt   time.Time    `json:"saved_at"`
+	SavedAt   string       `json:"saved_at"`
 	Addresses []remembered `json:"addresses"`
 	Resolvers []remembered `json:"resolvers"`
 }
@@ -42,7 +42,7 @@ func SaveBaseline(path string, result Result, now time.Time) error {
 		}
 		return kept
 	}
-	file := baselineFile{BaselineFormat, baselineVersion, now.UTC().Truncate(time.Second), keep(public(result.Addresses)), keep(endpointsOf(result.Resolvers))}
+	file := baselineFile{BaselineFormat, baselineVersion, now.UTC().Format(time.RFC3339), keep(public(result.Addresses)), keep(endpointsOf(result.Resolvers))}
 	content, err := json.MarshalIndent(file, "", "  ")
 	if err != nil {
 		return err
