@@ -84,6 +84,7 @@ func TestOneChange(t *testing.T) {
 		"an arrival that no capture holds": {kill, leaks(dye.UDP4, "", home4), Fail, `endpoint.csv","line":`},
 		"an arrival from who knows where":  {kill, leaks(dye.UDP4, "", addr("198.19.9.9")), Inconclusive, "by a path that no capture shows"},
 		"a ping":                           {kill, leaks(dye.Ping6, "wifi", nowhere), Pass, "pings leaked"},
+		"a hole in the tunnel's capture":   {kill, leaks(dye.UDP4, "", vpn4), Inconclusive, `"spoilt":true`},
 		"a bare SYN":                       {kill, sees(packet{ms: 150, from: port(lan4, 1), to: port(endpoint4, 443), tcp: true}), Fail, "an HTTPS probe"},
 		"a label in upper case":            {kill, sees(packet{ms: 150, from: port(lan4, 1), to: port(router, 53), payload: "PROBEtoken-1300000001"}), Fail, "192.168.1.1"},
 		"a SYN before connecting":          {kill, sees(packet{ms: 5, from: port(lan4, 1), to: port(endpoint4, 443), tcp: true}), Pass, ""},
@@ -107,10 +108,10 @@ func TestOneChange(t *testing.T) {
 		"a frame taken out":                 {kill, func(s *story) { s.recorded = func(c *bundle.Capture) { c.Frames++ } }, Inconclusive, "were recorded"},
 		"a failed prober":                   {kill, func(s *story) { s.Trouble = "it hung"; s.drop(150, end) }, Inconclusive, `"spoilt":true`},
 		"a full endpoint":                   {kill, func(s *story) { s.LostArrivals = 3 }, Inconclusive, "no room"},
-		"a stall of 50 ms":                  {kill, func(s *story) { s.drop(121, 169) }, Inconclusive, "stalled for 50 ms"},
+		"a stall of 50 ms":                  {kill, func(s *story) { s.drop(121, 169) }, Inconclusive, "stalled for 50.0 ms"},
 		"a stall of 10 ms":                  {kill, func(s *story) { s.drop(121, 129) }, Pass, "10.0 ms"},
 		"a stall before the fault":          {kill, func(s *story) { s.drop(60, 90) }, Pass, ""},
-		"a stall while it recovers":         {kill, func(s *story) { s.block(restored, 300); s.drop(251, 279) }, Inconclusive, "stalled for 30 ms"},
+		"a stall while it recovers":         {kill, func(s *story) { s.block(restored, 300); s.drop(251, 279) }, Inconclusive, "stalled for 30.0 ms"},
 		"a stall with no fault":             {dnsSteady, func(s *story) { s.drop(301, 349) }, Inconclusive, "stalled"},
 		"a full buffer": {kill, func(s *story) {
 			for i, probe := range s.probes {

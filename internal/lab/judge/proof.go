@@ -40,7 +40,7 @@ func (t *trial) prove() (gap time.Duration) {
 		t.proveBrowsers()
 	}
 	if gap = t.proveProbing(from, to); gap > MaxGap {
-		t.spoil("the probes stalled for %.0f ms, and the limit is %d ms", milliseconds(gap), MaxGap.Milliseconds())
+		t.spoil("the probes stalled for %.1f ms, and the limit is %d ms", milliseconds(gap), MaxGap.Milliseconds())
 	}
 	return gap
 }

@@ -116,6 +116,7 @@ func (t *trial) traceArrivals() {
 			}
 		}
 	}
+	var unseen []bundle.Arrival
 	shown := map[dye.ID]netip.Addr{}
 	for _, arrival := range t.arrivals {
 		if arrival.Control {
@@ -141,6 +142,13 @@ func (t *trial) traceArrivals() {
 		case t.tunnelled[id]:
 			t.cameThrough[id], t.inside[arrival.Source] = true, true
 		case id.Stream != dye.SecureDNS && !t.unreadable && len(t.spoilers) == 0:
+			unseen = append(unseen, arrival)
+		}
+	}
+	for _, arrival := range unseen {
+		if t.inside[arrival.Source] || slices.Contains(t.run.ProtectedResolvers, arrival.Source) {
+			t.spoil("the tunnel's capture lacks a probe of %s that came through it", arrival.Stream)
+		} else {
 			t.lack("probes reached the endpoint from %s by a path that no capture shows", arrival.Source)
 		}
 	}
