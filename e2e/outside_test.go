@@ -40,6 +40,12 @@ func whoami(packet []byte, source netip.AddrPort, reply func([]byte)) {
 	reply(encoded)
 }
 
+// standIns are flags. Only the TXT record can name a resolver that asks over IPv6.
+var standIns = []string{
+	"--treat-as-public", strings.Join(simnet.PublicRanges(), ","),
+	"--public-stun", "stun." + simnet.Domain, "--whoami", "whoami." + simnet.Domain, "--whoami", "whoami." + simnet.Domain + "/TXT",
+}
+
 // laptop runs local mode on the device, with stand-ins for the public services. It
 // also returns the number of datagrams that those have had.
 func laptop(t *testing.T) (*site, *atomic.Int32) {
@@ -63,8 +69,7 @@ func laptop(t *testing.T) (*site, *atomic.Int32) {
 		}
 	}
 	writeIPData(t, s.Device.Dir)
-	serve(t, s.Device, s.url, "--treat-as-public", strings.Join(simnet.PublicRanges(), ","),
-		"--public-stun", "stun."+simnet.Domain, "--whoami", "whoami."+simnet.Domain, "--whoami", "whoami."+simnet.Domain+"/TXT")
+	serve(t, s.Device, s.url, standIns...)
 	return s, asked
 }
 

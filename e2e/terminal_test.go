@@ -94,7 +94,7 @@ func TestCheckWithoutAServer(t *testing.T) {
 	t.Parallel()
 	s, _ := laptop(t)
 	baseline := filepath.Join(s.Device.Dir, "home.json")
-	args := []string{"--data-dir", s.Device.Dir, "--treat-as-public", strings.Join(simnet.PublicRanges(), ","), "--public-stun", "stun." + simnet.Domain, "--whoami", "whoami." + simnet.Domain}
+	args := slices.Concat([]string{"--data-dir", s.Device.Dir}, standIns)
 	s.check(t, append(args, "--save-baseline", baseline)...).expect(t, 0, "No VPN seems to hide you")
 	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{IPv4Only: true}))
 	s.check(t, append(args, "--baseline", baseline)...).expect(t, 1, "your own address: "+home6)
