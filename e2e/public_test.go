@@ -56,6 +56,7 @@ func TestReport(t *testing.T) {
 		for range 5 {
 			p := s.visit(t, launch{Browser: browser})
 			checkReport(t, browser, p)
+			expect.Equal(t, "carrier", p.Sections["quic"].distinct("Measured by"), []string{"HTTP/3"})
 			ja4s, ja3s = append(ja4s, p.Sections["tls"].fact("JA4")), append(ja3s, p.Sections["tls"].fact("JA3"))
 		}
 		if len(slices.Compact(slices.Clone(ja4s))) != 1 {
@@ -91,7 +92,6 @@ func checkReport(t *testing.T, browser string, p page) {
 
 	quic := p.Sections["quic"]
 	expect.Equal(t, "QUIC sources", quic.distinct("From"), both)
-	expect.Equal(t, "carrier", quic.distinct("Measured by"), []string{"HTTP/3"})
 	checkFingerprints(t, browser, p)
 
 	tcp := p.Sections["tcp"]
@@ -123,6 +123,7 @@ func checkFingerprints(t *testing.T, browser string, p page) {
 }
 
 // A second run meets connections that the first left open, and hosts that have moved to HTTP/3.
+// Firefox sometimes stays on HTTP/2 for one of those, and WebTransport then measures that family.
 func TestReportAgain(t *testing.T) {
 	inEachBrowser(t, func(t *testing.T, browser string) {
 		checkReport(t, browser, publicSite(t, simnet.Options{}).visit(t, launch{Browser: browser, Click: []string{"#test-again"}}).After[0])

@@ -3,6 +3,7 @@ import { askOutside, createVisit, explain, lookUp, readVisit } from "./api/clien
 import type { OutsideOffer, OutsideReport, Plan } from "./api/types.gen";
 import { probeDNS } from "./probes/dns";
 import { probeQUIC } from "./probes/quic";
+import { noteHTTP3, outlastHTTP3 } from "./probes/settle";
 import { probeRoundTrip, probeWeb } from "./probes/web";
 import { iceServers, probeWebRTC } from "./probes/webrtc";
 import { formatAddress, mask, parseAddress } from "./rules/address";
@@ -18,6 +19,7 @@ export class Run {
   constructor(private readonly store: Store) {}
 
   async start(): Promise<void> {
+    await outlastHTTP3();
     let plan: Plan;
     try {
       plan = await createVisit();
@@ -26,6 +28,8 @@ export class Run {
       return;
     }
     this.store.update({ plan });
+    const usesHTTP3 = this.store.state.running.includes("quic") && plan.paths.some((path) => path.http3);
+    if (usesHTTP3) noteHTTP3(Number.POSITIVE_INFINITY);
     // A test ends only once the report holds all that it caused.
     const test = async (name: Test, probe: () => Promise<void>): Promise<void> => {
       if (!this.store.state.running.includes(name)) return;
@@ -42,6 +46,7 @@ export class Run {
       web.then(() => test("quic", () => this.quic(plan))),
       web.then(() => this.classify()),
     ]);
+    if (usesHTTP3) noteHTTP3(Date.now());
   }
 
   /** Asks the offered public services, from the server's process and from the browser. */

@@ -1,5 +1,7 @@
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 import type { OutsideOffer } from "../api/types.gen";
+import { reloadOverTCP } from "../probes/settle";
 import type { Area } from "../rules/finding";
 import { hasPublicAddress } from "../rules/sightings";
 import { summarise } from "../rules/summary";
@@ -72,9 +74,7 @@ export function SummaryPanel({
             Test my real connection
           </button>
         ) : (
-          <button type="button" id="test-again" onClick={() => location.reload()}>
-            Test again
-          </button>
+          <TestAgain />
         )}
         <a href="#share">Share</a>
         {betterURL && (
@@ -89,5 +89,18 @@ export function SummaryPanel({
         </p>
       )}
     </section>
+  );
+}
+
+function TestAgain(): VNode {
+  const [waiting, setWaiting] = useState(false);
+  const again = (): void => {
+    if (!waiting) void reloadOverTCP();
+    setWaiting(true);
+  };
+  return (
+    <button type="button" id="test-again" aria-disabled={waiting} onClick={again}>
+      {waiting ? "Starting…" : "Test again"}
+    </button>
   );
 }
