@@ -126,7 +126,11 @@ func checkFingerprints(t *testing.T, browser string, p page) {
 // Firefox sometimes stays on HTTP/2 for one of those, and WebTransport then measures that family.
 func TestReportAgain(t *testing.T) {
 	inEachBrowser(t, func(t *testing.T, browser string) {
-		checkReport(t, browser, publicSite(t, simnet.Options{}).visit(t, launch{Browser: browser, Click: []string{"#test-again"}}).After[0])
+		p := publicSite(t, simnet.Options{}).visit(t, launch{Browser: browser, Click: []string{"#test-again"}}).After[0]
+		checkReport(t, browser, p)
+		if browser == "chromium" {
+			expect.Equal(t, "carrier", p.Sections["quic"].distinct("Measured by"), []string{"HTTP/3"})
+		}
 	})
 }
 
