@@ -107,13 +107,12 @@ var setUps = []setUp{
 }
 
 // inFirefox holds where it differs. It gathers candidates only on the interface that
-// reached the page, and gets no QUIC reply from around a tunnel.
+// reached the page.
 var inFirefox = map[string][2]summary{
 	"IPv6 outside the tunnel": {
 		leaked("http.baseline leak", "quic.baseline leak", "webrtc.address unknown", "webrtc.baseline leak"), warned("http.families warning", "webrtc.address unknown"),
 	},
 	"IPv6 outside a tunnel whose resolver hides it": {leaked("http.reach unknown", "quic.baseline leak"), warned("http.reach unknown", "quic.address warning")},
-	"QUIC outside the tunnel":                       {incomplete("quic.address unknown"), incomplete("quic.address unknown")},
 }
 
 func (want summary) check(t *testing.T, what string, p page) {
@@ -145,7 +144,11 @@ func TestVerdicts(t *testing.T) {
 				t.Parallel()
 				s := publicSite(t, simnet.Options{})
 				expect.NoError(t, setUp.build(s))
-				p := s.visit(t, launch{Browser: browser, Preload: remembering(remembered.Stored), Click: []string{"#forget", "#remember"}})
+				l := launch{Browser: browser, Preload: remembering(remembered.Stored), Click: []string{"#forget", "#remember"}}
+				if setUp.name == "QUIC outside the tunnel" {
+					l.Prefs = map[string]any{"network.http.http3.max_gso_segments": 1} // see TestUnansweredQUICSplitIsUnknown
+				}
+				p := s.visit(t, l)
 				expect.Equal(t, "addresses", p.Addresses, setUp.addresses)
 				setUp.with.check(t, "with a baseline", p)
 				setUp.without.check(t, "without", p.After[0])
@@ -166,6 +169,14 @@ func TestVerdicts(t *testing.T) {
 		}
 		expect.Equal(t, "clues without a tunnel", first.Sections["vpn"].Findings, nil)
 	})
+}
+
+// Firefox hands QUIC datagrams to Linux in batches, which get no reply once a firewall mark has rerouted them.
+func TestUnansweredQUICSplitIsUnknown(t *testing.T) {
+	t.Parallel()
+	s := publicSite(t, simnet.Options{})
+	expect.NoError(t, tunnel(simnet.VPNOptions{}, split("udp dport 443"))(s))
+	incomplete("quic.address unknown").check(t, "summary", s.visit(t, launch{Browser: "firefox"}))
 }
 
 // A routing rule, unlike a firewall mark, leaves Firefox's STUN requests without a
