@@ -45,13 +45,9 @@ type conn struct {
 	unread  []byte // the tail of output
 	failure error  // the tap's, which is final
 
-	joiner joiner // in use once Read has found HTTP/2, which is before the first Write
-
 	summary  atomic.Pointer[h2.Summary]
 	describe sync.Once
 	sections *evidence.Fingerprints
-	hash     sync.Once
-	hashed   *evidence.Hashes
 }
 
 func newConn(socket net.Conn) *conn {
@@ -126,7 +122,7 @@ func (c *conn) tap(in []byte) {
 		switch {
 		case start == h2.Preface:
 			c.h2 = new(h2.Tap)
-			c.feed, c.joiner.to = c.h2.Feed, c.Conn
+			c.feed = c.h2.Feed
 		case start == h2.Preface[:len(start)]:
 			return
 		default:
@@ -139,13 +135,6 @@ func (c *conn) tap(in []byte) {
 	if c.h2 != nil {
 		c.summary.Store(c.h2.Summary())
 	}
-}
-
-func (c *conn) Write(p []byte) (int, error) {
-	if c.joiner.to != nil {
-		return c.joiner.Write(p)
-	}
-	return c.Conn.Write(p)
 }
 
 func (c *conn) Close() error {
@@ -185,12 +174,4 @@ func (c *conn) fingerprints() evidence.Fingerprints {
 		}
 	})
 	return *c.sections
-}
-
-func (c *conn) hashes() *evidence.Hashes {
-	c.hash.Do(func() {
-		message, _ := c.hello.Message() // without TLS there is none, and so are no hashes
-		c.hashed = evidence.HashesOf(message, c.summary.Load())
-	})
-	return c.hashed
 }

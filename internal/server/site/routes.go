@@ -154,7 +154,7 @@ func tlsRoutes() []routing.Route {
 	also := []string{http.MethodHead, http.MethodPost}
 	return []routing.Route{
 		{
-			Pattern: "GET /api/clean", AlsoBy: also, Handle: clean,
+			Pattern: "GET /api/clean", AlsoBy: also, Handle: describing(peetClean),
 			Summary: "As tls.peet.ws: the fingerprints",
 			Answer:  PeetClean{},
 		},
