@@ -17,6 +17,8 @@ const (
 	// maxTimes is the most arrival times that one visit keeps. The watch page starts a new visit every 25 s, and needs
 	// about 200.
 	maxTimes = 1000
+	// originCost is the bytes that one origin counts for, without its times.
+	originCost = 112
 	// timeCost is the bytes that one time counts for, including the spare capacity of its slice.
 	timeCost = 16
 )
@@ -36,12 +38,12 @@ type arrivals struct {
 
 // noteQuery records when a query arrived. It ignores a name that this resolver has asked for before, because a
 // resolver may repeat a query long after the device asked.
-func (r *record) noteQuery(resolver *evidence.Resolver, query evidence.Query) {
+func (r *record) noteQuery(resolver *evidence.Resolver, query evidence.Query, now time.Time) {
 	from := origin{Service: evidence.ServiceDNS, Source: query.Source, Subnet: query.ClientSubnet}
 	if r.arrivalsFrom(from) != nil && slices.Contains(resolver.Probes, query.Probe) {
 		return
 	}
-	r.noteArrival(from, time.Now().UnixMilli())
+	r.noteArrival(from, now.UnixMilli())
 }
 
 // noteArrival records a time, which need not be later than the last. Once a visit is full, each origin still keeps
@@ -55,7 +57,7 @@ func (r *record) noteArrival(from origin, at int64) {
 		}
 		kept = &arrivals{origin: from}
 		r.arrivals = append(r.arrivals, kept)
-		r.size += 2 * itemCost
+		r.size += originCost
 	}
 	place, _ := slices.BinarySearch(kept.Times, at-burstMillis)
 	if place < len(kept.Times) && kept.Times[place] <= at+burstMillis {

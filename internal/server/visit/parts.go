@@ -46,7 +46,7 @@ func (p Parts) Join(key string, expiresAt time.Time) {
 	}
 	p.byID[key], p.byDNS[key], p.bySTUN[key] = r, r, r
 	p.size += r.size
-	p.sweep()
+	p.sweep(time.Now())
 }
 
 // piece is the stored form of a part, or of one of its QUIC connections. A connection is a piece of its own
@@ -188,7 +188,7 @@ func (r *record) merge(p piece) {
 			add(r, &resolver.Transports, transport, maxTransports)
 		}
 		for _, probe := range a.Probes {
-			add(r, &resolver.Probes, probe, maxProbes)
+			r.addProbe(resolver, probe)
 		}
 		for _, prefix := range a.Subnets {
 			r.addSubnet(resolver, prefix)

@@ -26,6 +26,7 @@ const (
 	visitCost    = 1024
 	resolverCost = 768
 	itemCost     = 96
+	probeCost    = 48 // and the length of its name
 )
 
 type record struct {
@@ -70,18 +71,18 @@ func (r *record) addAddress(list *[]netip.Addr, source netip.Addr) (listed bool)
 // AddHTTP notes the source of a request over TCP. Like every method that takes an
 // id or a token, it reports whether that belongs to a live visit.
 func (s *Store) AddHTTP(id string, source netip.Addr) bool {
-	return s.with(s.byID, id, func(r *record) {
+	return s.with(s.byID, id, func(r *record, now time.Time) {
 		if r.addAddress(&r.http, source) {
-			r.noteArrival(origin{Service: evidence.ServiceHTTP, Source: source}, time.Now().UnixMilli())
+			r.noteArrival(origin{Service: evidence.ServiceHTTP, Source: source}, now.UnixMilli())
 		}
 	})
 }
 
 // AddSTUN notes the source of a STUN request.
 func (s *Store) AddSTUN(token string, source netip.Addr) bool {
-	return s.with(s.bySTUN, token, func(r *record) {
+	return s.with(s.bySTUN, token, func(r *record, now time.Time) {
 		if r.addAddress(&r.stun, source) {
-			r.noteArrival(origin{Service: evidence.ServiceSTUN, Source: source}, time.Now().UnixMilli())
+			r.noteArrival(origin{Service: evidence.ServiceSTUN, Source: source}, now.UnixMilli())
 		}
 	})
 }
@@ -90,7 +91,7 @@ func (s *Store) AddSTUN(token string, source netip.Addr) bool {
 // change the connection afterwards.
 func (s *Store) AddQUIC(id string, connection evidence.Connection) bool {
 	encoded, _ := json.Marshal(connection) // only for its size
-	return s.with(s.byID, id, func(r *record) {
+	return s.with(s.byID, id, func(r *record, _ time.Time) {
 		if r.addQUIC(connection) {
 			r.size += 2 * len(encoded)
 		}
@@ -110,19 +111,28 @@ func (r *record) addQUIC(connection evidence.Connection) (added bool) {
 
 // AddQuery counts a DNS query.
 func (s *Store) AddQuery(token string, query evidence.Query) bool {
-	return s.with(s.byDNS, token, func(r *record) {
+	return s.with(s.byDNS, token, func(r *record, now time.Time) {
 		resolver := r.resolver(query.Source)
 		if resolver == nil {
 			r.truncated = true
 			return
 		}
-		r.noteQuery(resolver, query)
+		r.noteQuery(resolver, query, now)
 		resolver.EDNS = resolver.EDNS || query.EDNS
 		r.count(resolver, query.Type, 1)
 		add(r, &resolver.Transports, query.Transport, maxTransports)
-		add(r, &resolver.Probes, strings.Clone(query.Probe), maxProbes)
+		r.addProbe(resolver, query.Probe)
 		r.addSubnet(resolver, query.ClientSubnet)
 	})
+}
+
+// addProbe lists a name that a resolver asked for. It keeps a copy, so that the query's memory can be freed.
+func (r *record) addProbe(resolver *evidence.Resolver, probe string) {
+	if len(resolver.Probes) == maxProbes || slices.Contains(resolver.Probes, probe) {
+		return
+	}
+	resolver.Probes = append(resolver.Probes, strings.Clone(probe))
+	r.size += probeCost + len(probe)
 }
 
 func (r *record) count(resolver *evidence.Resolver, queryType string, queries int) {
@@ -145,11 +155,11 @@ func (r *record) addSubnet(resolver *evidence.Resolver, prefix netip.Prefix) {
 
 // SinceSlowProbe returns the time since it was first called for a DNS token.
 func (s *Store) SinceSlowProbe(token string) (since time.Duration) {
-	s.with(s.byDNS, token, func(r *record) {
+	s.with(s.byDNS, token, func(r *record, now time.Time) {
 		if r.slowProbe.IsZero() {
-			r.slowProbe = time.Now()
+			r.slowProbe = now
 		}
-		since = time.Since(r.slowProbe)
+		since = now.Sub(r.slowProbe)
 	})
 	return since
 }
@@ -173,7 +183,7 @@ func (r *record) resolver(source netip.Addr) *evidence.Resolver {
 
 // Get returns a copy of a visit, with its addresses not yet described.
 func (s *Store) Get(id string) (visit evidence.Visit, found bool) {
-	found = s.with(s.byID, id, func(r *record) { visit = r.visit() })
+	found = s.with(s.byID, id, func(r *record, _ time.Time) { visit = r.visit() })
 	return visit, found
 }
 

@@ -71,11 +71,12 @@ func (s *Store) Create() Ticket {
 	r := &record{Ticket: Ticket{ID: NewToken(), DNSToken: NewToken(), STUNToken: NewToken()}, size: visitCost}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r.ExpiresAt = time.Now().Add(Lifetime)
+	now := time.Now()
+	r.ExpiresAt = now.Add(Lifetime)
 	s.order.PushBack(r)
 	s.byID[r.ID], s.byDNS[r.DNSToken], s.bySTUN[r.STUNToken] = r, r, r
 	s.size += r.size
-	s.sweep()
+	s.sweep(now)
 	return r.Ticket
 }
 
@@ -112,32 +113,34 @@ func (s *Store) Size() (visits, bytes int) {
 	return s.order.Len(), s.size
 }
 
-// with runs use on a live visit, and reports whether there was one.
-func (s *Store) with(index map[string]*record, key string, use func(*record)) bool {
+// with runs use on a live visit, and reports whether there was one. It reads the clock once, and passes the time on.
+func (s *Store) with(index map[string]*record, key string, use func(r *record, now time.Time)) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := index[key]
-	if r == nil || !time.Now().Before(r.ExpiresAt) {
+	now := time.Now()
+	if r == nil || !now.Before(r.ExpiresAt) {
 		return false
 	}
 	before := r.size
-	use(r)
+	use(r, now)
 	if s.unsent != nil {
 		s.unsent[r] = true
 		r.changes++
 	}
 	if r.size != before {
 		s.size += r.size - before
-		s.sweep()
+		s.sweep(now)
 	}
 	return true
 }
 
 // sweep drops what has expired or does not fit. The caller holds mu.
-func (s *Store) sweep() {
+func (s *Store) sweep(now time.Time) {
 	for s.order.Len() > 0 {
 		oldest := s.order.Front().Value.(*record)
-		if left := time.Until(oldest.ExpiresAt); left > 0 && s.size <= s.budget {
+		left := oldest.ExpiresAt.Sub(now)
+		if left > 0 && s.size <= s.budget {
 			if s.sweeper == nil {
 				s.sweeper = time.AfterFunc(left, s.sweepOnTime)
 			}
@@ -148,7 +151,7 @@ func (s *Store) sweep() {
 		delete(s.byDNS, oldest.DNSToken)
 		delete(s.bySTUN, oldest.STUNToken)
 		s.size -= oldest.size
-		if s.unsent[oldest] && time.Now().Before(oldest.ExpiresAt) {
+		if s.unsent[oldest] && left > 0 {
 			s.dropped++
 		}
 		delete(s.unsent, oldest)
@@ -159,5 +162,5 @@ func (s *Store) sweepOnTime() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sweeper = nil
-	s.sweep()
+	s.sweep(time.Now())
 }
