@@ -14,6 +14,8 @@ const (
 	convincingRun = 8
 )
 
+var openVPNTunnel = encryptedTunnel("OpenVPN")
+
 // openVPNFlow is one direction of what is, or may be, an OpenVPN session.
 type openVPNFlow struct {
 	isCertain bool
@@ -31,9 +33,8 @@ func (in *inspector) countOpenVPN(frame int, s segment, message []byte) bool {
 	if len(in.openVPN) >= remembered {
 		clear(in.openVPN) // sessions that go on are found again by their data
 	}
-	tunnel := encryptedTunnel("OpenVPN")
 	k := key{from: s.from, to: s.to}
-	flow := in.openVPN[k]
+	flow, isKnown := in.openVPN[k]
 	isData := message[0]>>3 == openVPNDataV1 || message[0]>>3 == openVPNDataV2
 	switch {
 	case startsOpenVPN(message):
@@ -43,7 +44,9 @@ func (in *inspector) countOpenVPN(frame int, s segment, message []byte) bool {
 	case flow.isCertain:
 		return false
 	case !mayBeOpenVPNData(message):
-		delete(in.openVPN, k)
+		if isKnown {
+			delete(in.openVPN, k)
+		}
 		return false
 	default:
 		header := binary.BigEndian.Uint32(message)
@@ -57,10 +60,10 @@ func (in *inspector) countOpenVPN(frame int, s segment, message []byte) bool {
 			return false
 		}
 		for range convincingRun - 1 {
-			in.count(tunnel, flow.firstFrame)
+			in.count(openVPNTunnel, flow.firstFrame)
 		}
 	}
-	in.count(tunnel, frame)
+	in.count(openVPNTunnel, frame)
 	return true
 }
 

@@ -151,6 +151,9 @@ func checkSpans(spans []netipx.IPRange, kind evidence.Kind) error {
 			continue
 		}
 		shortest := shortestLength(span.From(), kind)
+		if netip.PrefixFrom(span.From(), shortest).Contains(span.To()) {
+			continue // Nearly every entry is this narrow, and splitting it into prefixes would take time.
+		}
 		for _, prefix := range span.Prefixes() {
 			if prefix.Bits() < shortest && !isUnrouted(prefix) {
 				return fmt.Errorf("it lists %s, which is %w: an entry of this list is at most a /%d", prefix, errTooWide, shortest)

@@ -54,8 +54,9 @@ func (l *layout) parse(line string) (entries, error) {
 // parseCommonForm is a fast path that uses no patterns. It reads the lines that large lists consist of: an
 // address, or a prefix followed by notes that hold no address.
 func parseCommonForm(line string) (netipx.IPRange, bool) {
-	if addr, err := netip.ParseAddr(line); err == nil {
-		return netipx.IPRangeFrom(addr, addr), !addr.Is4In6() && addr.Zone() == ""
+	if !strings.Contains(line, "/") {
+		addr, err := netip.ParseAddr(line)
+		return netipx.IPRangeFrom(addr, addr), err == nil && !addr.Is4In6() && addr.Zone() == ""
 	}
 	first, notes, _ := strings.Cut(line, ",")
 	prefix, err := netip.ParsePrefix(first)
