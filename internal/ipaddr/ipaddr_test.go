@@ -33,6 +33,18 @@ func TestLoopbackAndLinkLocalAreNeverPublic(t *testing.T) {
 	}
 }
 
+// The first case is the example in RFC 6052, section 2.4.
+func TestUnwrapNAT64(t *testing.T) {
+	for given, want := range map[string]string{
+		"64:ff9b::192.0.2.33":   "192.0.2.33",
+		"64:ff9b:1::c000:221":   "64:ff9b:1::c000:221",
+		"2001:db8:64::c000:221": "2001:db8:64::c000:221",
+		"192.0.2.33":            "192.0.2.33",
+	} {
+		expect.Equal(t, given, UnwrapNAT64(netip.MustParseAddr(given)).String(), want)
+	}
+}
+
 func TestParse(t *testing.T) {
 	for typed, want := range map[string]string{
 		" 198.51.100.7\t": "198.51.100.7", "198.51.100.7:443": "198.51.100.7", "::FFFF:198.51.100.7": "198.51.100.7",

@@ -121,6 +121,17 @@ func (c Classifier) Scope(addr netip.Addr) Scope {
 // Normal returns the form in which addresses are kept: unmapped and without a zone.
 func Normal(addr netip.Addr) netip.Addr { return addr.Unmap().WithZone("") }
 
+// wellKnownNAT64 is the prefix of RFC 6052, section 2.1. The last four bytes of an address in it are an IPv4 address.
+var wellKnownNAT64 = netip.MustParsePrefix("64:ff9b::/96")
+
+// UnwrapNAT64 returns the IPv4 address that an address in NAT64's well-known prefix stands for. It returns any other unchanged.
+func UnwrapNAT64(addr netip.Addr) netip.Addr {
+	if !wellKnownNAT64.Contains(addr) {
+		return addr
+	}
+	return netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
+}
+
 // Version returns 4 or 6.
 func Version(addr netip.Addr) int {
 	if addr.Unmap().Is4() {

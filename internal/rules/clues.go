@@ -46,7 +46,6 @@ var (
 	proxyHeaders = strings.Fields("via forwarded x-forwarded-for x-real-ip client-ip x-client-ip true-client-ip proxy-connection")
 	// addressHeader fits the names under which proxies pass on an address, such as CF-Connecting-IP and X-Original-Forwarded-For.
 	addressHeader = regexp.MustCompile(`(?i)(^|[-_])(via|forwarded|(client|real|user)?ips?|addr|address)([-_]|$)`)
-	nat64         = netip.MustParsePrefix("64:ff9b::/96")
 	addressLike   = regexp.MustCompile(`[0-9A-Fa-f:.]{3,}`)
 	headerComment = regexp.MustCompile(`\([^)]*\)`)
 	dottedQuad    = regexp.MustCompile(`(\d+\.){3}\d+`)
@@ -80,11 +79,8 @@ func addressesIn(value string) (addresses []netip.Addr) {
 		if err != nil { // as in ::ffff:203.0.113.7:4711
 			addr, err = ipaddr.Parse(dottedQuad.FindString(text))
 		}
-		if nat64.Contains(addr) {
-			addr = netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
-		}
 		if err == nil {
-			addresses = append(addresses, addr)
+			addresses = append(addresses, ipaddr.UnwrapNAT64(addr))
 		}
 	}
 	return addresses
