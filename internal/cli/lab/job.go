@@ -14,6 +14,7 @@ import (
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/launch/preflight"
 	"dyetrace/internal/lab/probe/browser"
+	"dyetrace/internal/lab/rig"
 	"dyetrace/internal/lab/run"
 	"dyetrace/internal/lab/scenario"
 	"dyetrace/internal/lab/vpn/driver"
@@ -239,13 +240,13 @@ func (f *runFlags) readBrowsers(job *run.Job) error {
 	}
 	job.Browsers = names
 	if len(names) == 0 && job.OpensBrowsers() {
-		job.Browsers = defaultBrowsers(job.Rig)
+		job.Browsers = defaultBrowsers(job.Capabilities())
 	}
 	return nil
 }
 
-func defaultBrowsers(rig string) []string {
-	if rig == bundle.HostRig && len(browser.Installed()) > 0 {
+func defaultBrowsers(can rig.Capabilities) []string {
+	if can.TestsThisMachine && len(browser.Installed()) > 0 {
 		return browser.Installed()
 	}
 	return browser.Names()
