@@ -11,8 +11,8 @@ import (
 	"encoding/json"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 )
@@ -154,8 +154,9 @@ func load[T any](tb testing.TB, keys ...string) map[string]T {
 // shared/vectors/published.
 func Published(tb testing.TB, name string) []byte {
 	tb.Helper()
-	_, source, _, _ := runtime.Caller(0)
-	checkout := filepath.Join(filepath.Dir(source), "..", "..", "..")
+	module, err := exec.Command("go", "env", "GOMOD").Output()
+	check(tb, err)
+	checkout := filepath.Dir(strings.TrimSpace(string(module)))
 	data, err := os.ReadFile(filepath.Join(checkout, "..", "shared", "vectors", "published", name))
 	if os.IsNotExist(err) {
 		tb.Skipf("the published vector %s is absent", name)
