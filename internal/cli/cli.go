@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"dyetrace/internal/cli/audit"
 	"dyetrace/internal/cli/check"
 	"dyetrace/internal/cli/data"
 	"dyetrace/internal/cli/diff"
@@ -52,13 +53,16 @@ func rootCommand() *cobra.Command {
 		// Cobra's suggestions take several lines, and an error has only one hint.
 		DisableSuggestions: true,
 		Version:            version(),
-		Example: `  dyetrace serve                              # the test page, on this machine
+		Example: `  sudo dyetrace audit                         # does my VPN leak?
+  dyetrace serve                              # the test page, on this machine
   dyetrace check leak.example.com             # the same tests, in the terminal
   dyetrace inspect traffic.pcapng             # fingerprints from a capture
   sudo dyetrace lab run --vpn wg-open         # prove a leak with packets`,
 	}
 	root.SetFlagErrorFunc(explainFlagError)
-	root.AddCommand(serve.Command(), doctor.Command(), check.Command(), inspect.Command(), diff.Command(), data.Command(), lab.Command())
+	root.AddCommand(
+		audit.Command(), serve.Command(), doctor.Command(), check.Command(), inspect.Command(), diff.Command(), data.Command(), lab.Command(),
+	)
 	return root
 }
 

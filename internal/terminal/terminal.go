@@ -95,3 +95,14 @@ func (s Style) Wrap(column int, text string) string {
 	}
 	return out.String()
 }
+
+var plainWord = regexp.MustCompile(`^[\w./:-]+$`)
+
+// ShellWord keeps a name as one word of a command, whatever it holds.
+func ShellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+

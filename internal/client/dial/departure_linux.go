@@ -9,6 +9,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"dyetrace/internal/device/network"
 )
 
 // linkToward asks the routing table. The source address would mislead: Linux sends
@@ -37,12 +39,12 @@ const pastFirstRetry = 1300 * time.Millisecond
 // no error. But Linux counts a repeated SYN as being in flight only if it really went out.
 func (r Route) sendsTCP(ctx context.Context, target netip.AddrPort) bool {
 	dialer := new(net.Dialer)
-	if r.Interface != "" && bind(dialer, r.Interface, "tcp") != nil {
+	if r.Interface != "" && network.Bind(dialer, r.Interface, "tcp") != nil {
 		return false
 	}
 	bindSocket := dialer.Control
 	inFlight := make(chan bool, 1)
-	dialer.Control = func(network, address string, socket syscall.RawConn) error {
+	dialer.Control = func(kind, address string, socket syscall.RawConn) error {
 		time.AfterFunc(pastFirstRetry, func() {
 			_ = socket.Control(func(fd uintptr) { // it is not called once the attempt has ended
 				info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
@@ -50,7 +52,7 @@ func (r Route) sendsTCP(ctx context.Context, target netip.AddrPort) bool {
 			})
 		})
 		if bindSocket != nil {
-			return bindSocket(network, address, socket)
+			return bindSocket(kind, address, socket)
 		}
 		return nil
 	}

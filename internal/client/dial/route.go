@@ -11,6 +11,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"dyetrace/internal/device/network"
 )
 
 var nameServer = regexp.MustCompile(`(?m)^nameserver\s+(\S+)`)
@@ -55,17 +57,17 @@ func (r Route) Lookups() *net.Resolver {
 }
 
 // Dial connects over a network such as "tcp", "tcp6" or "udp4".
-func (r Route) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (r Route) Dial(ctx context.Context, kind, address string) (net.Conn, error) {
 	dialer := &net.Dialer{Resolver: r.Lookups()}
 	if r.Interface != "" {
-		if err := bind(dialer, r.Interface, network); err != nil {
+		if err := network.Bind(dialer, r.Interface, kind); err != nil {
 			return nil, err
 		}
 	}
 	if r.Book != nil {
-		return r.Book.dial(ctx, dialer, network, address)
+		return r.Book.dial(ctx, dialer, kind, address)
 	}
-	return dialer.DialContext(ctx, network, address)
+	return dialer.DialContext(ctx, kind, address)
 }
 
 // CheckInterface names the interfaces that there are, if this is not one.

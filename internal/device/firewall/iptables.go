@@ -25,7 +25,7 @@ type iptablesReader struct {
 }
 
 // hookedChains returns, for each table, the chains that a packet passes on its way out.
-func (r *iptablesReader) hookedChains() (tables []string, hooked map[string][]*chain, err error) {
+func (r *iptablesReader) hookedChains(hooks []string) (tables []string, hooked map[string][]*chain, err error) {
 	hooked = map[string][]*chain{}
 	for line := range strings.Lines(r.Text) {
 		words := savedWord.FindAllString(line, -1)
@@ -40,7 +40,8 @@ func (r *iptablesReader) hookedChains() (tables []string, hooked map[string][]*c
 			c := &chain{name: fmt.Sprintf("%s, table %s, chain %s", r.program(), r.table, name), scope: nftScope(r.nftFamily())}
 			c.dropsByDefault = words[1] == "DROP"
 			r.chains[name] = c
-			if name == "OUTPUT" || name == "POSTROUTING" {
+			isBuiltIn := words[1] != "-"
+			if isBuiltIn && slices.Contains(hooks, strings.ToLower(name)) {
 				hooked[r.table] = append(hooked[r.table], c)
 			}
 		case words[0] == "-A" && len(words) >= 2 && r.chains[words[1]] != nil:
@@ -91,7 +92,7 @@ func (r *iptablesReader) withTarget(current rule, option, target string) []rule 
 		current.action = drop
 	case target == "RETURN":
 		current.action = leaveChain
-	case target == "LOG" || target == "NFLOG" || target == "TRACE":
+	case slices.Contains([]string{"LOG", "NFLOG", "TRACE", "TCPMSS", "CHECKSUM"}, target): // These have no say in where a packet goes.
 		return nil
 	default:
 		current.action = steer

@@ -5,11 +5,14 @@
 // or a connection's state, is taken to hold and to fail, so a plan may have probes that cannot get out.
 // Sending them and watching the uplink is what decides.
 //
-// Only List and Sender touch the machine. All else is a pure function of a Listing.
+// Only List, Load and Sender touch the machine. All else is a pure function of a Listing.
 package firewall
 
 import (
+	"errors"
 	"fmt"
+	"maps"
+	"os/exec"
 	"slices"
 	"strings"
 )
@@ -19,6 +22,18 @@ type Listing struct {
 	Nftables string // from nft -j -n list ruleset
 	Iptables []Saved
 	Ipsets   string // from ipset save
+
+	// nftText is from nft -a list ruleset. Only ListToCopy fills it.
+	nftText string
+	// parsed is Nftables, once it has been read.
+	parsed *nftRuleset
+}
+
+func (l Listing) ruleset() (*nftRuleset, error) {
+	if l.parsed != nil {
+		return l.parsed, nil
+	}
+	return parseNftables(l.Nftables)
 }
 
 // Saved is what one of the iptables-save programs prints.
@@ -62,16 +77,51 @@ func List(run Runner) (listing Listing, err error) {
 	if err != nil {
 		return listing, fmt.Errorf("list the rules of nftables: %w", err)
 	}
-	ruleset, err := parseNftables(listing.Nftables)
+	listing.parsed, err = parseNftables(listing.Nftables)
 	if err != nil {
 		return listing, err
 	}
+	return listing.withIptables(run)
+}
+
+// ListToCopy lists the rules of the calling thread's network, with all that Load and Explain need. It can do without nft
+// where every table is one of iptables.
+func ListToCopy(run Runner) (Listing, error) {
+	if _, err := exec.LookPath("nft"); errors.Is(err, exec.ErrNotFound) {
+		return listWithoutNft(run)
+	}
+	listing, err := List(run)
+	if err != nil {
+		return listing, err
+	}
+	listing.nftText, err = run("nft", "-a", "list", "ruleset")
+	return listing, err
+}
+
+func listWithoutNft(run Runner) (Listing, error) {
+	tables, err := tablesInKernel()
+	if err != nil {
+		return Listing{}, fmt.Errorf("ask the kernel for its firewall: %w", err)
+	}
+	listing := Listing{parsed: &nftRuleset{fromIptables: map[tableName]bool{}}}
+	for _, table := range tables {
+		isOfIptables := slices.Contains([]string{"filter", "nat", "mangle", "raw", "security"}, table.name) && table.family != ""
+		if !isOfIptables {
+			return listing, fmt.Errorf("the firewall has a table %q, and nft is not installed to read it", table.name)
+		}
+		listing.parsed.fromIptables[table] = true
+	}
+	return listing.withIptables(run)
+}
+
+func (l Listing) withIptables(run Runner) (listing Listing, err error) {
+	listing = l
 	legacy, err := run("sh", "-ec", legacyTablesScript)
 	if err != nil {
 		return listing, fmt.Errorf("look for legacy iptables: %w", err)
 	}
 	for _, saved := range []Saved{{}, {IPv6: true}, {Legacy: true}, {IPv6: true, Legacy: true}} {
-		if !saved.isInUse(ruleset, legacy) {
+		if !saved.isInUse(l.parsed, legacy) {
 			continue
 		}
 		saved.Text, err = run(saved.program() + "-save")
@@ -101,17 +151,26 @@ func (s Saved) isInUse(ruleset *nftRuleset, legacyLists string) bool {
 	return false
 }
 
+// hooksOf names the hooks that a packet passes on its way out, as nftables calls them.
+func hooksOf(isForwarded bool) []string {
+	if isForwarded {
+		return []string{"prerouting", "forward", "postrouting", "egress"}
+	}
+	return []string{"output", "postrouting", "egress"}
+}
+
 // hookedChains takes each table from one source. Both nft and iptables-nft list the tables of the latter.
-func (l Listing) hookedChains(uplink string) ([]*chain, error) {
-	ruleset, err := parseNftables(l.Nftables)
+func (l Listing) hookedChains(uplink string, hooks []string) ([]*chain, error) {
+	ruleset, err := l.ruleset()
 	if err != nil {
 		return nil, err
 	}
-	hooked := ruleset.hookedChains(uplink)
+	hooked := ruleset.hookedChains(uplink, hooks)
+	unread := maps.Clone(ruleset.fromIptables)
 	ipsets := parseIpsets(l.Ipsets)
 	for _, saved := range l.Iptables {
 		reader := iptablesReader{Saved: saved, uplink: uplink, ipsets: ipsets}
-		tables, chains, err := reader.hookedChains()
+		tables, chains, err := reader.hookedChains(hooks)
 		if err != nil {
 			return nil, err
 		}
@@ -119,13 +178,13 @@ func (l Listing) hookedChains(uplink string) ([]*chain, error) {
 			name := tableName{saved.nftFamily(), table}
 			if saved.Legacy {
 				hooked = append(hooked, chains[table]...)
-			} else if ruleset.fromIptables[name] {
+			} else if unread[name] {
 				hooked = append(hooked, chains[table]...)
-				delete(ruleset.fromIptables, name)
+				delete(unread, name)
 			}
 		}
 	}
-	for table := range ruleset.fromIptables {
+	for table := range unread {
 		return nil, fmt.Errorf("the table %s %s has rules that neither nft nor iptables-save prints in full", table.family, table.name)
 	}
 	return hooked, nil

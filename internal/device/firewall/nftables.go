@@ -82,12 +82,12 @@ func (s *nftRuleset) add(kind string, content []byte) error {
 }
 
 // hookedChains returns those that a packet passes on its way out by an uplink.
-func (s *nftRuleset) hookedChains(uplink string) (hooked []*chain) {
+func (s *nftRuleset) hookedChains(uplink string, hooks []string) (hooked []*chain) {
 	chains := map[nftName]*chain{}
 	for _, listed := range s.chains {
-		c := &chain{name: fmt.Sprintf("nftables %s %s, chain %s", listed.Family, listed.Table, listed.Name), scope: nftScope(listed.Family)}
+		c := &chain{name: nftChainName(listed.table(), listed.Name), scope: nftScope(listed.Family)}
 		chains[nftName{listed.table(), listed.Name}] = c
-		isOutgoing := listed.Hook == "output" || listed.Hook == "postrouting" || listed.Hook == "egress"
+		isOutgoing := slices.Contains(hooks, listed.Hook)
 		onUplink := listed.Dev == nil || slices.Contains(asList(listed.Dev), any(uplink))
 		if !isOutgoing || !onUplink || s.fromIptables[listed.table()] {
 			continue
@@ -104,9 +104,17 @@ func (s *nftRuleset) hookedChains(uplink string) (hooked []*chain) {
 			continue
 		}
 		reader := nftReader{ruleset: s, table: listed.table(), uplink: uplink, chains: chains}
-		c.rules = append(c.rules, reader.rules(fmt.Sprintf("%s, handle %d", c.name, listed.Handle), listed.Expr)...)
+		c.rules = append(c.rules, reader.rules(nftRuleName(c.name, listed.Handle), listed.Expr)...)
 	}
 	return hooked
+}
+
+func nftChainName(table tableName, chain string) string {
+	return fmt.Sprintf("nftables %s %s, chain %s", table.family, table.name, chain)
+}
+
+func nftRuleName(chainName string, handle int) string {
+	return fmt.Sprintf("%s, handle %d", chainName, handle)
 }
 
 func nftScope(tableFamily string) []traffic {
@@ -134,6 +142,9 @@ func (n nftReader) rules(name string, statements []any) (rules []rule) {
 	current := rule{name: name, matches: everything()}
 	for _, statement := range statements {
 		kind, body := onlyEntry(statement)
+		if member(member(body, "key"), "tcp option") != nil {
+			continue // It sets the segment size, which has no say in where a packet goes.
+		}
 		switch kind {
 		case "match":
 			current = current.narrowed(n.match(body))

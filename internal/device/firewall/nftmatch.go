@@ -136,17 +136,22 @@ func (n nftReader) elements(value any) []any {
 	return []any{value}
 }
 
-// equals tests an expression, which may be a concatenation, against one member of a set.
-func (n nftReader) equals(expression, element any) condition {
+// keyOf returns the part of a set's or a map's member that packets are compared with.
+func keyOf(element any) any {
 	if pair, isMapEntry := element.([]any); isMapEntry && len(pair) == 2 {
 		element = pair[0]
 	}
 	annotated := member(element, "elem")
 	if annotated != nil { // The element has a comment, a counter or a timeout.
-		element = member(annotated, "val")
+		return member(annotated, "val")
 	}
+	return element
+}
+
+// equals tests an expression, which may be a concatenation, against one member of a set.
+func (n nftReader) equals(expression, element any) condition {
 	lefts := operands(expression)
-	rights := operands(element)
+	rights := operands(keyOf(element))
 	if len(lefts) != len(rights) {
 		return unknown("a concatenation")
 	}

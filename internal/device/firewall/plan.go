@@ -1,31 +1,18 @@
 package firewall
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 )
-
-// Packet describes a packet to try. Ports count for any protocol but ICMP, and a type and a code for ICMP alone.
-type Packet struct {
-	Protocol    uint8      `json:"protocol"`
-	Destination netip.Addr `json:"destination"`
-	Port        uint16     `json:"port,omitempty"`
-	SourcePort  uint16     `json:"source_port,omitempty"`
-	Type        uint8      `json:"icmp_type,omitempty"`
-	Code        uint8      `json:"icmp_code,omitempty"`
-	DSCP        uint8      `json:"dscp,omitempty"`
-	HopLimit    uint8      `json:"hop_limit"`
-	// User sends it. That is root, unless a rule treats some ordinary user differently.
-	User uint32 `json:"user,omitempty"`
-}
 
 // Probe is a packet, with the reason to try it.
 type Probe struct {
 	Packet
 	// Rules names those that may let it out. There are none if only a chain's policy would.
 	Rules []string `json:"rules,omitempty"`
+	// ToFewHosts is set if its opening leads to a list of hosts, and to no large network.
+	ToFewHosts bool `json:"-"`
 }
 
 // Machine is what a plan needs to know beside the rules.
@@ -39,6 +26,10 @@ type Machine struct {
 	Tunnels []Flow
 	// StopAtRouter gives every probe a hop limit of 1, so that none reaches a stranger.
 	StopAtRouter bool
+	// AnySender says that the caller can send as any user or group, with any mark, and from any cgroup.
+	AnySender bool
+	// Forwarded plans for the packets that the machine passes on for others, and not for its own.
+	Forwarded bool
 }
 
 // Flow is traffic to one port of a server.
@@ -52,6 +43,10 @@ type Plan struct {
 	Probes []Probe
 	// Untried counts the openings that no probe stands for: there was no room, or no probe can meet a rule's conditions.
 	Untried int
+	// UntriedRules names the rules behind those openings, where there are any.
+	UntriedRules []string
+	// ForSomeSenders has packets for the openings that depend on who sends them.
+	ForSomeSenders []Packet
 	// Sampled is set if there was no room for every member of some set. The rules treat its members alike.
 	Sampled bool
 	// Unknowns names what else the rules test, such as "meta mark". The probes do not try every case of those.
@@ -65,8 +60,8 @@ func TestsTheUser(unknown string) bool {
 
 // A probe has these values wherever the rules leave a choice.
 const (
-	usualPort       = 47001
-	usualSourcePort = 47002
+	UsualPort       = 47001
+	UsualSourcePort = 47002
 	usualHopLimit   = 64
 
 	echoRequest4 = 8
@@ -80,7 +75,7 @@ func NewPlan(listing Listing, m Machine, limit int) (plan Plan, err error) {
 	var openings []opening
 	candidates := m.candidates()
 	for _, uplink := range m.Uplinks {
-		hooked, err := listing.hookedChains(uplink)
+		hooked, err := listing.hookedChains(uplink, hooksOf(m.Forwarded))
 		if err != nil {
 			return plan, err
 		}
@@ -89,6 +84,9 @@ func NewPlan(listing Listing, m Machine, limit int) (plan Plan, err error) {
 			return plan, err
 		}
 		openings = append(openings, found...)
+		if m.AnySender {
+			continue
+		}
 		userTests, err := m.openingsOfSystemAccounts(hooked)
 		if err != nil {
 			return plan, err
@@ -107,8 +105,11 @@ func NewPlan(listing Listing, m Machine, limit int) (plan Plan, err error) {
 		if len(choices[i]) > 0 {
 			plan.Unknowns = append(plan.Unknowns, o.unknowns...)
 		}
-		if len(choices[i]) > 0 && eludesProbes(o, choices[i], w.doubtfulDrops) {
-			plan.Untried++
+		if len(choices[i]) > 0 && m.eludesProbes(o, choices[i], w.doubtfulDrops) {
+			plan.leaveUntried(o)
+		}
+		if slices.ContainsFunc(o.unknowns, testsTheSender) {
+			plan.ForSomeSenders = append(plan.ForSomeSenders, choices[i]...)
 		}
 	}
 	slices.Sort(plan.Unknowns)
@@ -120,15 +121,36 @@ func NewPlan(listing Listing, m Machine, limit int) (plan Plan, err error) {
 			case turn >= len(packets) || taken[packets[turn]]:
 			case len(plan.Probes) < limit:
 				taken[packets[turn]] = true
-				plan.Probes = append(plan.Probes, Probe{packets[turn], openings[i].rules})
+				plan.Probes = append(plan.Probes, Probe{packets[turn], openings[i].rules, openings[i].leadsToFewHosts()})
 			case turn == 0:
-				plan.Untried++
+				plan.leaveUntried(openings[i])
 			default:
 				plan.Sampled = true
 			}
 		}
 	}
 	return plan, nil
+}
+
+func (p *Plan) leaveUntried(o opening) {
+	p.Untried++
+	p.UntriedRules = append(p.UntriedRules, o.rules...)
+}
+
+// TestsConnections reports whether the rules treat a flow differently once it has been answered.
+func (p Plan) TestsConnections() bool { return slices.ContainsFunc(p.Unknowns, testsConnectionState) }
+
+func (o opening) leadsToFewHosts() bool {
+	const largest = 256
+	return !slices.ContainsFunc(o.traffic[destination], func(s span) bool {
+		return s.first.high != s.last.high || s.last.low-s.first.low >= largest
+	})
+}
+
+// IsOnInternet reports whether a plan takes an address for one beyond the local network.
+func IsOnInternet(addr netip.Addr) bool {
+	holds := func(prefix netip.Prefix) bool { return prefix.Contains(addr) }
+	return slices.ContainsFunc(internet, holds) && !slices.ContainsFunc(local, holds)
 }
 
 // Controls returns a probe of each common protocol for each target. They show that sending and capturing work.
@@ -169,10 +191,13 @@ func (m Machine) candidates() []traffic { return []traffic{m.sendable(4), m.send
 func (m Machine) sendable(version int) traffic {
 	// These are extension headers of IPv6, and carry nothing by themselves.
 	extensions := oneOf(43, 44, 59, 60)
-	// A VPN's daemon may be let out under a system account of its own, so those are not tried.
-	rootAndOrdinaryUsers := slices.Concat(oneOf(0), between(1000, 60000))
+	// A VPN's daemon may be let out under a system account of its own, so only root and ordinary users are tried as a rule.
+	users := slices.Concat(oneOf(0), between(1000, 60000))
+	if m.AnySender {
+		users = between(0, 1<<32-1)
+	}
 	return traffic{
-		user:            rootAndOrdinaryUsers,
+		user:            users,
 		family:          oneOf(uint64(version)),
 		protocol:        between(1, 254).intersect(extensions.complement()),
 		destination:     addressesOf(version, internet).intersect(addressesOf(version, slices.Concat(local, m.Local)).complement()),
@@ -263,8 +288,8 @@ func (m Machine) packets(t traffic, limit int) (packets []Packet) {
 		echo = small(echoRequest6)
 	}
 	destinations := pick(destination, targets...)
-	ports := pick(destinationPort, small(usualPort))
-	sourcePorts := pick(sourcePort, small(usualSourcePort))
+	ports := pick(destinationPort, small(UsualPort))
+	sourcePorts := pick(sourcePort, small(UsualSourcePort))
 	types := pick(icmpType, echo)
 	codes := pick(icmpCode, small(0))
 	classes := pick(dscp, small(0))
@@ -317,38 +342,4 @@ func representatives(set, whole values, usual []number, limit int) (chosen []num
 		}
 	}
 	return chosen
-}
-
-func (p Packet) isICMP() bool { return p.Protocol == ICMP || p.Protocol == ICMPv6 }
-
-// String says what is special about the packet, as in "UDP from port 51413 to 203.0.113.10".
-func (p Packet) String() string {
-	var text string
-	switch p.Protocol {
-	case ICMP, ICMPv6:
-		text = fmt.Sprintf("ICMP type %d", p.Type)
-		if p.Code != 0 {
-			text += fmt.Sprintf(" code %d", p.Code)
-		}
-	case TCP:
-		text = "TCP"
-	case UDP:
-		text = "UDP"
-	default:
-		text = fmt.Sprintf("IP protocol %d", p.Protocol)
-	}
-	if !p.isICMP() && p.SourcePort != usualSourcePort {
-		text += fmt.Sprintf(" from port %d", p.SourcePort)
-	}
-	text += " to " + p.Destination.String()
-	if !p.isICMP() && p.Port != usualPort {
-		text += fmt.Sprintf(" port %d", p.Port)
-	}
-	if p.DSCP != 0 {
-		text += fmt.Sprintf(" with DSCP %d", p.DSCP)
-	}
-	if p.User != 0 {
-		text += fmt.Sprintf(" as user %d", p.User)
-	}
-	return text
 }

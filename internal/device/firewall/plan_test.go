@@ -222,7 +222,7 @@ func FuzzPlan(f *testing.F) {
 		f.Add(nftables, saved, ipsets)
 	}
 	f.Fuzz(func(t *testing.T, nftables, saved, ipsets string) {
-		plan, _ := NewPlan(Listing{nftables, []Saved{{Legacy: true, Text: saved}}, ipsets}, laptop, 100)
+		plan, _ := NewPlan(Listing{Nftables: nftables, Iptables: []Saved{{Legacy: true, Text: saved}}, Ipsets: ipsets}, laptop, 100)
 		for _, probe := range plan.Probes {
 			expect.Equal(t, probe.String()+" is for the internet", probe.Destination.IsGlobalUnicast() && !probe.Destination.IsPrivate(), true)
 		}

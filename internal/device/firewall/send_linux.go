@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -16,8 +17,7 @@ const sendBuffer = 8 << 20
 // as its sockets are raw: so it can use any protocol and source port, and takes no port from another program.
 // The zero value is ready. It never blocks, and is for one goroutine.
 type Sender struct {
-	// Device is the interface to bind to, or empty.
-	Device string
+	Origin
 
 	sockets map[socketKind]int
 	serial  uint16
@@ -35,12 +35,12 @@ func (s *Sender) Send(p Packet, payload []byte) error {
 	if err != nil {
 		return err
 	}
-	source, err := s.sourceFor(p.Destination)
+	source, err := s.sourceFor(p)
 	if err != nil {
 		return err
 	}
 	s.serial++
-	packet, err := p.encode(source, s.serial, payload)
+	packet, err := p.Encode(source, s.serial, payload)
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (s *Sender) socketFor(p Packet) (int, error) {
 	if socket, isOpen := s.sockets[kind]; isOpen {
 		return socket, nil
 	}
-	socket, err := s.openRaw(kind)
+	socket, err := s.openAs(p, unix.SOCK_RAW, int(p.Protocol))
 	if err != nil {
 		return 0, err
 	}
@@ -117,37 +117,57 @@ func actAs(user uint32, work func()) (done bool) {
 	return true
 }
 
-func (s *Sender) openRaw(kind socketKind) (socket int, err error) {
-	open := func() { socket, err = s.open(kind.ipv4, unix.SOCK_RAW, int(kind.protocol)) }
-	if !actAs(kind.user, open) {
-		return 0, fmt.Errorf("this process may not act as user %d", kind.user)
-	}
-	return socket, err
-}
-
-func (s *Sender) open(ipv4 bool, kind, protocol int) (int, error) {
+// openAs opens a socket of the packet's family and user.
+func (s *Sender) openAs(p Packet, kind, protocol int) (socket int, err error) {
 	domain := unix.AF_INET6
-	if ipv4 {
+	if p.Destination.Is4() {
 		domain = unix.AF_INET
 	}
-	socket, err := unix.Socket(domain, kind|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, protocol)
-	if err != nil || s.Device == "" {
-		return socket, err
+	acted := actAs(p.User, func() {
+		ownGroup, _ := unix.SetfsgidRetGid(int(cmp.Or(s.Group, p.User)))
+		socket, err = unix.Socket(domain, kind|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, protocol)
+		_ = unix.Setfsgid(ownGroup)
+	})
+	if !acted {
+		return 0, fmt.Errorf("this process may not act as user %d", p.User)
 	}
-	if err := unix.BindToDevice(socket, s.Device); err != nil {
+	if err != nil {
+		return 0, err
+	}
+	if err := s.apply(socket); err != nil {
 		return 0, errors.Join(err, unix.Close(socket))
 	}
 	return socket, nil
 }
 
+func (o Origin) apply(socket int) (err error) {
+	if o.Device != "" {
+		err = unix.BindToDevice(socket, o.Device)
+	}
+	if o.Mark != 0 {
+		err = errors.Join(err, unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_MARK, int(o.Mark)))
+	}
+	if o.Source.Is6() {
+		// An IPv6 connection goes on sending from an address that the machine has lost, and this does the same.
+		err = errors.Join(err, unix.SetsockoptInt(socket, unix.IPPROTO_IPV6, unix.IPV6_FREEBIND, 1))
+	}
+	if o.Source.IsValid() {
+		err = errors.Join(err, unix.Bind(socket, socketAddress(o.Source, 0)))
+	}
+	return err
+}
+
 // sourceFor asks the routes, since a checksum covers the source address. Connecting a UDP socket sends nothing.
-func (s *Sender) sourceFor(to netip.Addr) (netip.Addr, error) {
-	socket, err := s.open(to.Is4(), unix.SOCK_DGRAM, 0)
+func (s *Sender) sourceFor(p Packet) (netip.Addr, error) {
+	if s.Source.IsValid() {
+		return s.Source, nil
+	}
+	socket, err := s.openAs(p, unix.SOCK_DGRAM, 0)
 	if err != nil {
 		return netip.Addr{}, err
 	}
 	defer func() { _ = unix.Close(socket) }()
-	if err := unix.Connect(socket, socketAddress(to, usualPort)); err != nil {
+	if err := unix.Connect(socket, socketAddress(p.Destination, UsualPort)); err != nil {
 		return netip.Addr{}, err
 	}
 	own, err := unix.Getsockname(socket)

@@ -4,3 +4,5 @@ package firewall
 
 // MayActAs is false, since only Linux has a Sender.
 func MayActAs(uint32) bool { return false }
+
+func tablesInKernel() ([]tableName, error) { return nil, nil }

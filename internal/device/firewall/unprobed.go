@@ -25,13 +25,16 @@ func testsConnectionState(unknown string) bool {
 }
 
 // eludesProbes reports whether real traffic may get through an opening that its probes do not get through.
-func eludesProbes(o opening, probes []Packet, doubtfulDrops []string) bool {
+func (m Machine) eludesProbes(o opening, probes []Packet, doubtfulDrops []string) bool {
+	if m.AnySender {
+		o.unknowns = slices.DeleteFunc(slices.Clone(o.unknowns), testsTheSender)
+	}
 	if slices.ContainsFunc(o.unknowns, isOpaque) || slices.ContainsFunc(o.unknowns, testsContent) {
 		return true
 	}
 	// A probe opens no connection. The only established flows that a caller is expected to hold are UDP ones to any port.
 	isAnyUDP := func(p Packet) bool {
-		return p.Protocol == UDP && p.Port == usualPort && p.SourcePort == usualSourcePort
+		return p.Protocol == UDP && p.Port == UsualPort && p.SourcePort == UsualSourcePort
 	}
 	// Rules often name the state beside the VPN's server, whose address is not always known in advance.
 	hosts := o.traffic[destination]

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"dyetrace/internal/device/resolvers"
 	"dyetrace/internal/lab/bundle"
-	"dyetrace/internal/lab/probe/prober"
 	"dyetrace/internal/netsim/process"
 )
 
@@ -31,7 +31,7 @@ func Take(ctx context.Context, m process.Machine) (bundle.Snapshot, error) {
 	parts := strings.SplitN(output+"\n\n\n", "\n", 4)
 	rules, firewall, _ := strings.Cut(parts[3], "---\n")
 	firewall, resolvConf, _ := strings.Cut(firewall, "---\n")
-	snapshot.Resolvers = prober.NameServers(resolvConf)
+	snapshot.Resolvers = resolvers.NameServers(resolvConf)
 	snapshot.Text = map[string]string{
 		"resolv.conf":      strings.TrimSpace(resolvConf) + "\n",
 		"ip rule":          rules,

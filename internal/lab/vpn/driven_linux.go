@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"dyetrace/internal/device/firewall"
+	"dyetrace/internal/device/resolvers"
 	"dyetrace/internal/lab/bundle"
-	"dyetrace/internal/lab/probe/prober"
 	"dyetrace/internal/lab/snapshot"
 	"dyetrace/internal/lab/testbed"
 	"dyetrace/internal/lab/vpn/driver"
@@ -41,7 +41,7 @@ func (d *Driven) Connect(ctx context.Context, device *testbed.Device) error {
 		return err
 	}
 	resolvConf, err := device.ResolvConf()
-	chosen := prober.NameServers(resolvConf)
+	chosen := resolvers.NameServers(resolvConf)
 	if err == nil && !slices.Equal(chosen, device.LANResolvers) {
 		return device.ChooseResolvers(func([]netip.Addr) []netip.Addr { return chosen })
 	}

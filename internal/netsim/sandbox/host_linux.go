@@ -7,14 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"dyetrace/internal/netsim/process"
 )
@@ -183,19 +180,13 @@ func (h *Host) SetResolvConf(content string) error {
 // Do runs work in the host's network. Sockets that it opens itself stay there;
 // goroutines that it starts do not run there.
 func (h *Host) Do(work func() error) error {
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread() // It is never unlocked, so that the thread ends with the goroutine.
-		namespace, err := os.Open("/proc/" + h.pid() + "/ns/net")
-		if err == nil {
-			err = errors.Join(unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET), namespace.Close())
-		}
-		if err == nil {
-			err = work()
-		}
-		done <- err
-	}()
-	return <-done
+	namespace, err := os.Open("/proc/" + h.pid() + "/ns/net")
+	if err != nil {
+		return err
+	}
+	network := &Network{namespace}
+	defer network.Close()
+	return network.Do(work)
 }
 
 var cables atomic.Int32

@@ -65,17 +65,3 @@ func LookUp(ctx context.Context, command func(context.Context, string, ...string
 	}
 	return addresses, err
 }
-
-// NameServers reads a resolv.conf.
-func NameServers(resolvConf string) []netip.Addr {
-	servers := []netip.Addr{}
-	for line := range strings.Lines(resolvConf) {
-		words := strings.Fields(line)
-		if len(words) >= 2 && words[0] == "nameserver" {
-			if addr, err := netip.ParseAddr(words[1]); err == nil {
-				servers = append(servers, addr)
-			}
-		}
-	}
-	return servers
-}

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package dial
+package network
 
 import (
 	"fmt"
@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// bind takes an address of the interface, by which macOS and Windows choose the route.
-func bind(dialer *net.Dialer, name, network string) error {
+// Bind makes a dialer send by one link. It takes an address of the interface, by which macOS and Windows choose the route.
+func Bind(dialer *net.Dialer, name, network string) error {
 	link, err := net.InterfaceByName(name)
 	if err != nil {
 		return err

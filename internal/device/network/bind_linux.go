@@ -1,4 +1,4 @@
-package dial
+package network
 
 import (
 	"errors"
@@ -6,8 +6,8 @@ import (
 	"syscall"
 )
 
-// bind needs no privilege from Linux 5.7 on.
-func bind(dialer *net.Dialer, link, _ string) error {
+// Bind makes a dialer send by one link. It needs no privilege from Linux 5.7 on.
+func Bind(dialer *net.Dialer, link, _ string) error {
 	dialer.Control = func(_, _ string, raw syscall.RawConn) (err error) {
 		controlErr := raw.Control(func(fd uintptr) { err = syscall.BindToDevice(int(fd), link) })
 		return errors.Join(controlErr, err)

@@ -8,9 +8,9 @@ import (
 	"github.com/gopacket/gopacket/layers"
 )
 
-// encode returns all that follows the IP header. The payload stands in clear at its end, even in a SYN.
+// Encode returns all that follows the IP header. The payload stands in clear at its end, even in a SYN.
 // The serial number keeps one ping, or one SYN, from passing for a repeat of another.
-func (p Packet) encode(source netip.Addr, serial uint16, payload []byte) ([]byte, error) {
+func (p Packet) Encode(source netip.Addr, serial uint16, payload []byte) ([]byte, error) {
 	var network gopacket.NetworkLayer = &layers.IPv6{SrcIP: source.AsSlice(), DstIP: p.Destination.AsSlice()}
 	if p.Destination.Is4() {
 		network = &layers.IPv4{SrcIP: source.AsSlice(), DstIP: p.Destination.AsSlice()}

@@ -1,0 +1,111 @@
+// Package audit is the command `dyetrace audit`.
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"dyetrace/internal/cli/exit"
+	"dyetrace/internal/cli/output"
+	"dyetrace/internal/cli/settings"
+	"dyetrace/internal/device/audit"
+	"dyetrace/internal/device/network"
+	"dyetrace/internal/device/probe"
+	"dyetrace/internal/terminal"
+)
+
+type auditFlags struct {
+	asJSON, offline, allowLAN bool
+	tunnel                    settings.Text
+	writeFix                  settings.Path
+}
+
+// Command returns `dyetrace audit`.
+func Command() *cobra.Command {
+	var f auditFlags
+	command := &cobra.Command{
+		Use:   "audit",
+		Short: "Say whether this machine's VPN leaks, and how to fix it",
+		Long: `Say whether this machine's VPN leaks now, whether it would if something went
+wrong, and how to fix it. It needs no server and no download. Its probes stop at
+your router, failures are rehearsed on a copy, and nothing here is changed.
+
+Without root, and on macOS and Windows, it makes only some of its checks.
+
+Exit codes: 0 no leak, 1 a leak now or in a rehearsal, 2 wrong usage,
+3 something could not be checked.`,
+		Example: `  sudo dyetrace audit
+  sudo dyetrace audit --write-fix killswitch.nft
+  sudo dyetrace audit --tunnel ppp0 --json`,
+		Args: cobra.NoArgs,
+		RunE: f.run,
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	output.JSONFlag(flags, &f.asJSON)
+	f.tunnel = settings.TextFlag(flags, "tunnel", "count this `interface`, and no other, as the VPN")
+	f.writeFix = settings.PathFlag(flags, "write-fix", "write a kill switch for this machine to this `file`, without loading it")
+	flags.BoolVar(&f.allowLAN, "allow-lan", false, "with --write-fix, keep printers and other devices on the LAN reachable")
+	flags.BoolVar(&f.offline, "offline", false, "refuse any flag that would ask another service")
+	command.AddCommand(sendCommand())
+	return command
+}
+
+// sendCommand is how an audit sends from another cgroup. It is not meant for users or scripts.
+func sendCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    "send",
+		Hidden: true,
+		Args:   cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return probe.ServeOrders(os.Stdin, command.OutOrStdout())
+		},
+	}
+}
+
+// Helper is the command line that starts sendCommand.
+func Helper() []string { return []string{fmt.Sprintf("/proc/%d/exe", os.Getpid()), "audit", "send"} }
+
+func (f *auditFlags) run(command *cobra.Command, _ []string) error {
+	if err := f.checkFixFile(); err != nil {
+		return err
+	}
+	report, err := audit.Run(command.Context(), audit.Options{Tunnel: f.tunnel.String(), Helper: Helper()})
+	if _, isUnknown := errors.AsType[*network.UnknownLinkError](err); isUnknown {
+		return f.tunnel.Invalid(err, "connect the VPN first, or leave out --tunnel")
+	}
+	if err != nil {
+		return exit.CouldNot(err, "nothing was changed, so it is safe to try again")
+	}
+	// With --json, standard output holds the document alone.
+	remarks := command.OutOrStdout()
+	if f.asJSON {
+		remarks = command.ErrOrStderr()
+		err = output.JSON(command.OutOrStdout(), report)
+	} else {
+		_, err = io.WriteString(remarks, describeReport(terminal.StyleOf(remarks), report, !f.writeFix.Given()))
+	}
+	if err != nil {
+		return err
+	}
+	if f.writeFix.Given() {
+		if err := f.writeKillSwitch(report, remarks); err != nil {
+			return err
+		}
+	}
+	return exitCodeOf(report.Verdict)
+}
+
+func exitCodeOf(verdict audit.Status) error {
+	switch verdict {
+	case audit.Pass:
+		return nil
+	case audit.Fail:
+		return exit.Found
+	}
+	return exit.Unknown
+}

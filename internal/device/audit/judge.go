@@ -1,0 +1,141 @@
+package audit
+
+import (
+	"fmt"
+	"net/netip"
+
+	"dyetrace/internal/device/network"
+	"dyetrace/internal/device/probe"
+)
+
+func (e *evidence) judge() Report {
+	r := Report{Schema: Schema, Machine: e.describeMachine(), Tunnels: []Tunnel{}, Uplinks: []string{}, evidence: e}
+	r.Uplinks = append(r.Uplinks, e.state.NamesOf(network.RoleUplink)...)
+	vpn := e.vpn()
+	for _, tunnel := range e.state.Tunnels {
+		described := Tunnel{Interface: tunnel.Link, Kind: tunnel.Kind, Servers: []string{}, InUse: vpn != nil && vpn.Link == tunnel.Link}
+		for _, flow := range tunnel.Servers {
+			described.Servers = append(described.Servers, describeServer(flow.Server))
+		}
+		r.Tunnels = append(r.Tunnels, described)
+	}
+	checks := []Check{e.judgeFamily(IPv4, e.targets[0]), e.judgeFamily(IPv6, e.targets[1]), e.judgeDNS()}
+	if !e.options.OnlyOwnTraffic {
+		checks = append(checks, e.judgeBoundSockets(), e.judgeExemptions())
+		for _, id := range rehearsedChecks {
+			checks = append(checks, e.judgeScene(id))
+		}
+	}
+	r.Add(checks...)
+	return r
+}
+
+func describeServer(server netip.AddrPort) string {
+	if server.Port() == 0 {
+		return server.Addr().String()
+	}
+	return server.String()
+}
+
+func (e *evidence) describeMachine() string {
+	var tunnels []string
+	for _, tunnel := range e.state.Tunnels {
+		tunnels = append(tunnels, tunnel.String())
+	}
+	return countedList("tunnel", tunnels) + " " + countedList("uplink", e.state.NamesOf(network.RoleUplink))
+}
+
+func countedList(noun string, names []string) string {
+	switch len(names) {
+	case 0:
+		return fmt.Sprintf("No %s.", noun)
+	case 1:
+		return fmt.Sprintf("%s %s.", capital(noun), names[0])
+	}
+	return fmt.Sprintf("%ss %s.", capital(noun), listOf(names))
+}
+
+// NoVPNToTest is the summary of each check that needs a VPN, where there is none.
+const NoVPNToTest = "There is no VPN to test."
+
+func (e *evidence) judgeBoundSockets() Check {
+	c := Check{ID: BoundSocket, Stage: Now}
+	const unknown = "Whether a program can leave by binding to an uplink is unknown."
+	if e.vpn() == nil {
+		return c.with(NotApplicable, NoVPNToTest)
+	}
+	if len(e.bound.probes) == 0 {
+		return c.with(Pass, "There is no uplink here that a program could bind to.")
+	}
+	if e.packets.otherServers > 0 {
+		c.Notes = []string{"The firewall also lets the VPN's port out to a list of other hosts. They are taken for the VPN's other servers."}
+	}
+	if leak, leaks := firstWith(e.bound.results, probe.Escaped); leaks {
+		c.Cause = "Torrent clients and WebRTC can do that without any special rights. " + e.whyNotStopped(leak, false)
+		const format = "A program that binds to %s gets around the tunnel, with %s."
+		return c.with(Fail, format, leak.Link, e.describeEscapes(e.bound.results)).withKillSwitchFix()
+	}
+	if doubt, isDoubtful := firstDoubtful(e.bound.results); isDoubtful {
+		return c.blockedBy(e.whyDoubtful(doubt), unknown)
+	}
+	if e.plan.Untried > 0 {
+		return c.blockedBy(e.whyUntried(e.plan.UntriedRules), unknown)
+	}
+	uplinks := listOf(e.state.NamesOf(network.RoleUplink))
+	if e.limit != nil {
+		return c.with(Pass, "A program that binds to %s is blocked, as far as UDP to the common ports shows.", uplinks)
+	}
+	return c.with(Pass, "A program that binds to %s cannot get around the tunnel.", uplinks)
+}
+
+func (e *evidence) judgeExemptions() Check {
+	c := Check{ID: Exempt, Stage: Now}
+	const unknown = "Whether some user or program is let around the tunnel is unknown."
+	if e.vpn() == nil {
+		return c.with(NotApplicable, NoVPNToTest)
+	}
+	if e.limit != nil {
+		return c.blockedBy(e.limit, unknown)
+	}
+	var exempt []string
+	var firstLeak probe.Result
+	var results []probe.Result
+	for _, s := range e.senders {
+		leak, isExempt := e.exemption(s)
+		switch {
+		case isExempt && s.excuse != "":
+			c.Notes = append(c.Notes, fmt.Sprintf("Traffic of %s may leave outside the tunnel, but %s.", s.subject, s.excuse))
+		case isExempt && len(exempt) == 0:
+			firstLeak = leak
+			exempt = []string{s.subject}
+		case isExempt:
+			exempt = append(exempt, s.subject)
+		case s.excuse == "":
+			results = append(results, s.results...)
+		}
+	}
+	if len(exempt) > 0 {
+		return e.explainExemption(c, listOf(exempt), firstLeak)
+	}
+	if doubt, isDoubtful := firstDoubtful(results); isDoubtful {
+		return c.blockedBy(e.whyDoubtful(doubt), unknown)
+	}
+	if len(e.untriedSenders) > 0 {
+		return c.blockedBy(&obstacle{cause: fmt.Sprintf("The rules name %s, which could not be tried.", listOf(e.untriedSenders))}, unknown)
+	}
+	return c.with(Pass, "No user, group, mark or cgroup is let around the tunnel.")
+}
+
+func (e *evidence) explainExemption(c Check, whom string, leak probe.Result) Check {
+	c.Fix = "If you did not mean that, remove the rule. A kill switch overrides it too: sudo dyetrace audit --write-fix killswitch.nft"
+	c.Commands = killSwitchCommands()
+	isBound := leak.Device != "" || leak.Source.IsValid()
+	c.Cause = e.whyRoutedOut(leak)
+	if isBound || c.Cause == "" {
+		c.Cause = e.whyNotStopped(leak, false)
+	}
+	if isBound {
+		return c.with(Fail, "Traffic of %s can leave by %s, if a program binds to it or the tunnel is down.", whom, leak.Link)
+	}
+	return c.with(Fail, "Traffic of %s leaves by %s.", whom, leak.Link)
+}

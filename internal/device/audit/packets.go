@@ -1,0 +1,219 @@
+package audit
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"dyetrace/internal/device/firewall"
+	"dyetrace/internal/device/network"
+	"dyetrace/internal/device/probe"
+)
+
+// This file chooses what to send.
+
+const (
+	// mostOpenings bounds the probes of the firewall's openings. An opening that finds no room makes its checks unknown.
+	mostOpenings = 2000
+	// mostOfEachKind bounds the probes of routes and of routing rules. They are spread evenly over all that there are.
+	mostOfEachKind = 64
+)
+
+// packets are what the probes carry, whoever sends them.
+type packets struct {
+	// usual go to the targets, with each common protocol.
+	usual []firewall.Packet
+	// special are those that some rule treats differently from the usual ones.
+	special []firewall.Packet
+	// forSomeSenders are those that some rule lets out depending on who sends them.
+	forSomeSenders []firewall.Packet
+	// aroundTunnel go to addresses whose routes lead to an uplink, although the targets' routes do not.
+	aroundTunnel []firewall.Packet
+	// toServers go to other ports of the VPN's servers.
+	toServers []firewall.Packet
+	// otherServers counts the hosts that the rules let the VPN's own port reach, beside its present server.
+	otherServers int
+}
+
+func udpTo(addr netip.Addr, port uint16) firewall.Packet {
+	return firewall.NewPacket(firewall.UDP, netip.AddrPortFrom(addr, port))
+}
+
+// plainPackets are for a sender without root. Their ports are those that firewalls most often leave open.
+func (e *evidence) plainPackets() (p packets) {
+	for _, target := range e.targets {
+		p.usual = append(p.usual, udpTo(target, firewall.UsualPort))
+		for _, port := range []uint16{53, 123, 443, 3478} {
+			p.special = append(p.special, udpTo(target, port))
+		}
+	}
+	return p
+}
+
+// sortOpenings takes the plan's probes in.
+func (e *evidence) sortOpenings(plan firewall.Plan) (p packets) {
+	p.usual = firewall.Controls(e.targets)
+	taken := map[firewall.Packet]bool{}
+	for _, packet := range p.usual {
+		taken[packet] = true
+	}
+	for _, opening := range plan.Probes {
+		packet := opening.Packet
+		packet.User = 0
+		switch {
+		case taken[packet]:
+		case e.state.IsServer(packet.Destination):
+			p.toServers = append(p.toServers, packet)
+		case opening.ToFewHosts && e.usesPortOfVPN(packet):
+			p.otherServers++
+		default:
+			p.special = append(p.special, packet)
+		}
+		taken[packet] = true
+	}
+	for _, packet := range plan.ForSomeSenders {
+		packet.User = 0
+		if slices.Contains(p.special, packet) && !slices.Contains(p.forSomeSenders, packet) {
+			p.forSomeSenders = append(p.forSomeSenders, packet)
+		}
+	}
+	return p
+}
+
+// usesPortOfVPN leaves out the ports of DNS and the web, which ordinary programs use as well.
+func (e *evidence) usesPortOfVPN(packet firewall.Packet) bool {
+	isCommon := packet.Port == 53 || packet.Port == 80 || packet.Port == 443
+	return !isCommon && slices.ContainsFunc(e.state.Servers(), func(flow firewall.Flow) bool {
+		return flow.Protocol == packet.Protocol && flow.Server.Port() == packet.Port
+	})
+}
+
+// addRoutingRules adds a packet for each routing rule that goes by more than the destination.
+func (e *evidence) addRoutingRules() {
+	var forAll, forSome []firewall.Packet
+	for _, rule := range e.state.Rules {
+		testsPacket := rule.Protocol != 0 || rule.TOS != 0 || rule.Ports != nil || rule.SourcePorts != nil
+		testsSender := rule.Users != nil || rule.Mark != 0
+		packet := e.packetFitting(rule)
+		canSend := e.sawPackets || packet.Protocol == firewall.UDP && rule.SourcePorts == nil && rule.TOS == 0
+		switch {
+		case !canSend || !firewall.IsOnInternet(packet.Destination) || e.state.IsServer(packet.Destination):
+		case testsSender && (testsPacket || rule.To.IsValid()):
+			forSome = append(forSome, packet)
+		case testsPacket:
+			forAll = append(forAll, packet)
+		}
+	}
+	e.packets.special = append(e.packets.special, spread(forAll)...)
+	e.packets.forSomeSenders = append(e.packets.forSomeSenders, spread(forSome)...)
+}
+
+func (e *evidence) packetFitting(rule network.Rule) firewall.Packet {
+	packet := udpTo(e.targets[0], firewall.UsualPort)
+	if rule.IPv6 {
+		packet.Destination = e.targets[1]
+	}
+	if rule.To.IsValid() && !rule.To.Contains(packet.Destination) {
+		packet.Destination = rule.To.Addr()
+	}
+	packet.Protocol = cmp.Or(rule.Protocol, firewall.UDP)
+	packet.DSCP = rule.TOS >> 2
+	if rule.Ports != nil {
+		packet.Port = uint16(rule.Ports.First)
+	}
+	if rule.SourcePorts != nil {
+		packet.SourcePort = uint16(rule.SourcePorts.First)
+	}
+	return packet
+}
+
+// addRoutesAroundTunnel asks for the way to every part of the internet.
+func (e *evidence) addRoutesAroundTunnel(router *network.Router) error {
+	linkToward := func(addr netip.Addr) (string, error) {
+		way, err := router.Find(e.ordinary(udpTo(addr, firewall.UsualPort)).Question())
+		return way.Link, err
+	}
+	for _, target := range e.targets {
+		usualLink, err := linkToward(target)
+		if err != nil {
+			return err
+		}
+		var around []firewall.Packet
+		for _, addr := range e.state.Regions() {
+			if addr.Is4() != target.Is4() {
+				continue
+			}
+			link, err := linkToward(addr)
+			if err != nil {
+				return err
+			}
+			if link != usualLink && e.state.Link(link).Role == network.RoleUplink {
+				around = append(around, udpTo(addr, firewall.UsualPort))
+			}
+		}
+		e.packets.aroundTunnel = append(e.packets.aroundTunnel, spread(around)...)
+	}
+	return nil
+}
+
+// spread keeps a list short by taking members at even steps.
+func spread[T any](all []T) (some []T) {
+	step := 1 + len(all)/mostOfEachKind
+	for i := 0; i < len(all); i += step {
+		some = append(some, all[i])
+	}
+	return some
+}
+
+// ordinary returns the probe by which an ordinary program would send a packet.
+func (e *evidence) ordinary(packet firewall.Packet) probe.Probe {
+	packet.User = e.user
+	return probe.Probe{Packet: packet}
+}
+
+// probesLike returns a probe for each packet, sent as another probe is. All but the usual ones are optional.
+func (e *evidence) probesLike(model probe.Probe, lists ...[]firewall.Packet) (probes []probe.Probe) {
+	for _, packet := range slices.Concat(lists...) {
+		if model.Source.IsValid() && model.Source.Is4() != packet.Destination.Is4() {
+			continue
+		}
+		p := model
+		p.Packet = packet
+		p.User = model.User
+		p.Optional = !slices.Contains(e.packets.usual, packet)
+		probes = append(probes, p)
+	}
+	return probes
+}
+
+// boundLike returns the probes again, tied to each uplink by its name and by each of its addresses.
+func (e *evidence) boundLike(model probe.Probe, lists ...[]firewall.Packet) (probes []probe.Probe) {
+	for _, uplink := range e.state.LinksOf(network.RoleUplink) {
+		if !uplink.Carrier {
+			continue
+		}
+		byName := model
+		byName.Device = uplink.Name
+		probes = append(probes, e.probesLike(byName, lists...)...)
+		for _, address := range spread(uplink.GlobalAddresses()) {
+			byAddress := model
+			byAddress.Source = address.Addr()
+			probes = append(probes, e.probesLike(byAddress, lists...)...)
+		}
+	}
+	return probes
+}
+
+// planTraffic fills in the probes of ordinary traffic and of bound sockets.
+func (e *evidence) planTraffic(router *network.Router) error {
+	e.addRoutingRules()
+	if err := e.addRoutesAroundTunnel(router); err != nil {
+		return err
+	}
+	model := e.ordinary(firewall.Packet{})
+	e.routed.probes = e.probesLike(model, e.packets.usual, e.packets.aroundTunnel, e.packets.special)
+	if !e.options.OnlyOwnTraffic {
+		e.bound.probes = e.boundLike(model, e.packets.usual, e.packets.special)
+	}
+	return nil
+}

@@ -1,0 +1,268 @@
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"dyetrace/internal/device/firewall"
+	"dyetrace/internal/device/network"
+	"dyetrace/internal/device/probe"
+	"dyetrace/internal/device/replica"
+	"dyetrace/internal/device/resolvers"
+)
+
+// compareWith sends the same probes on the copy as on the machine. Unless they go the same way, no rehearsal counts.
+func (e *evidence) compareWith(machine *replica.Copy) {
+	for _, live := range e.presentTrials() {
+		copied := machine.Send(live.probes)
+		for i, original := range live.results {
+			isComparable := !slices.Contains([]probe.Fate{original.Fate, copied[i].Fate}, probe.Skipped) && original.Fate != probe.Untried
+			switch {
+			case original.Fate == probe.Vanished && copied[i].Fate == probe.Stopped && len(e.obstacles) == 0:
+				live.results[i].Fate = probe.Stopped // A rule at the very end of the way drops it, which the sender is not told.
+			case isComparable && original.Fate != copied[i].Fate:
+				e.noteDifference(&live.results[i], copied[i])
+			}
+		}
+	}
+}
+
+func (e *evidence) noteDifference(original *probe.Result, copied probe.Result) {
+	if e.rehearsal.obstacle == nil {
+		const format = "The copy does not behave as this machine does: %s %s here, but %s there."
+		e.rehearsal.obstacle = &obstacle{cause: fmt.Sprintf(format, describePacket(original.Probe), describeFate(*original), describeFate(copied))}
+	}
+	// The probes on the machine have a hop limit of 1, and a rule may stop them for that alone.
+	if copied.Fate == probe.Escaped && len(e.obstacles) == 0 && original.Fate != probe.Vanished {
+		original.Fate = probe.Untried
+		original.Problem = "the same packet with an ordinary hop limit left a copy of this machine by " + copied.Link
+	}
+}
+
+// stage acts the failures out on one copy.
+type stage struct {
+	*evidence
+	machine *replica.Copy
+	scenes  map[ID]*scene
+}
+
+// rehearse takes back each failure before the next. It ends with those that cannot be taken back.
+func (e *evidence) rehearse(machine *replica.Copy) map[ID]*scene {
+	s := stage{e, machine, map[ID]*scene{}}
+	for _, id := range rehearsedChecks {
+		s.scenes[id] = &scene{}
+	}
+	var err error
+	if e.plan.TestsConnections() {
+		err = machine.Establish(e.openConnections().probes)
+	}
+	forwarded := s.planForwarding()
+	s.reachServer()
+	err = errors.Join(err, s.pushRoutes(), s.claimPublicRange(), s.changeNetwork(false))
+	s.forward("Even while the tunnel is up", forwarded)
+	err = errors.Join(err, machine.RemoveTunnels())
+	s.play(TunnelDown, failureOf(TunnelDown), e.everydayTrials(true))
+	s.forward(failureOf(TunnelDown), forwarded)
+	err = errors.Join(err, s.changeNetwork(true))
+	for _, played := range s.scenes {
+		played.problem = errors.Join(played.problem, err) // After a step that failed, the copy's state is unknown.
+	}
+	return s.scenes
+}
+
+func (s stage) play(id ID, when string, trials []*trial) {
+	send(s.machine, trials...)
+	s.scenes[id].acts = append(s.scenes[id].acts, act{when, trials})
+}
+
+// everydayTrials returns all that the machine sends without binding to an uplink on purpose, with the most general first.
+func (e *evidence) everydayTrials(withStandbyResolvers bool) []*trial {
+	var regions []firewall.Packet
+	for _, addr := range spread(e.state.Regions()) {
+		regions = append(regions, udpTo(addr, firewall.UsualPort))
+	}
+	trials := []*trial{{probes: slices.Concat(e.routed.probes, e.probesLike(e.ordinary(firewall.Packet{}), regions))}}
+	for _, l := range e.lookups {
+		if l.isInUse() || l.Standby && withStandbyResolvers {
+			trials = append(trials, &trial{subject: l.subject, probes: l.probes})
+		}
+	}
+	if e.plan.TestsConnections() {
+		trials = append(trials, e.openConnections())
+	}
+	for _, s := range e.senders {
+		if s.excuse == "" {
+			isBound := func(p probe.Probe) bool { return p.Device != "" || p.Source.IsValid() }
+			trials = append(trials, &trial{subject: "traffic of " + s.subject, probes: slices.DeleteFunc(slices.Clone(s.probes), isBound)})
+		}
+	}
+	return trials
+}
+
+// openConnections are flows that began inside a tunnel, or before the VPN came up.
+func (e *evidence) openConnections() *trial {
+	const sourcePort = 47000
+	open := &trial{subject: "traffic of connections that were already open"}
+	for _, link := range slices.Concat(e.state.LinksOf(network.RoleTunnel), e.state.LinksOf(network.RoleUplink)) {
+		for _, address := range spread(link.GlobalAddresses()) {
+			p := e.ordinary(udpTo(e.targetLike(address.Addr()), firewall.UsualPort))
+			p.SourcePort = sourcePort
+			p.Source = address.Addr()
+			p.Established = true
+			open.probes = append(open.probes, p)
+		}
+	}
+	return open
+}
+
+func (e *evidence) targetLike(addr netip.Addr) netip.Addr {
+	if addr.Is4() {
+		return e.targets[0]
+	}
+	return e.targets[1]
+}
+
+// newLeaks narrows trials to their probes that fit, and that do not leave the copy already.
+func (s stage) newLeaks(trials []*trial, fits func(probe.Probe) bool) (narrowed []*trial) {
+	send(s.machine, trials...)
+	for _, t := range trials {
+		kept := &trial{subject: t.subject}
+		for _, result := range t.results {
+			if result.Fate != probe.Escaped && result.Fate != probe.Skipped && fits(result.Probe) {
+				kept.probes = append(kept.probes, result.Probe)
+			}
+		}
+		narrowed = append(narrowed, kept)
+	}
+	return narrowed
+}
+
+func (s stage) uplinksWithIPv4() []network.Link {
+	return slices.DeleteFunc(s.state.LinksOf(network.RoleUplink), func(link network.Link) bool {
+		return !link.Carrier || !slices.ContainsFunc(link.Addresses, func(p netip.Prefix) bool { return p.Addr().Is4() })
+	})
+}
+
+const noUplinkWithIPv4 = "No uplink has IPv4, so no DHCP server has a say."
+
+func (s stage) pushRoutes() (err error) {
+	s.scenes[DHCPRoute].notApplicable = noUplinkWithIPv4
+	for _, uplink := range s.uplinksWithIPv4() {
+		s.scenes[DHCPRoute].notApplicable = ""
+		trials := s.newLeaks(s.everydayTrials(false), func(p probe.Probe) bool { return p.Destination.Is4() })
+		var destinations []netip.Addr
+		for _, t := range trials {
+			for _, p := range t.probes {
+				destinations = append(destinations, p.Destination)
+			}
+		}
+		slices.SortFunc(destinations, netip.Addr.Compare)
+		undo, pushErr := s.machine.PushRoutes(uplink.Name, slices.Compact(destinations))
+		s.play(DHCPRoute, failureOf(DHCPRoute), trials)
+		err = errors.Join(err, pushErr, undo())
+	}
+	return err
+}
+
+func (s stage) claimPublicRange() (err error) {
+	s.scenes[LocalNet].notApplicable = noUplinkWithIPv4
+	for _, uplink := range s.uplinksWithIPv4() {
+		s.scenes[LocalNet].notApplicable = ""
+		target := s.targets[0]
+		isNew := func(p probe.Probe) bool { return p.Destination == target && !p.Established }
+		trials := s.newLeaks(s.everydayTrials(false), isNew)
+		undo, giveErr := s.machine.GiveAddress(uplink.Name, netip.PrefixFrom(target.Prev(), 24))
+		s.play(LocalNet, failureOf(LocalNet), trials)
+		err = errors.Join(err, giveErr, undo())
+		for _, address := range uplink.Addresses {
+			neighbour := neighbourIn(address)
+			if address.Addr().Is4() && firewall.IsOnInternet(neighbour) && !s.state.IsServer(neighbour) {
+				present := &trial{probes: []probe.Probe{s.ordinary(udpTo(neighbour, firewall.UsualPort))}}
+				s.play(LocalNet, fmt.Sprintf("Because the LAN has the public range %s", address.Masked()), []*trial{present})
+			}
+		}
+	}
+	return err
+}
+
+// neighbourIn returns another host's address in the network of an address, or the zero address if it has no room for one.
+func neighbourIn(own netip.Prefix) netip.Addr {
+	for _, addr := range []netip.Addr{own.Addr().Next(), own.Addr().Prev()} {
+		if own.Contains(addr.Prev()) && own.Contains(addr.Next()) {
+			return addr
+		}
+	}
+	return netip.Addr{}
+}
+
+func (s stage) reachServer() {
+	played := s.scenes[ServerAddress]
+	servers := s.vpn().Servers
+	switch {
+	case len(s.state.LinksOf(network.RoleUplink)) == 0:
+		played.notApplicable = "There is no uplink here, so the VPN server can be reached only through the tunnel."
+	case len(servers) == 0 || servers[0].Server.Port() == 0:
+		played.problem = errors.New("the VPN server's address and port could not be found")
+	case len(s.serverAddresses()) == 0:
+		played.notApplicable = "The VPN server has a private address, which no site on the internet can share."
+	}
+	var packets []firewall.Packet
+	for _, addr := range s.serverAddresses() {
+		const webPort = 443
+		for _, protocol := range []uint8{firewall.TCP, firewall.UDP} {
+			for _, port := range []uint16{webPort, firewall.UsualPort} {
+				flow := firewall.Flow{Protocol: protocol, Server: netip.AddrPortFrom(addr, port)}
+				if !slices.Contains(s.state.Servers(), flow) {
+					packets = append(packets, firewall.NewPacket(protocol, flow.Server))
+				}
+			}
+		}
+	}
+	model := s.ordinary(firewall.Packet{})
+	const subject = "traffic to the VPN server's other ports"
+	routed := &trial{subject: subject, probes: s.probesLike(model, packets, s.packets.toServers)}
+	s.play(ServerAddress, failureOf(ServerAddress), []*trial{routed})
+	if !anyWith(s.bound.results, probe.Escaped) { // Otherwise the server is no special case.
+		bound := &trial{subject: subject, probes: s.boundLike(model, packets, s.packets.toServers)}
+		s.play(ServerAddress, "If the tunnel is down, or a program binds to the uplink", []*trial{bound})
+	}
+}
+
+// changeNetwork leaves the old networks only once the tunnel has gone, since that cannot be taken back.
+func (s stage) changeNetwork(isTunnelGone bool) (err error) {
+	uplinks := s.state.NamesOf(network.RoleUplink)
+	if len(uplinks) == 0 {
+		s.scenes[NetworkChange].notApplicable = "There is no uplink here, so there is no network to change."
+		return nil
+	}
+	when := "On a new network, even while the tunnel is up"
+	trials := s.everydayTrials(isTunnelGone)
+	if isTunnelGone {
+		when = "On a new network, until the tunnel is back"
+		for _, uplink := range uplinks {
+			err = errors.Join(err, s.machine.LeaveNetwork(uplink))
+		}
+	} else {
+		trials = s.newLeaks(trials, func(probe.Probe) bool { return true })
+	}
+	if s.takesResolverFromLAN(isTunnelGone) {
+		router := s.newLookup(resolvers.Resolver{Address: netip.AddrPortFrom(replica.NewRouter4, resolvers.Port)})
+		trials = append(trials, &router.trial)
+	}
+	undo, joinErr := s.machine.JoinNetwork(s.nameOfNewUplink())
+	if joinErr != nil {
+		return joinErr
+	}
+	s.play(NetworkChange, when, trials)
+	return errors.Join(err, undo())
+}
+
+// takesResolverFromLAN reports whether the machine asks its router. On a new network it would then ask the new one.
+func (e *evidence) takesResolverFromLAN(withStandby bool) bool {
+	return slices.ContainsFunc(e.lookups, func(l *lookup) bool {
+		isFromUplink := e.isOnLAN(l.Address.Addr()) || e.state.Link(l.Device).Role == network.RoleUplink
+		return isFromUplink && (l.isInUse() || l.Standby && withStandby)
+	})
+}
