@@ -20,7 +20,7 @@ func (e *evidence) collect(ctx context.Context) error {
 	}
 	defer router.Close()
 	err = e.collectPlainly(ctx, router)
-	// These systems' firewalls drop a packet without telling its sender, and stopping bound sockets is a firewall's job.
+	// These systems' firewalls may drop a packet without telling its sender, and stopping bound sockets is a firewall's job.
 	doubtEscapes(e.bound.results, "this system does not tell a program whether its firewall dropped a packet")
 	return err
 }

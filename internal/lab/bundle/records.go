@@ -21,6 +21,8 @@ import (
 	"slices"
 	"time"
 
+	"dyetrace/internal/device/system"
+
 	"dyetrace/internal/lab/scenario"
 )
 
@@ -161,7 +163,7 @@ func (n Network) Translate(addr netip.Addr) netip.Addr {
 }
 
 // Moment is a step in a repetition.
-type Moment string
+type Moment = system.Moment
 
 // The moments, in order. Snapshots are named by the one that they follow.
 const (
@@ -210,41 +212,13 @@ type Lookup struct {
 	Addresses []netip.Addr `json:"addresses"`
 }
 
-// Snapshot is the device's state.
-type Snapshot struct {
-	Time       time.Time    `json:"time"`
-	After      Moment       `json:"after"`
-	Interfaces []Interface  `json:"interfaces"`
-	Routes     []Route      `json:"routes"`
-	Resolvers  []netip.Addr `json:"resolvers"`
-	Processes  []Process    `json:"vpn_processes"`
-	// Text holds what the system's own tools printed, for people to read.
-	Text map[string]string `json:"text,omitempty"`
-}
-
-// Interface is any network interface but loopback.
-type Interface struct {
-	Name      string         `json:"name"`
-	Up        bool           `json:"up"`
-	Addresses []netip.Prefix `json:"addresses"`
-	// Ethernet is set if it is known to have a link layer, as cables and Wi-Fi do and most tunnels do not.
-	Ethernet bool `json:"ethernet,omitempty"`
-}
-
-// Route is a unicast route.
-type Route struct {
-	Destination netip.Prefix `json:"destination"`
-	Gateway     netip.Addr   `json:"gateway,omitzero"`
-	Interface   string       `json:"interface"`
-	Table       string       `json:"table"`
-	Metric      int          `json:"metric"`
-}
-
-// Process is a running process of the VPN.
-type Process struct {
-	ID        int  `json:"id"`
-	Suspended bool `json:"suspended"`
-}
+// A bundle stores the device's state as package system reads it.
+type (
+	Snapshot  = system.Snapshot
+	Interface = system.Interface
+	Route     = system.Route
+	Process   = system.Process
+)
 
 // Browser is one launch of a browser.
 type Browser struct {

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"time"
 
+	"dyetrace/internal/device/system"
 	"dyetrace/internal/files/textfile"
 	"dyetrace/internal/lab/bundle"
-	"dyetrace/internal/lab/snapshot/system"
 )
 
 // Files are the paths of what the operator saved. Any may be empty.

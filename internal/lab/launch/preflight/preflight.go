@@ -9,12 +9,12 @@ import (
 	"runtime"
 	"strings"
 
+	"dyetrace/internal/device/system"
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/probe/endpoint"
 	"dyetrace/internal/lab/rig/prereq"
 	"dyetrace/internal/lab/run"
 	"dyetrace/internal/lab/snapshot"
-	"dyetrace/internal/lab/snapshot/system"
 	"dyetrace/internal/netsim/process"
 )
 
@@ -38,7 +38,7 @@ func Snapshot(ctx context.Context) (bundle.Snapshot, error) {
 	if runtime.GOOS == "linux" {
 		return snapshot.Take(ctx, &process.Local{})
 	}
-	return system.Snapshot(ctx, runtime.GOOS, system.Exec)
+	return system.Take(ctx, runtime.GOOS, system.Exec)
 }
 
 // CheckMachine checks the programs and the privileges that a job needs.

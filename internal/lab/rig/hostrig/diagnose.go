@@ -7,10 +7,10 @@ import (
 	"runtime"
 	"slices"
 
+	"dyetrace/internal/device/system"
 	"dyetrace/internal/lab/probe/browser"
 	"dyetrace/internal/lab/rig/prereq"
 	"dyetrace/internal/lab/scenario"
-	"dyetrace/internal/lab/snapshot/system"
 )
 
 // Diagnose checks the system's own commands, and the right to capture.

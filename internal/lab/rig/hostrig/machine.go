@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
+	"dyetrace/internal/device/system"
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/rig/operator"
 	"dyetrace/internal/lab/snapshot"
-	"dyetrace/internal/lab/snapshot/system"
 	"dyetrace/internal/lab/vpn/driver"
 	"dyetrace/internal/netsim/process"
 )
@@ -151,7 +151,7 @@ func (m *Machine) Snapshot(ctx context.Context) (state bundle.Snapshot, err erro
 	if m.goos == "linux" {
 		state, err = snapshot.Take(ctx, m)
 	} else {
-		state, err = system.Snapshot(ctx, m.goos, m.run)
+		state, err = system.Take(ctx, m.goos, m.run)
 	}
 	if err == nil {
 		state.Processes, err = m.vpnProcesses(ctx)

@@ -7,8 +7,8 @@ import (
 	"errors"
 	"runtime"
 
+	"dyetrace/internal/device/system"
 	"dyetrace/internal/lab/rig"
-	"dyetrace/internal/lab/snapshot/system"
 )
 
 func describeSystem(ctx context.Context) (string, error) {

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"dyetrace/internal/lab/bundle"
 )
 
 // Each function here reads a line of macOS or iOS, and reports whether it was its command's.
@@ -60,7 +58,7 @@ func (p *parser) readNetstat(words []string) bool {
 		if strings.ContainsAny(words[2], "WRBb") {
 			break
 		}
-		route := bundle.Route{Destination: p.netstatDestination(words[0]), Interface: words[p.netifColumn]}
+		route := Route{Destination: p.netstatDestination(words[0]), Interface: words[p.netifColumn]}
 		if strings.Contains(words[2], "G") {
 			route.Gateway = parseAddr(words[1])
 		}

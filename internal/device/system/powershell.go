@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
-
-	"dyetrace/internal/lab/bundle"
 )
 
 // The scripts have no double quote, which a Windows command line would eat, and print
@@ -60,7 +58,7 @@ func (p *parser) addWindows(state windowsState) {
 		}
 	}
 	for _, route := range state.Routes {
-		p.addRoute(bundle.Route{
+		p.addRoute(Route{
 			Destination: parsePrefix(route.To),
 			Gateway:     parseAddr(route.Via),
 			Interface:   route.Adapter,

@@ -9,19 +9,17 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"dyetrace/internal/lab/bundle"
 )
 
 // parser knows each line by its shape, so it needs no word of which command printed it.
 type parser struct {
-	bundle.Snapshot
+	Snapshot
 	loopbacks []string
 
-	current     int          // the interface that indented lines belong to, or -1
-	askedIPv6   bool         // the last command had -6
-	multipath   bundle.Route // the route that nexthop lines belong to
-	netifColumn int          // within a table of netstat; otherwise 0
+	current     int   // the interface that indented lines belong to, or -1
+	askedIPv6   bool  // the last command had -6
+	multipath   Route // the route that nexthop lines belong to
+	netifColumn int   // within a table of netstat; otherwise 0
 	netstatIPv6 bool
 	scopedDNS   bool // within scutil's resolvers for sockets that are bound to an interface
 }
@@ -29,10 +27,10 @@ type parser struct {
 // Parse reads what a person saved from a device, in any mix and order, prompts included:
 // ip address, ip route, resolv.conf and dumpsys connectivity; ifconfig, netstat -rn and
 // scutil --dns; what WindowsScript prints; or a snapshot as JSON. The text must have been decoded by package textfile.
-func Parse(text string) (bundle.Snapshot, error) {
+func Parse(text string) (Snapshot, error) {
 	p := parser{current: -1, loopbacks: []string{"lo", "lo0"}}
-	p.Interfaces = []bundle.Interface{}
-	p.Routes = []bundle.Route{}
+	p.Interfaces = []Interface{}
+	p.Routes = []Route{}
 	p.Resolvers = []netip.Addr{}
 	for rest := text; rest != ""; {
 		line, next, _ := strings.Cut(rest, "\n")
@@ -40,7 +38,7 @@ func Parse(text string) (bundle.Snapshot, error) {
 			length, err := p.readJSON(rest)
 			if err != nil {
 				lineNumber := strings.Count(text, "\n") - strings.Count(rest, "\n") + 1
-				return bundle.Snapshot{}, fmt.Errorf("the JSON at line %d is damaged: %w", lineNumber, err)
+				return Snapshot{}, fmt.Errorf("the JSON at line %d is damaged: %w", lineNumber, err)
 			}
 			next = rest[length:]
 		} else {
@@ -48,9 +46,9 @@ func Parse(text string) (bundle.Snapshot, error) {
 		}
 		rest = next
 	}
-	p.Routes = slices.DeleteFunc(p.Routes, func(r bundle.Route) bool { return slices.Contains(p.loopbacks, r.Interface) })
+	p.Routes = slices.DeleteFunc(p.Routes, func(r Route) bool { return slices.Contains(p.loopbacks, r.Interface) })
 	if len(p.Interfaces)+len(p.Routes)+len(p.Resolvers) == 0 {
-		return bundle.Snapshot{}, errors.New("no interface, route or resolver is in it: expected the output of ip address and ip route, " +
+		return Snapshot{}, errors.New("no interface, route or resolver is in it: expected the output of ip address and ip route, " +
 			"of ifconfig, netstat -rn and scutil --dns, or of the PowerShell line")
 	}
 	return p.Snapshot, nil
@@ -63,7 +61,7 @@ var (
 )
 
 func (p *parser) readJSON(text string) (length int, err error) {
-	var saved bundle.Snapshot
+	var saved Snapshot
 	var windows windowsState
 	decoder := json.NewDecoder(strings.NewReader(text))
 	if err := decoder.Decode(&saved); err != nil {
@@ -118,10 +116,10 @@ func (p *parser) beginInterface(name string, up, loopback bool) {
 		p.loopbacks = append(p.loopbacks, name)
 		return
 	}
-	p.current = slices.IndexFunc(p.Interfaces, func(link bundle.Interface) bool { return link.Name == name })
+	p.current = slices.IndexFunc(p.Interfaces, func(link Interface) bool { return link.Name == name })
 	if p.current < 0 {
 		p.current = len(p.Interfaces)
-		p.Interfaces = append(p.Interfaces, bundle.Interface{Name: name, Addresses: []netip.Prefix{}})
+		p.Interfaces = append(p.Interfaces, Interface{Name: name, Addresses: []netip.Prefix{}})
 	}
 	p.Interfaces[p.current].Up = up
 }
@@ -133,7 +131,7 @@ func (p *parser) addAddress(address netip.Prefix) {
 }
 
 // addRoute keeps unicast routes alone.
-func (p *parser) addRoute(route bundle.Route) {
+func (p *parser) addRoute(route Route) {
 	route.Table = cmp.Or(route.Table, "main")
 	if route.Gateway.IsUnspecified() {
 		route.Gateway = netip.Addr{}

@@ -13,7 +13,6 @@ import (
 
 	"dyetrace/internal/expect"
 	"dyetrace/internal/files/textfile"
-	"dyetrace/internal/lab/bundle"
 )
 
 func fixture(tb testing.TB, name string) string {
@@ -22,7 +21,7 @@ func fixture(tb testing.TB, name string) string {
 	return string(content)
 }
 
-func summary(s bundle.Snapshot) (text string) {
+func summary(s Snapshot) (text string) {
 	for _, link := range s.Interfaces {
 		text += fmt.Sprintln(link.Name, link.Up, link.Addresses)
 	}
@@ -85,17 +84,17 @@ func TestSnapshot(t *testing.T) {
 		outputs[program] = fixture(t, program)
 	}
 	for goos, want := range map[string]string{"darwin": wantMac, "windows": wantWindows} {
-		snapshot, err := Snapshot(t.Context(), goos, machine(goos, outputs))
+		snapshot, err := Take(t.Context(), goos, machine(goos, outputs))
 		expect.NoError(t, err)
 		expect.Equal(t, goos, summary(snapshot), want)
 		expect.Equal(t, "has time and text", !snapshot.Time.IsZero() && len(snapshot.Text) > 0, true)
-		_, err = Snapshot(t.Context(), goos, machine(goos, nil))
+		_, err = Take(t.Context(), goos, machine(goos, nil))
 		expect.Error(t, err, "cannot run")
 	}
 	outputs["ifconfig"] = ""
-	_, err := Snapshot(t.Context(), "darwin", machine("darwin", outputs))
+	_, err := Take(t.Context(), "darwin", machine("darwin", outputs))
 	expect.Error(t, err, "no interface")
-	_, err = Snapshot(t.Context(), "plan9", nil)
+	_, err = Take(t.Context(), "plan9", nil)
 	expect.Error(t, err, "plan9")
 }
 
@@ -152,7 +151,7 @@ func TestProcesses(t *testing.T) {
 	for _, goos := range []string{"darwin", "windows"} {
 		found, err := Processes(t.Context(), goos, machine(goos, outputs), []string{"Some VPN", "tunneld"})
 		expect.NoError(t, err)
-		expect.Equal(t, goos, found, []bundle.Process{{ID: 501}, {ID: 502, Suspended: goos == "darwin"}})
+		expect.Equal(t, goos, found, []Process{{ID: 501}, {ID: 502, Suspended: goos == "darwin"}})
 		_, err = Processes(t.Context(), goos, machine(goos, map[string]string{"ps": "", "tasklist": "FEHLER"}), []string{"tunneld"})
 		expect.Error(t, err, "listed no process")
 	}

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"dyetrace/internal/lab/bundle"
 )
 
 var (
@@ -30,7 +28,7 @@ func (p *parser) readIP(line string, words []string) bool {
 	case words[0] == "nexthop":
 		p.addHop(p.multipath, words)
 	case words[0] == "default" || parsePrefix(words[0]).IsValid():
-		p.multipath = bundle.Route{Destination: parsePrefix(words[0]), Table: after(words, "table")}
+		p.multipath = Route{Destination: parsePrefix(words[0]), Table: after(words, "table")}
 		p.multipath.Metric, _ = strconv.Atoi(after(words, "metric"))
 		if words[0] == "default" {
 			p.multipath.Destination = anywhere(p.isIPv6Default(words))
@@ -43,7 +41,7 @@ func (p *parser) readIP(line string, words []string) bool {
 	return true
 }
 
-func (p *parser) addHop(route bundle.Route, words []string) {
+func (p *parser) addHop(route Route, words []string) {
 	via := after(words, "via")
 	if via == "inet6" { // This is an IPv4 route with an IPv6 next hop.
 		via = after(words, via)

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"dyetrace/internal/files/textfile"
-	"dyetrace/internal/lab/bundle"
 )
 
 // commandTimeout leaves PowerShell the seconds that it takes to load its network modules.
@@ -63,8 +62,8 @@ func unsupported(goos string) error {
 	return fmt.Errorf("the commands of %s are not known; those of darwin and windows are", goos)
 }
 
-// Snapshot reads all of a snapshot but its moment and its processes.
-func Snapshot(ctx context.Context, goos string, run Runner) (bundle.Snapshot, error) {
+// Take reads all of a snapshot but its moment and its processes.
+func Take(ctx context.Context, goos string, run Runner) (Snapshot, error) {
 	var commands map[string][]string
 	switch goos {
 	case "darwin":
@@ -72,7 +71,7 @@ func Snapshot(ctx context.Context, goos string, run Runner) (bundle.Snapshot, er
 	case "windows":
 		commands = map[string][]string{"powershell": powershell(WindowsScript)}
 	default:
-		return bundle.Snapshot{}, unsupported(goos)
+		return Snapshot{}, unsupported(goos)
 	}
 	began := time.Now()
 	texts := map[string]string{}
@@ -80,7 +79,7 @@ func Snapshot(ctx context.Context, goos string, run Runner) (bundle.Snapshot, er
 	for name, command := range commands {
 		output, err := run(ctx, command[0], command[1:]...)
 		if err != nil {
-			return bundle.Snapshot{}, err
+			return Snapshot{}, err
 		}
 		texts[name] = output
 		all += output + "\n\n"
@@ -90,7 +89,7 @@ func Snapshot(ctx context.Context, goos string, run Runner) (bundle.Snapshot, er
 		err = errors.New("it has no interface")
 	}
 	if err != nil {
-		return bundle.Snapshot{}, fmt.Errorf("read what the system printed: %w", err)
+		return Snapshot{}, fmt.Errorf("read what the system printed: %w", err)
 	}
 	snapshot.Time = began
 	snapshot.Text = texts
@@ -98,7 +97,7 @@ func Snapshot(ctx context.Context, goos string, run Runner) (bundle.Snapshot, er
 }
 
 // Processes lists the living processes that have one of the names.
-func Processes(ctx context.Context, goos string, run Runner, names []string) ([]bundle.Process, error) {
+func Processes(ctx context.Context, goos string, run Runner, names []string) ([]Process, error) {
 	switch goos {
 	case "darwin":
 		output, err := run(ctx, "ps", "-axww", "-o", "pid=,stat=,comm=")
@@ -119,9 +118,9 @@ func Processes(ctx context.Context, goos string, run Runner, names []string) ([]
 var psLine = regexp.MustCompile(`(?m)^ *(\d+) +(\S)\S* +(.*\S)`)
 
 // parsePS refuses an empty list, as parseTasklist does: it would say that the VPN was killed.
-func parsePS(output string, names []string) ([]bundle.Process, error) {
+func parsePS(output string, names []string) ([]Process, error) {
 	rows := psLine.FindAllStringSubmatch(output, -1)
-	found := []bundle.Process{}
+	found := []Process{}
 	if len(rows) == 0 {
 		return nil, errors.New("ps listed no process")
 	}
@@ -130,19 +129,19 @@ func parsePS(output string, names []string) ([]bundle.Process, error) {
 		state := row[2]
 		program := row[3]
 		if state != "Z" && (slices.Contains(names, program) || slices.Contains(names, path.Base(program))) {
-			found = append(found, bundle.Process{ID: id, Suspended: state == "T"})
+			found = append(found, Process{ID: id, Suspended: state == "T"})
 		}
 	}
 	return found, nil
 }
 
-func parseTasklist(output string, names []string) ([]bundle.Process, error) {
+func parseTasklist(output string, names []string) ([]Process, error) {
 	bare := func(name string) string { return strings.TrimSuffix(strings.ToLower(name), ".exe") }
 	table := csv.NewReader(strings.NewReader(output))
 	table.FieldsPerRecord = -1
 	table.LazyQuotes = true
 	rows, _ := table.ReadAll()
-	found := []bundle.Process{}
+	found := []Process{}
 	listed := false
 	for _, row := range rows {
 		if len(row) < 2 {
@@ -151,7 +150,7 @@ func parseTasklist(output string, names []string) ([]bundle.Process, error) {
 		id, err := strconv.Atoi(row[1])
 		listed = listed || err == nil
 		if err == nil && slices.ContainsFunc(names, func(name string) bool { return bare(name) == bare(row[0]) }) {
-			found = append(found, bundle.Process{ID: id})
+			found = append(found, Process{ID: id})
 		}
 	}
 	if !listed {
