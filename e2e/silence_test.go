@@ -63,9 +63,9 @@ var silences = []struct {
 	// quick marks those that a browser is shown in every test run.
 	quick bool
 }{
-	{"the server drops it", serverFiltersIPv6(dropAll), unexplained, unexplained, false},
-	{"the server rejects it", serverFiltersIPv6(rejectAll), unexplained, unexplained, true},
-	{"a router in front of the server rejects it", routerRejectsServer, unexplained, unexplained, false},
+	{"the server drops it", serverFiltersIPv6(dropAll), unexplained, leakedOnMachine, false},
+	{"the server rejects it", serverFiltersIPv6(rejectAll), unexplained, leakedOnMachine, true},
+	{"a router in front of the server rejects it", routerRejectsServer, unexplained, leakedOnMachine, false},
 	{"the device drops it", deviceFiltersIPv6(dropAll), passed, passed, false},
 	{"the device rejects it", deviceFiltersIPv6(rejectAll), passed, passed, true},
 	{"the device has no route", deviceRuns("ip", "-6", "route", "delete", "default"), passed, passed, false},

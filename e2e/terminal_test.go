@@ -63,10 +63,16 @@ func (s *site) agreesWith(t *testing.T, stored string, with, without summary) {
 	t.Helper()
 	path, err := s.Device.WriteFile("baseline.json", stored)
 	expect.NoError(t, err)
+	// What a page can only suspect, the command sees on the machine itself.
+	if without.tone == "warning" {
+		without = leakedOnMachine
+	}
 	for page, c := range map[*summary]checked{&with: s.check(t, "--baseline", path), &without: s.check(t)} {
 		c.expect(t, exitCodes[page.tone], page.headline)
 	}
 }
+
+var leakedOnMachine = summary{tone: "leak", headline: "Leak: some traffic goes around your VPN"}
 
 func TestCheck(t *testing.T) {
 	t.Parallel()

@@ -40,7 +40,7 @@ var boundaries = []boundary{
 	{"ipdata", "api/evidence", "It looks addresses up, and leaves the conclusions to the rules."},
 	{"client", "api rules fingerprint capture ipdata device", "A client works with any server, and needs none of its code."},
 	{"client/publicstun", "api/evidence client/dial", "It collects, and does not judge."},
-	{"server", "api rules fingerprint ipdata client/dial client/publicstun", "Only local mode and the doctor act as clients."},
+	{"server", "api rules fingerprint ipdata client/dial client/publicstun device/audit", "Only local mode and the doctor act as clients."},
 	{"server/httptap", listener, listenersOnlyCollect},
 	{"server/quictap", listener, listenersOnlyCollect},
 	{"server/dnsserver", listener, listenersOnlyCollect},

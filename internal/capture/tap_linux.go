@@ -50,7 +50,8 @@ func keepOnlyShortPackets(socket int, longest uint32) error {
 		{Code: unix.BPF_RET | unix.BPF_K, K: longest},
 		{Code: unix.BPF_RET | unix.BPF_K, K: 0},
 	}
-	return unix.SetsockoptSockFprog(socket, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]})
+	filter := &unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
+	return unix.SetsockoptSockFprog(socket, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, filter)
 }
 
 // Drain calls each for the IP packets that have passed so far. It does not wait for more.

@@ -66,7 +66,8 @@ func (s Situation) facts() map[string]bool {
 	return map[string]bool{
 		"own":                s.Standing == Own,
 		"hidden":             s.Standing == Hidden,
-		"leak":               has(Leak, anyRule),
+		"leak":               has(Leak, func(rule string) bool { return !strings.HasPrefix(rule, MachineArea+".") }),
+		"machine_leak":       has(Leak, func(rule string) bool { return strings.HasPrefix(rule, MachineArea+".") }),
 		"unmet_expectation":  has(Mismatch, func(rule string) bool { return strings.HasPrefix(rule, "expect.") }),
 		"warning_beyond_dns": has(Warning, func(rule string) bool { return !isDNS(rule) }),
 		"dns_warning":        has(Warning, isDNS),

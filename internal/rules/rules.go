@@ -43,6 +43,9 @@ type Finding struct {
 	Limit    string  `json:"limit"` // what the rule cannot prove
 }
 
+// MachineArea is that of the findings which come from an audit of the machine itself.
+const MachineArea = "machine"
+
 // Area returns the test that a finding is about. It is the part of the rule's name before the dot, such as "dns".
 func (f Finding) Area() string {
 	area, _, _ := strings.Cut(f.Rule, ".")

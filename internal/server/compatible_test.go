@@ -69,7 +69,7 @@ func TestAnswersFitTheOpenAPIFile(t *testing.T) {
 			schema.Value.WithoutAdditionalProperties()
 		}
 	}
-	refused := "/api/v1/real-connection /api/v1/ports /api/v1/proxy /api/v1/proxy/judge/{token} /port/{port}"
+	refused := "/api/v1/audit /api/v1/real-connection /api/v1/ports /api/v1/proxy /api/v1/proxy/judge/{token} /port/{port}"
 	for _, version := range versions {
 		client := r.client(version)
 		for path, item := range document.Paths.Map() {

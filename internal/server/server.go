@@ -72,6 +72,7 @@ type Config struct {
 	RateLimits bool
 	LabKey     string              // lifts the limits for lab runs; empty for none
 	Outside    publicstun.Services // the public services that local mode asks, on request
+	Auditor    site.Auditor        // audits this machine for the page in local mode; nil for none
 	Timeouts   httptap.Timeouts
 	Log        *slog.Logger
 
@@ -158,6 +159,7 @@ func Open(config Config) (_ *Server, err error) {
 		PinnedHashes: s.pinnedHashes,
 		VisitLimit:   s.sharedLimiter("visits", site.VisitLimit),
 		Outside:      config.Outside,
+		Auditor:      config.Auditor,
 		OutsideLimit: s.limiter("real_connection", site.OutsideLimit),
 		ReverseDNS:   rdns.New(config.Resolver),
 		ReverseLimit: s.sharedLimiter("reverse_dns", site.ReverseLimit),

@@ -1,4 +1,5 @@
 import { render } from "preact";
+import { askForAudit, explain } from "./api/client";
 import type { PageData } from "./api/types.gen";
 import { loadBaseline } from "./baseline-storage";
 import { measureDevice } from "./device/measure";
@@ -30,6 +31,11 @@ function start(root: HTMLElement, page: PageData): void {
   root.replaceChildren();
   show(store.state);
   if (running.includes("web")) void remembering.runTests();
+  if (page.offers_audit && !single) {
+    void askForAudit()
+      .catch(explain)
+      .then((audit) => store.update({ audit }));
+  }
   if (!running.includes("device")) return;
   void measureDevice((device) => store.update({ device })).then((device) => {
     store.update({ device });

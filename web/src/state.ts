@@ -1,4 +1,4 @@
-import type { Connection, OutsideReport, PageData, Plan, Profile, Report } from "./api/types.gen";
+import type { Audit, Connection, OutsideReport, PageData, Plan, Profile, Report } from "./api/types.gen";
 import type { Device } from "./device/measure";
 import type { Lookups } from "./probes/dns";
 import type { Gathering } from "./probes/webrtc";
@@ -15,6 +15,8 @@ export interface State {
   report?: Report;
   /** What public services saw. Once there, it takes the place of the report's loopback addresses. */
   outside?: OutsideReport;
+  /** The audit of this computer, or why there is none. It is undefined until the answer has come. */
+  audit?: Audit | string;
   /** Whether "Test my real connection" has been pressed. */
   askedOutside: boolean;
   /** Why the report is missing, or lacks what came last. */

@@ -2,6 +2,7 @@
 package audit
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -19,9 +20,10 @@ import (
 )
 
 type auditFlags struct {
-	asJSON, offline, allowLAN bool
-	tunnel                    settings.Text
-	writeFix                  settings.Path
+	asJSON, allowLAN bool
+	addresses        addressFlags
+	tunnel           settings.Text
+	writeFix         settings.Path
 }
 
 // Command returns `dyetrace audit`.
@@ -50,7 +52,7 @@ Exit codes: 0 no leak, 1 a leak now or in a rehearsal, 2 wrong usage,
 	f.tunnel = settings.TextFlag(flags, "tunnel", "count this `interface`, and no other, as the VPN")
 	f.writeFix = settings.PathFlag(flags, "write-fix", "write a kill switch for this machine to this `file`, without loading it")
 	flags.BoolVar(&f.allowLAN, "allow-lan", false, "with --write-fix, keep printers and other devices on the LAN reachable")
-	flags.BoolVar(&f.offline, "offline", false, "refuse any flag that would ask another service")
+	f.addresses.declare(flags)
 	command.AddCommand(sendCommand())
 	return command
 }
@@ -70,8 +72,17 @@ func sendCommand() *cobra.Command {
 // Helper is the command line that starts sendCommand.
 func Helper() []string { return []string{fmt.Sprintf("/proc/%d/exe", os.Getpid()), "audit", "send"} }
 
+// Machine audits this machine as the command does without any flag.
+func Machine(ctx context.Context) (audit.Report, error) {
+	return audit.Run(ctx, audit.Options{Helper: Helper()})
+}
+
 func (f *auditFlags) run(command *cobra.Command, _ []string) error {
 	if err := f.checkFixFile(); err != nil {
+		return err
+	}
+	askForAddresses, err := f.addresses.read()
+	if err != nil {
 		return err
 	}
 	report, err := audit.Run(command.Context(), audit.Options{Tunnel: f.tunnel.String(), Helper: Helper()})
@@ -81,13 +92,17 @@ func (f *auditFlags) run(command *cobra.Command, _ []string) error {
 	if err != nil {
 		return exit.CouldNot(err, "nothing was changed, so it is safe to try again")
 	}
+	result := document{Report: report}
+	if askForAddresses != nil {
+		result.Addresses = askForAddresses(command.Context(), command.ErrOrStderr())
+	}
 	// With --json, standard output holds the document alone.
 	remarks := command.OutOrStdout()
 	if f.asJSON {
 		remarks = command.ErrOrStderr()
-		err = output.JSON(command.OutOrStdout(), report)
+		err = output.JSON(command.OutOrStdout(), result)
 	} else {
-		_, err = io.WriteString(remarks, describeReport(terminal.StyleOf(remarks), report, !f.writeFix.Given()))
+		_, err = io.WriteString(remarks, describeReport(terminal.StyleOf(remarks), result, !f.writeFix.Given()))
 	}
 	if err != nil {
 		return err

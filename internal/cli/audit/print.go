@@ -22,47 +22,45 @@ func headingOf(stage audit.Stage) string {
 	return "With the tunnel really dropped"
 }
 
-// describeReport says a cause or a fix that several checks share only once.
-func describeReport(style terminal.Style, report audit.Report, offersKillSwitch bool) string {
+// describeReport ends with the fixes that many checks share, so that each is said once.
+func describeReport(style terminal.Style, result document, offersKillSwitch bool) string {
 	var text strings.Builder
-	text.WriteString(style.Wrap(0, report.Machine) + "\n")
-	checks := slices.DeleteFunc(slices.Clone(report.Checks), func(c audit.Check) bool { return c.Summary == audit.NoVPNToTest })
-	var closingFixes []string
+	text.WriteString(style.Wrap(0, result.Machine) + "\n" + describeAddresses(style, result.Addresses))
+	checks := slices.DeleteFunc(slices.Clone(result.Checks), func(c audit.Check) bool { return c.Summary == audit.NoVPNToTest })
 	for i, check := range checks {
 		if i == 0 || checks[i-1].Stage != check.Stage {
 			text.WriteString("\n" + style.Wrap(0, headingOf(check.Stage)) + "\n")
 		}
 		fmt.Fprintf(&text, "  %s  %s\n", paintStatus(style, check.Status), style.Wrap(textColumn, check.Summary))
-		details := slices.Clone(check.Notes)
-		isSaidAgain := slices.ContainsFunc(checks[i+1:], func(c audit.Check) bool { return c.Cause == check.Cause && c.Fix == check.Fix })
-		if check.Cause != "" && (!isSaidAgain || check.Status == audit.Fail && !slices.Contains(nextCauses(checks[i+1:]), check.Cause)) {
-			details = slices.Insert(details, 0, check.Cause)
+		var next audit.Check
+		if i+1 < len(checks) {
+			next = checks[i+1]
 		}
-		isShared := check.Fix == audit.KillSwitchFix || strings.HasPrefix(check.Fix, "Run it as root")
-		if isShared && !slices.Contains(closingFixes, check.Fix) {
-			closingFixes = append(closingFixes, check.Fix)
-		}
-		if check.Fix != "" && !isShared && !isSaidAgain {
-			details = append(details, "Fix: "+check.Fix)
-		}
-		for _, detail := range details {
+		for _, detail := range detailsOf(check, next) {
 			fmt.Fprintf(&text, "%*s%s\n", textColumn, "", style.Wrap(textColumn, detail))
 		}
 	}
-	text.WriteString("\n" + style.Paint(colourOf(report.Verdict), style.Wrap(0, report.Headline)) + "\n")
-	for _, fix := range closingFixes {
-		if offersKillSwitch || fix != audit.KillSwitchFix {
+	text.WriteString("\n" + style.Paint(colourOf(result.Verdict), style.Wrap(0, result.Headline)) + "\n")
+	for _, fix := range sharedFixes {
+		isNeeded := slices.ContainsFunc(checks, func(c audit.Check) bool { return c.Fix == fix })
+		if isNeeded && (offersKillSwitch || fix != audit.KillSwitchFix) {
 			text.WriteString(style.Wrap(0, fix) + "\n")
 		}
 	}
 	return text.String()
 }
 
-func nextCauses(checks []audit.Check) []string {
-	if len(checks) == 0 {
-		return nil
+var sharedFixes = []string{audit.KillSwitchFix, audit.RootFix}
+
+// detailsOf leaves a cause or a fix to the next check, if that has the same.
+func detailsOf(check, next audit.Check) (details []string) {
+	if check.Cause != "" && check.Cause != next.Cause {
+		details = append(details, check.Cause)
 	}
-	return []string{checks[0].Cause}
+	if check.Fix != "" && check.Fix != next.Fix && !slices.Contains(sharedFixes, check.Fix) {
+		details = append(details, "Fix: "+check.Fix)
+	}
+	return append(details, check.Notes...)
 }
 
 func colourOf(status audit.Status) terminal.Colour {

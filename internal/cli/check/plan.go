@@ -64,6 +64,8 @@ func (f *checkFlags) readPlan(flags *pflag.FlagSet, args []string) (plan, error)
 			return plan{}, err
 		}
 	}
+	// Through a proxy or a chosen interface, the machine's own routes say nothing about the connection under test.
+	p.AuditMachine = p.Proxy == nil && p.Route.Interface == "" && !f.watch && !f.saveBaseline.Given()
 	return p, nil
 }
 

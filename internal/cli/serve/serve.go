@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"dyetrace/internal/cli/audit"
 	"dyetrace/internal/cli/exit"
 	"dyetrace/internal/cli/output"
 	"dyetrace/internal/cli/serveconfig"
@@ -52,6 +53,7 @@ func run(command *cobra.Command, flags *serveconfig.Flags) error {
 	if err != nil {
 		return err
 	}
+	config.Auditor = audit.Machine
 	config.Log = logging.New(remarks, logOptions)
 	logging.Adopt(config.Log)
 	output.SilenceQUIC()

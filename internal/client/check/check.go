@@ -50,6 +50,8 @@ type Options struct {
 	Skip, Required []string
 	// Brief leaves out what takes seconds: the DNS name that is answered slowly, and reverse DNS.
 	Brief bool
+	// AuditMachine adds the leaks that this machine's own routes and resolvers show.
+	AuditMachine bool
 
 	Baseline *rules.Baseline
 	Expect   Expectations
@@ -132,6 +134,8 @@ type run struct {
 	Result
 	// forwarded holds the addresses that a proxy passed on in headers.
 	forwarded []evidence.Endpoint
+	// onMachine is what the audit of this machine found.
+	onMachine []rules.Finding
 }
 
 // Run performs one check, and returns within the timeout. It has no error to return: the result says what could
@@ -142,6 +146,9 @@ func Run(ctx context.Context, options Options) Result {
 	r := &run{
 		Options: options,
 		Result:  Result{Schema: evidence.Schema, Addresses: []evidence.Endpoint{}, Resolvers: []evidence.Resolver{}, Profiles: []api.Profile{}},
+	}
+	if options.AuditMachine {
+		r.onMachine = auditMachine(ctx)
 	}
 	if options.Server == nil {
 		r.askServices(ctx)

@@ -63,6 +63,12 @@ func (r *run) judge() {
 		return name != "" && r.Test(name).Status == NotTested
 	})
 	if len(evidence.PublicOnly(r.Addresses)) == 0 {
+		r.Findings = []rules.Finding{}
+		r.addMachineFindings()
+		if slices.ContainsFunc(r.Findings, func(f rules.Finding) bool { return f.Status == rules.Leak }) {
+			r.Verdict, r.Summary = r.summarise("")
+			return
+		}
 		r.Verdict, r.Findings = Inconclusive, []rules.Finding{}
 		r.Summary = r.Test(Address).Detail + " Whether anything leaks is unknown."
 		if len(r.Addresses) > 0 {
@@ -81,6 +87,7 @@ func (r *run) judge() {
 	if r.Baseline != nil {
 		standing = r.judgeBaseline(exposures)
 	}
+	r.addMachineFindings()
 	slices.SortStableFunc(r.Findings, func(a, b rules.Finding) int {
 		return slices.Index(gravestFirst, a.Status) - slices.Index(gravestFirst, b.Status)
 	})

@@ -21,7 +21,7 @@ type Options struct {
 	Tunnel string
 	// Helper is a command that calls probe.ServeOrders.
 	Helper []string
-	// OnlyOwnTraffic makes only the checks of IPv4, IPv6 and DNS, as the user who runs this program.
+	// OnlyOwnTraffic makes only the checks of IPv4, IPv6 and DNS, as the user who runs this program. Without a tunnel it makes none.
 	OnlyOwnTraffic bool
 }
 
@@ -30,6 +30,9 @@ func Run(ctx context.Context, options Options) (Report, error) {
 	state, err := network.Read(ctx, options.Tunnel)
 	if err != nil {
 		return Report{}, err
+	}
+	if options.OnlyOwnTraffic && len(state.Tunnels) == 0 {
+		return Report{}, nil
 	}
 	e := &evidence{options: options, state: state, targets: state.Targets()}
 	if err := e.collect(ctx); err != nil {

@@ -19,12 +19,21 @@ func (e *evidence) collectPlainly(ctx context.Context, router *network.Router) e
 	}
 	e.planLookups(ctx)
 	send(probe.Plain{State: e.state, Router: router}, e.presentTrials()...)
-	if e.firewallMayPickTunnel() {
-		for _, t := range e.presentTrials() {
-			doubtEscapes(t.results, "a firewall rule may mark it for the tunnel, which only root can see")
+	e.doubtRoutesToPossibleServers()
+	return nil
+}
+
+// doubtRoutesToPossibleServers is for a VPN whose server is unknown. A route around it to a single host may be its own.
+func (e *evidence) doubtRoutesToPossibleServers() {
+	vpn := e.vpn()
+	if vpn == nil || len(vpn.Servers) > 0 {
+		return
+	}
+	for i, result := range e.routed.results {
+		if result.Route.Destination.IsSingleIP() {
+			doubtEscapes(e.routed.results[i:i+1], "it leaves outside the tunnel, but that address may be the VPN's own server")
 		}
 	}
-	return nil
 }
 
 func (e *evidence) guessServers() {
@@ -34,19 +43,6 @@ func (e *evidence) guessServers() {
 			e.state.GuessServer(&e.state.Tunnels[i])
 		}
 	}
-}
-
-// firewallMayPickTunnel reports whether some mark leads into a tunnel. The routes alone then do not say where a packet goes.
-func (e *evidence) firewallMayPickTunnel() bool {
-	tunnelTables := map[int]bool{}
-	for _, route := range e.state.Routes {
-		if route.Destination.Bits() <= 1 && e.state.Link(route.Link).Role == network.RoleTunnel {
-			tunnelTables[route.Table] = true
-		}
-	}
-	return slices.ContainsFunc(e.state.Rules, func(rule network.Rule) bool {
-		return rule.Mark != 0 && !rule.Inverted && rule.Table != network.MainTable && tunnelTables[rule.Table]
-	})
 }
 
 func doubtEscapes(results []probe.Result, problem string) {

@@ -46,6 +46,7 @@ func (e *evidence) collect(ctx context.Context) error {
 		defer machine.copy.Close()
 	}
 	send(machine, e.presentTrials()...)
+	e.doubtRoutesToPossibleServers()
 	e.followStubs(ctx, prober, machine)
 	if machine.copy != nil && !e.options.OnlyOwnTraffic && e.vpn() != nil && ctx.Err() == nil {
 		e.compareWith(machine.copy)
@@ -56,7 +57,7 @@ func (e *evidence) collect(ctx context.Context) error {
 
 func lackOfRights(cause string) *obstacle {
 	if os.Geteuid() != 0 {
-		return &obstacle{cause, "Run it as root: sudo dyetrace audit"}
+		return &obstacle{cause, RootFix}
 	}
 	return &obstacle{cause, "In a container, start it with: --cap-add NET_ADMIN --cap-add NET_RAW --cap-add SYS_ADMIN"}
 }

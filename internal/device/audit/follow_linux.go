@@ -93,19 +93,14 @@ func (e *evidence) withNewConnections(known []network.Socket, processID int) []n
 }
 
 func (e *evidence) resolverBehind(stub resolvers.Stub, socket network.Socket) resolvers.Resolver {
-	resolver := resolvers.Resolver{
+	return resolvers.Resolver{
 		Address:   socket.Remote,
 		Encrypted: socket.Protocol == firewall.TCP && socket.Remote.Port() != resolvers.Port,
 		Program:   stub.Program,
 		Place:     "its settings",
 		User:      &socket.User,
 		Source:    socket.Local.Addr(),
+		Device:    e.state.NameOf(socket.DeviceIndex),
 		Mark:      socket.Mark,
 	}
-	for _, link := range e.state.Links {
-		if link.Index == socket.DeviceIndex {
-			resolver.Device = link.Name
-		}
-	}
-	return resolver
 }

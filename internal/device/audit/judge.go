@@ -104,7 +104,7 @@ func (e *evidence) judgeExemptions() Check {
 		leak, isExempt := e.exemption(s)
 		switch {
 		case isExempt && s.excuse != "":
-			c.Notes = append(c.Notes, fmt.Sprintf("Traffic of %s may leave outside the tunnel, but %s.", s.subject, s.excuse))
+			c.Notes = append(c.Notes, fmt.Sprintf("Note: traffic of %s may leave, but %s.", s.subject, s.excuse))
 		case isExempt && len(exempt) == 0:
 			firstLeak = leak
 			exempt = []string{s.subject}
@@ -127,7 +127,7 @@ func (e *evidence) judgeExemptions() Check {
 }
 
 func (e *evidence) explainExemption(c Check, whom string, leak probe.Result) Check {
-	c.Fix = "If you did not mean that, remove the rule. A kill switch overrides it too: sudo dyetrace audit --write-fix killswitch.nft"
+	c.Fix = removeRuleFix
 	c.Commands = killSwitchCommands()
 	isBound := leak.Device != "" || leak.Source.IsValid()
 	c.Cause = e.whyRoutedOut(leak)

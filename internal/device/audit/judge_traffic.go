@@ -74,7 +74,7 @@ func (e *evidence) explainLeak(c Check, leak probe.Result) Check {
 	isToOwnRoute := slices.ContainsFunc(e.packets.aroundTunnel, func(p firewall.Packet) bool { return p.Destination == leak.Destination })
 	switch {
 	case c.Cause != "":
-		c.Fix = "If you did not mean that, remove the rule. A kill switch overrides it too: sudo dyetrace audit --write-fix killswitch.nft"
+		c.Fix = removeRuleFix
 	case isToOwnRoute && leak.Route.Destination.Bits() > 1:
 		return explainRoute(c, leak)
 	case isToOwnRoute:
@@ -90,7 +90,7 @@ func (e *evidence) explainLeak(c Check, leak probe.Result) Check {
 		c.Commands = nil
 	default:
 		c.Cause = fmt.Sprintf("The route %s comes before that of %s.", leak.Route, vpn.Link)
-		c.Fix = "Connect the VPN again, so that its route comes first. Then load a kill switch: sudo dyetrace audit --write-fix killswitch.nft"
+		c.Fix = "Connect the VPN again, so that its route comes first. Then load a kill switch: " + writeFixCommand
 	}
 	return c
 }
@@ -104,7 +104,7 @@ func explainRoute(c Check, leak probe.Result) Check {
 	route := leak.Route
 	route.Link = terminal.ShellWord(route.Link)
 	removal := "ip route del " + route.String()
-	c.Fix = fmt.Sprintf("Remove it with: sudo %s. A kill switch blocks every such route: sudo dyetrace audit --write-fix killswitch.nft", removal)
+	c.Fix = fmt.Sprintf("Remove it with: sudo %s. A kill switch blocks every such route: %s", removal, writeFixCommand)
 	c.Commands = slices.Concat([]string{removal}, killSwitchCommands())
 	return c
 }
@@ -162,12 +162,12 @@ func (e *evidence) onlySomeSendersAreCarried() string {
 
 // whyRoutedOut names the routing rule or the firewall's mark that singled a probe out. It is empty if neither did.
 func (e *evidence) whyRoutedOut(leak probe.Result) string {
-	if leak.Routed != leak.Link && e.limit == nil {
+	if leak.Routed != leak.Link {
 		passage := passageOf(leak, false)
 		passage.Turned = true
 		rules := e.listing.Explain(passage)
 		if len(rules) == 0 {
-			return fmt.Sprintf("The routes send it into %s, but something then turns it aside.", leak.Routed)
+			return fmt.Sprintf("The routes send it into %s, but a firewall rule then turns it aside.", leak.Routed)
 		}
 		return "This firewall rule sends it around the tunnel: " + strings.Join(rules, "; and ")
 	}

@@ -32,7 +32,8 @@ func (e *evidence) compareWith(machine *replica.Copy) {
 func (e *evidence) noteDifference(original *probe.Result, copied probe.Result) {
 	if e.rehearsal.obstacle == nil {
 		const format = "The copy does not behave as this machine does: %s %s here, but %s there."
-		e.rehearsal.obstacle = &obstacle{cause: fmt.Sprintf(format, describePacket(original.Probe), describeFate(*original), describeFate(copied))}
+		cause := fmt.Sprintf(format, describePacket(original.Probe), describeFate(*original), describeFate(copied))
+		e.rehearsal.obstacle = &obstacle{cause: cause}
 	}
 	// The probes on the machine have a hop limit of 1, and a rule may stop them for that alone.
 	if copied.Fate == probe.Escaped && len(e.obstacles) == 0 && original.Fate != probe.Vanished {

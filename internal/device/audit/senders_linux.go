@@ -81,7 +81,8 @@ func (e *evidence) planUsers(named []uint32, processes []network.Process) {
 	users := []uint32{e.user}
 	if len(named) > 0 {
 		const highestUser = 1<<32 - 2
-		users = slices.Concat(users, slices.DeleteFunc(sortedSet(named), func(id uint32) bool { return id >= highestUser }), []uint32{0, stranger})
+		named = slices.DeleteFunc(sortedSet(named), func(id uint32) bool { return id >= highestUser })
+		users = slices.Concat(users, named, []uint32{0, stranger})
 	}
 	for i, id := range users {
 		if slices.Index(users, id) < i {
@@ -118,10 +119,10 @@ func (e *evidence) excuseFor(members []int) string {
 }
 
 func (e *evidence) planMark(mark uint32) {
-	s := sender{trial: trial{subject: fmt.Sprintf("programs that use the mark %#x", mark)}}
+	s := sender{trial: trial{subject: fmt.Sprintf("programs with the mark %#x", mark)}}
 	for _, tunnel := range e.state.Tunnels {
 		if slices.Contains(tunnel.Marks, mark) {
-			s.excuse = fmt.Sprintf("that is the mark of %s itself, which only root can use", tunnel.Link)
+			s.excuse = fmt.Sprintf("%s uses it to reach its server, and it takes root to set", tunnel.Link)
 		}
 	}
 	model := e.ordinary(firewall.Packet{})

@@ -14,8 +14,16 @@ import (
 
 // This file holds the phrases that several checks share.
 
-// KillSwitchFix is the fix of every check that a kill switch mends. A report need show it only once.
-const KillSwitchFix = "Load a kill switch. To write one for this machine: sudo dyetrace audit --write-fix killswitch.nft"
+// Many checks share these fixes, so a report need show each only once.
+const (
+	KillSwitchFix = "Load a kill switch. To write one for this machine: " + writeFixCommand
+	RootFix       = "For the whole answer, run: sudo dyetrace audit"
+)
+
+const (
+	writeFixCommand = "sudo dyetrace audit --write-fix killswitch.nft"
+	removeRuleFix   = "If you did not mean that, remove the rule. A kill switch overrides it too: " + writeFixCommand
+)
 
 func killSwitchCommands() []string {
 	return []string{"dyetrace audit --write-fix killswitch.nft", "nft -f killswitch.nft"}
@@ -66,7 +74,7 @@ func appendNew(names []string, name string) []string {
 
 func describePacket(p probe.Probe) string {
 	p.User = 0
-	return p.Packet.String()
+	return p.String()
 }
 
 func describeFate(r probe.Result) string {

@@ -89,7 +89,8 @@ func rulesForInnerLink(link network.Link) (rules []string) {
 		onlyForwarded = ""
 	}
 	for _, address := range link.GlobalAddresses() {
-		rules = append(rules, fmt.Sprintf(`oifname "%s" %s%s daddr %s accept`, link.Name, onlyForwarded, headerOf(address.Addr()), address.Masked()))
+		toNetwork := fmt.Sprintf("%s daddr %s", headerOf(address.Addr()), address.Masked())
+		rules = append(rules, fmt.Sprintf(`oifname "%s" %s%s accept`, link.Name, onlyForwarded, toNetwork))
 	}
 	return rules
 }

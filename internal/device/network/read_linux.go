@@ -90,15 +90,6 @@ func prefixOf(network *net.IPNet) netip.Prefix {
 	return prefix
 }
 
-func (s *State) nameOf(index int) string {
-	for _, link := range s.Links {
-		if link.Index == index {
-			return link.Name
-		}
-	}
-	return ""
-}
-
 func (s *State) readRoutes() error {
 	for _, family := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
 		anyTable := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
@@ -128,7 +119,7 @@ func (s *State) hopsOf(listed netlink.Route) (routes []Route) {
 		hops = []*netlink.NexthopInfo{{LinkIndex: listed.LinkIndex, Gw: listed.Gw}}
 	}
 	for _, hop := range hops {
-		route.Link = s.nameOf(hop.LinkIndex)
+		route.Link = s.NameOf(hop.LinkIndex)
 		route.Gateway, _ = netipx.FromStdIP(hop.Gw)
 		routes = append(routes, route)
 	}

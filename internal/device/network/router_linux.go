@@ -125,7 +125,7 @@ func (r *Router) decode(q Question, answer []byte) (found foundRoute, err error)
 	for attributes.Next() {
 		switch attributes.Type() {
 		case unix.RTA_OIF:
-			found.Link = r.state.nameOf(int(attributes.Uint32()))
+			found.Link = r.state.NameOf(int(attributes.Uint32()))
 		case unix.RTA_GATEWAY:
 			found.Gateway, _ = netip.AddrFromSlice(attributes.Bytes())
 		case unix.RTA_PREFSRC:

@@ -147,6 +147,16 @@ func (s *State) Link(name string) Link {
 	return s.Links[i]
 }
 
+// NameOf returns the name of the link with an index, or nothing.
+func (s *State) NameOf(index int) string {
+	for _, link := range s.Links {
+		if link.Index == index && index != 0 {
+			return link.Name
+		}
+	}
+	return ""
+}
+
 // LinksOf returns the links that have a role.
 func (s *State) LinksOf(role Role) (links []Link) {
 	for _, link := range s.Links {

@@ -1,6 +1,9 @@
 package probe
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -11,8 +14,8 @@ import (
 	"dyetrace/internal/device/network"
 )
 
-// Plain sends UDP probes as any program may, on any system. It sees no packets. It infers each fate from the routes, and from
-// whether the system refuses to send.
+// Plain sends UDP probes as any program may, on any system. It captures nothing. It goes by the routes, and by what the system
+// tells the sender.
 type Plain struct {
 	State  *network.State
 	Router *network.Router
@@ -37,23 +40,59 @@ func (p Plain) Send(probes []Probe) []Result {
 func (p Plain) sendOne(probe Probe) Result {
 	way, err := p.Router.Find(probe.Question())
 	result := Result{Probe: probe, Fate: Stopped, Routed: way.Link}
+	var sent departure
 	if err == nil && way.Link != "" {
-		result.From, err = sendDatagram(probe)
+		sent, err = sendDatagram(probe)
 	}
-	switch {
-	case network.IsRefusal(err), err == nil && way.Link == "":
-	case err != nil:
-		result.Fate = Untried
-		result.Problem = err.Error()
-	default:
-		result.Link = way.Link
-		result.Fate = FateOn(p.State.Link(way.Link))
-		result.Route = p.Router.Match(probe.Question())
+	if network.IsRefusal(err) || err == nil && way.Link == "" {
+		return result
+	}
+	if err != nil {
+		return Result{Probe: probe, Problem: err.Error()}
+	}
+	link := p.State.Link(cmp.Or(p.State.NameOf(sent.linkIndex), way.Link))
+	result.Link = link.Name
+	result.Fate = FateOn(link)
+	result.Route = p.Router.Match(probe.Question())
+	result.From = sent.source
+	for _, own := range link.GlobalAddresses() {
+		if link.Name != way.Link && own.Addr().Is4() == sent.source.Is4() { // A rule that turns a packet changes its source too.
+			result.From = own.Addr()
+		}
 	}
 	return result
 }
 
-func sendDatagram(probe Probe) (source netip.Addr, err error) {
+type departure struct {
+	source netip.Addr
+	// linkIndex is 0 if the system does not say.
+	linkIndex int
+}
+
+func sendDatagram(probe Probe) (departure, error) {
+	socket, err := dial(probe)
+	if err != nil {
+		return departure{}, err
+	}
+	defer func() { _ = socket.Close() }()
+	if probe.Destination.Is4() {
+		err = ipv4.NewConn(socket).SetTTL(int(probe.HopLimit))
+	} else {
+		err = ipv6.NewConn(socket).SetHopLimit(int(probe.HopLimit))
+	}
+	raw, rawErr := socket.(*net.UDPConn).SyscallConn()
+	if err != nil || rawErr != nil {
+		return departure{}, fmt.Errorf("limit a probe to one hop: %s", errors.Join(err, rawErr).Error()) // This is no refusal to send.
+	}
+	_ = askForEgress(raw, probe.Destination.Is4()) // Without it, the routes say which link the probe left by.
+	if _, err := socket.Write(slices.Concat(dnsAnswerHeader, []byte("dyetrace"))); err != nil {
+		return departure{}, err
+	}
+	local, _ := netip.ParseAddrPort(socket.LocalAddr().String())
+	return departure{local.Addr().WithZone(""), egressOf(raw)}, nil
+}
+
+func dial(probe Probe) (net.Conn, error) {
 	kind := "udp6"
 	if probe.Destination.Is4() {
 		kind = "udp4"
@@ -65,26 +104,11 @@ func sendDatagram(probe Probe) (source netip.Addr, err error) {
 	destination := probe.Destination
 	if probe.Device != "" {
 		if err := network.Bind(&dialer, probe.Device, kind); err != nil {
-			return source, err
+			return nil, err
 		}
 		if destination.IsLinkLocalUnicast() {
 			destination = destination.WithZone(probe.Device)
 		}
 	}
-	socket, err := dialer.Dial(kind, netip.AddrPortFrom(destination, probe.Port).String())
-	if err != nil {
-		return source, err
-	}
-	defer func() { _ = socket.Close() }()
-	if probe.Destination.Is4() {
-		err = ipv4.NewConn(socket).SetTTL(int(probe.HopLimit))
-	} else {
-		err = ipv6.NewConn(socket).SetHopLimit(int(probe.HopLimit))
-	}
-	if err != nil {
-		return source, err
-	}
-	_, err = socket.Write(slices.Concat(dnsAnswerHeader, []byte("dyetrace")))
-	local, _ := netip.ParseAddrPort(socket.LocalAddr().String())
-	return local.Addr().WithZone(""), err
+	return dialer.Dial(kind, netip.AddrPortFrom(destination, probe.Port).String())
 }

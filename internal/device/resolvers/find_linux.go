@@ -67,11 +67,7 @@ func (f *finder) hasStub(address netip.AddrPort) bool {
 
 func (f *finder) add(resolver Resolver) {
 	if index, err := strconv.Atoi(resolver.Device); err == nil { // An address's zone may be a link's index.
-		for _, link := range f.state.Links {
-			if link.Index == index {
-				resolver.Device = link.Name
-			}
-		}
+		resolver.Device = f.state.NameOf(index)
 	}
 	switch {
 	case !resolver.Address.IsValid() || !f.state.IsOwn(resolver.Address.Addr()):

@@ -15,10 +15,15 @@ import (
 // OutsideLimit keeps a script that is stuck in a loop from flooding other people's servers.
 var OutsideLimit = ratelimit.Policy{PerSecond: 1, Burst: 10}
 
+// isOwnMachine reports whether the server is in local mode, and a request comes from its own machine under a name of loopback.
+func (s *site) isOwnMachine(r *http.Request) bool {
+	return s.Domain == "" && routing.Source(r).IsLoopback() && routing.NamesLoopback(r)
+}
+
 // outsideOffer returns nil unless the visitor is on the server's own machine. For anyone else the result would be
 // wrong, and would give away the operator's address.
 func (s *site) outsideOffer(r *http.Request) *api.OutsideOffer {
-	if s.Domain != "" || len(s.Outside.STUN) == 0 || !routing.Source(r).IsLoopback() || !routing.NamesLoopback(r) {
+	if len(s.Outside.STUN) == 0 || !s.isOwnMachine(r) {
 		return nil
 	}
 	offer := &api.OutsideOffer{STUN: s.Outside.STUN, Whoami: []string{}}

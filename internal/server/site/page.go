@@ -38,6 +38,8 @@ type PageData struct {
 	// Downloads is true if missing IP data may still arrive.
 	Downloads bool              `json:"downloads"`
 	Outside   *api.OutsideOffer `json:"outside,omitempty"`
+	// OffersAudit is true if the page may ask for an audit of the machine that it runs on.
+	OffersAudit bool `json:"offers_audit,omitempty"`
 	// Tool is set only on a tool's page.
 	Tool *ToolData `json:"tool,omitempty"`
 	// Watch is set only on the watch page.
@@ -56,6 +58,7 @@ func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 		return s.notFound(w, r)
 	}
 	data := PageData{Local: s.Domain == "", TreatAsPublic: s.Classifier.TreatedAsPublic(), Downloads: s.Downloads, Outside: s.outsideOffer(r)}
+	data.OffersAudit = s.offersAudit(r)
 	needsTLS := !observe.From(r).Encrypted && s.HTTPSPort != 0
 	switch {
 	case needsTLS && !data.Local:

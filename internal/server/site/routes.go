@@ -83,6 +83,11 @@ func (s *site) testRoutes() []routing.Route {
 			Summary: "In local mode, ask public services about this machine",
 			Answer:  api.OutsideReport{},
 		},
+		{
+			Pattern: "GET /api/v1/audit", Handle: s.auditMachine,
+			Summary: "In local mode, whether this machine's VPN leaks",
+			Answer:  Audit{},
+		},
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
 	"dyetrace/internal/api/problem"
 	"dyetrace/internal/api/zone"
@@ -35,6 +36,7 @@ type Config struct {
 	VisitLimit   *ratelimit.Limiter // on new visits; nil for none
 	Outside      publicstun.Services
 	OutsideLimit *ratelimit.Limiter
+	Auditor      Auditor      // nil to offer no audit
 	ReverseDNS   *rdns.Client // nil for no look-ups
 	ReverseLimit *ratelimit.Limiter
 	Tools        Tools
@@ -52,6 +54,7 @@ type site struct {
 	arrivals      arrivals
 	proxies       proxycheck.Checker
 	outgoingSlots *semaphore.Weighted
+	audits        singleflight.Group
 }
 
 // New returns the handler for every route.

@@ -1,5 +1,6 @@
 // Every request to the API. No function here takes anything that only the device knows.
 import type {
+  Audit,
   Connection,
   DNSReport,
   Endpoint,
@@ -129,6 +130,11 @@ export function checkProxy(form: Record<string, string>): Promise<ProxyReport> {
 /** Has the server's process ask the public services that the page's data names. */
 export function askOutside(): Promise<OutsideReport> {
   return request("POST", "/api/v1/real-connection");
+}
+
+/** Has the server audit the computer that it runs on. */
+export function askForAudit(): Promise<Audit> {
+  return request("GET", "/api/v1/audit", toolTimeoutMs);
 }
 
 export async function ping(): Promise<void> {

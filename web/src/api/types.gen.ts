@@ -26,6 +26,25 @@ export interface components {
             service: string;
             version?: number;
         };
+        Audit: {
+            checks: components["schemas"]["Check"][];
+            headline: string;
+            machine: string;
+            schema: number;
+            tunnels: components["schemas"]["Tunnel"][];
+            uplinks: string[];
+            verdict: string;
+        };
+        Check: {
+            cause: string;
+            commands?: string[];
+            fix: string;
+            id: string;
+            notes?: string[];
+            stage: string;
+            status: string;
+            summary: string;
+        };
         Classification: {
             confidence?: number;
             hosting: components["schemas"]["Indicator"];
@@ -329,6 +348,7 @@ export interface components {
             findings: components["schemas"]["Finding"][];
             forwarded?: components["schemas"]["Endpoint"][];
             local: boolean;
+            offers_audit?: boolean;
             outside?: components["schemas"]["OutsideOffer"];
             tool?: components["schemas"]["ToolData"];
             treat_as_public: string[];
@@ -635,6 +655,12 @@ export interface components {
             off?: string;
             other_family?: string;
         };
+        Tunnel: {
+            in_use: boolean;
+            interface: string;
+            kind: string;
+            servers: string[];
+        };
         UnavailableSection: {
             reason: string;
             reason_code: string;
@@ -670,6 +696,8 @@ export interface components {
 export type Agent = components['schemas']['Agent'];
 export type Arrival = components['schemas']['Arrival'];
 export type Attempt = components['schemas']['Attempt'];
+export type Audit = components['schemas']['Audit'];
+export type Check = components['schemas']['Check'];
 export type Classification = components['schemas']['Classification'];
 export type ClientHello = components['schemas']['ClientHello'];
 export type ClientHints = components['schemas']['ClientHints'];
@@ -752,6 +780,7 @@ export type TLS = components['schemas']['TLS'];
 export type TLSSection = components['schemas']['TLSSection'];
 export type TLSSummary = components['schemas']['TLSSummary'];
 export type ToolData = components['schemas']['ToolData'];
+export type Tunnel = components['schemas']['Tunnel'];
 export type UnavailableSection = components['schemas']['UnavailableSection'];
 export type UnknownSection = components['schemas']['UnknownSection'];
 export type Value = components['schemas']['Value'];

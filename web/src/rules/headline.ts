@@ -29,7 +29,8 @@ function factsOf({ findings, standing, exits, udp_only }: Situation): Record<Hea
   return {
     own: standing === "own",
     hidden: standing === "hidden",
-    leak: has("leak"),
+    leak: has("leak", (rule) => !rule.startsWith("machine.")),
+    machine_leak: has("leak", (rule) => rule.startsWith("machine.")),
     unmet_expectation: has("mismatch", (rule) => rule.startsWith("expect.")),
     warning_beyond_dns: has("warning", (rule) => !isDNS(rule)),
     dns_warning: has("warning", isDNS),

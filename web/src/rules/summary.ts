@@ -133,6 +133,13 @@ function withoutPublicAddress(state: State): Words {
       : ["unknown", "Your public address could not be learnt", `${cause} Whether anything leaks is unknown.`];
   }
   const tone = running.length > 0 ? "running" : "unknown";
+  if (page.offers_audit) {
+    return [
+      tone,
+      "What this browser shows",
+      "Its fingerprints below are real. Nothing crossed the internet, so loopback cannot show your public address, or what WebRTC gives away. The button asks public services for those.",
+    ];
+  }
   if (page.connection.ip.scope === "loopback") {
     return [
       tone,

@@ -75,6 +75,15 @@ export const headlines = [
   },
   {
     "when": [
+      "machine_leak"
+    ],
+    "tone": "leak",
+    "verdict": "leak",
+    "headline": "Leak: some traffic goes around your VPN",
+    "detail": ""
+  },
+  {
+    "when": [
       "unmet_expectation"
     ],
     "tone": "mismatch",

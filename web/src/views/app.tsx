@@ -3,6 +3,7 @@ import type { OutsideOffer } from "../api/types.gen";
 import type { Remembering } from "../remember";
 import { coverOf } from "../rules/summary";
 import type { State } from "../state";
+import { AuditPanel } from "./audit";
 import { BaselinePanel } from "./baseline";
 import { ConsistencyCard } from "./consistency";
 import { DeviceCards } from "./device";
@@ -31,11 +32,13 @@ export function App({ state, testOutside, remembering }: Props): VNode {
   const groups = [<Paths key="paths" state={state} />, <Fingerprints key="fingerprints" state={state} />];
   // On loopback the fingerprints are all there is to see.
   if (state.page.connection.ip.scope === "loopback" && !state.askedOutside) groups.reverse();
-  const isRunning = state.running.length > 0 || state.remembering === "measuring";
+  const isAuditing = state.page.offers_audit && state.audit === undefined;
+  const isRunning = isAuditing || state.running.length > 0 || state.remembering === "measuring";
   return (
     <CoverContext.Provider value={coverOf(state)}>
       <div id="report" data-state={isRunning ? "running" : "done"}>
         <div class="top">
+          <AuditPanel state={state} />
           <Hero state={state} />
           <SummaryPanel state={state} testOutside={testOutside} />
           <BaselinePanel state={state} actions={remembering} />

@@ -1,0 +1,68 @@
+//go:build linux
+
+package e2e
+
+import (
+	"testing"
+
+	"dyetrace/internal/expect"
+	"dyetrace/internal/netsim/simnet"
+)
+
+// This file tests that `check` and the page in local mode give the audit's answer.
+
+func resolvConf(content string) func(*site) error {
+	return func(s *site) error { return s.Device.SetResolvConf(content) }
+}
+
+// routerForwardsToPublicResolver makes a leak that no server can see, since the queries arrive from a public resolver.
+func routerForwardsToPublicResolver(s *site) error {
+	_, err := s.Router.Start("started", "dnsmasq", "--no-daemon", "--conf-file=", "--no-resolv", "--listen-address=192.168.1.1",
+		"--server="+simnet.PublicResolverAddress.V4.String())
+	return err
+}
+
+func TestCheckAddsWhatTheMachineShows(t *testing.T) {
+	t.Parallel()
+	const router = "nameserver 192.168.1.1\n"
+	tunnels := "nameserver " + simnet.TunnelServer.V4.String() + "\n"
+	for name, c := range map[string]struct {
+		build func(*site) error
+		args  []string
+		code  int
+		says  string
+	}{
+		"DNS to the router":                 {tunnel(simnet.VPNOptions{}, resolvConf(router)), nil, 1, "your router, 192.168.1.1"},
+		"a second resolver":                 {tunnel(simnet.VPNOptions{}, resolvConf(tunnels+router)), nil, 1, "Remove 192.168.1.1"},
+		"IPv6 behind a stripping resolver":  {tunnel(simnet.VPNOptions{IPv4Only: true, StripAAAA: true}), []string{"--only", "dns"}, 1, home6},
+		"DNS to the router, and left out":   {tunnel(simnet.VPNOptions{}, resolvConf(router)), []string{"--skip", "dns"}, 0, "same network"},
+		"DNS to the router, without a VPN":  {resolvConf(router), []string{"--skip", "dns"}, 0, "No VPN seems to hide you"},
+		"a leak, and the server is offline": {tunnel(simnet.VPNOptions{IPv4Only: true}, resolvConf("")), nil, 1, "IPv6 leaves by wifi"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if name != "a second resolver" {
+				expect.FullRun(t)
+			}
+			t.Parallel()
+			s := publicSite(t, simnet.Options{})
+			expect.NoError(t, routerForwardsToPublicResolver(s))
+			expect.NoError(t, c.build(s))
+
+			s.check(t, c.args...).expect(t, c.code, c.says)
+		})
+	}
+}
+
+func TestLocalPageOpensWithTheAudit(t *testing.T) {
+	t.Parallel()
+	s := localSite(t)
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{IPv4Only: true}))
+	leaky := s.visit(t, launch{Browser: "chromium", Audit: true}).Sections["audit"]
+	expect.Equal(t, "tone", leaky.Tone, "leak")
+	expect.Contains(t, "audit", leaky.Text, "Your VPN leaks right now", "IPv6 leaves by wifi, as "+home6, "Add ::/0 to AllowedIPs")
+
+	s.run(t, "", "sh", "-c", `"$0" audit --write-fix "$HOME/fix.nft"; nft -f "$HOME/fix.nft"`, binary())
+	sound := s.visit(t, launch{Browser: "chromium"}).Sections["audit"]
+	expect.Equal(t, "tone", sound.Tone, "consistent")
+	expect.Contains(t, "audit", sound.Text, "Your VPN does not leak")
+}
