@@ -54,7 +54,7 @@ var sharedFixes = []string{audit.KillSwitchFix, audit.RootFix}
 
 // detailsOf leaves a cause or a fix to the next check, if that has the same.
 func detailsOf(check, next audit.Check) (details []string) {
-	if check.Cause != "" && check.Cause != next.Cause {
+	if check.Cause != "" && (check.Cause != next.Cause || !isExplainedTogether(check, next)) {
 		details = append(details, check.Cause)
 	}
 	if check.Fix != "" && check.Fix != next.Fix && !slices.Contains(sharedFixes, check.Fix) {
@@ -83,4 +83,9 @@ func paintStatus(style terminal.Style, status audit.Status) string {
 		return style.Paint(terminal.Yellow, "unknown")
 	}
 	return "n/a    "
+}
+
+// isExplainedTogether is false where a check's fix would stand without the cause that it speaks of.
+func isExplainedTogether(check, next audit.Check) bool {
+	return check.Fix == next.Fix || slices.Contains(sharedFixes, check.Fix)
 }

@@ -104,7 +104,7 @@ func (e *evidence) judgeExemptions() Check {
 		leak, isExempt := e.exemption(s)
 		switch {
 		case isExempt && s.excuse != "":
-			c.Notes = append(c.Notes, fmt.Sprintf("Note: traffic of %s may leave, but %s.", s.subject, s.excuse))
+			c.Notes = append(c.Notes, fmt.Sprintf("Note: %s may leave, but %s.", s.subject, s.excuse))
 		case isExempt && len(exempt) == 0:
 			firstLeak = leak
 			exempt = []string{s.subject}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"dyetrace/internal/device/network"
 	"dyetrace/internal/device/probe"
@@ -212,11 +213,7 @@ func (e *evidence) fixResolved(c Check, l *lookup, vpn network.Tunnel) Check {
 		c.Fix = fmt.Sprintf("ADDRESS stands for %s ", soundResolver)
 		commands = slices.Insert(commands, 0, fmt.Sprintf("resolvectl dns %s ADDRESS", tunnel))
 	}
-	steps := "Run: sudo " + commands[0]
-	for _, command := range commands[1:] {
-		steps += " && sudo " + command
-	}
-	c.Fix = fmt.Sprintf("%s . %s%s", steps, c.Fix, howToKeepResolver(vpn))
+	c.Fix = fmt.Sprintf("Run `sudo %s`. %s%s", strings.Join(commands, " && sudo "), c.Fix, howToKeepResolver(vpn))
 	return c
 }
 

@@ -122,7 +122,7 @@ func (e *evidence) planMark(mark uint32) {
 	s := sender{trial: trial{subject: fmt.Sprintf("programs with the mark %#x", mark)}}
 	for _, tunnel := range e.state.Tunnels {
 		if slices.Contains(tunnel.Marks, mark) {
-			s.excuse = fmt.Sprintf("%s uses it to reach its server, and it takes root to set", tunnel.Link)
+			s.excuse = fmt.Sprintf("that is how %s reaches its server", tunnel.Link)
 		}
 	}
 	model := e.ordinary(firewall.Packet{})

@@ -121,9 +121,12 @@ func (e *evidence) describeEscapes(results []probe.Result) string {
 func (e *evidence) describeSpecial(p probe.Probe) string {
 	text := describePacket(p)
 	if slices.Contains(e.targets, p.Destination) {
-		return strings.Replace(text, p.Destination.String(), "any "+familyOf(p.Destination)+" address", 1)
+		text = strings.Replace(text, p.Destination.String(), "any "+familyOf(p.Destination)+" address", 1)
 	}
-	return strings.Replace(text, " port ", ", port ", 1)
+	if p.Port == firewall.UsualPort {
+		return text
+	}
+	return strings.Replace(text, fmt.Sprint(" port ", p.Port), fmt.Sprint(" on port ", p.Port), 1)
 }
 
 // whyNotStopped names the firewall rule that let a probe out.

@@ -28,6 +28,8 @@ func (p Packet) Encode(source netip.Addr, serial uint16, payload []byte) ([]byte
 		err = tcp.SetNetworkLayerForChecksum(network)
 	case ICMP, ICMPv6: // Their headers are alike, and the kernel corrects the checksum of the second.
 		header = &layers.ICMPv4{TypeCode: layers.CreateICMPv4TypeCode(p.Type, p.Code), Id: serial}
+	case gre: // Address translation drops a header of an unknown version.
+		header = &layers.GRE{Protocol: layers.EthernetTypeLLC}
 	default:
 		// SCTP, DCCP and UDP-Lite begin with the ports too. The rest is as long as any header that a rule looks into.
 		const headerLength = 16

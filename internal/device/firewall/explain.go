@@ -59,7 +59,10 @@ func (p Passage) doubtAbout(o opening) int {
 	return doubt
 }
 
-var nftLineWithHandle = regexp.MustCompile(`^\s*(.*?) # handle (\d+)$`)
+var (
+	nftLineWithHandle = regexp.MustCompile(`^\s*(.*?) # handle (\d+)$`)
+	nftCounter        = regexp.MustCompile(`counter packets \d+ bytes \d+ `)
+)
 
 // Quote adds the text of a rule of nftables to its name. The name of a rule of iptables has its text already.
 func (l Listing) Quote(ruleName string) string {
@@ -79,7 +82,7 @@ func (l Listing) Quote(ruleName string) string {
 			}
 			handle, _ := strconv.Atoi(parts[2])
 			if nftRuleName(chainName, handle) == ruleName {
-				return ruleName + ": " + parts[1]
+				return ruleName + ": " + nftCounter.ReplaceAllString(parts[1], "")
 			}
 		}
 	}

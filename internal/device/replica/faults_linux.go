@@ -71,6 +71,10 @@ const wiredMetric = 100
 // JoinNetwork adds an uplink, with addresses and default routes.
 func (c *Copy) JoinNetwork(name string) (Undo, error) {
 	link := network.Link{Name: name, Role: network.RoleUplink, Up: true, Carrier: true, Ethernet: true, Addresses: newAddresses}
+	// The kernel would hand out the index of a removed tunnel again, and the new link's packets would pass for the tunnel's.
+	for _, other := range c.State.Links {
+		link.Index = max(link.Index, other.Index+1)
+	}
 	var err error
 	link.Index, err = c.addLink(link, 0, false)
 	if err != nil {
