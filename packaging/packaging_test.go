@@ -94,8 +94,7 @@ func servesPage(t *testing.T, program string, args ...string) string {
 func TestDebianPackage(t *testing.T) {
 	need(t, "../node_modules/preact", "dpkg-deb", "git", "npm")
 	out, root := t.TempDir(), t.TempDir()
-	// Without -trimpath, the build reuses what the other tests have compiled.
-	run(t, "..", []string{"BUILD_FLAGS="}, "scripts/dist.sh", out, "linux/"+runtime.GOARCH)
+	run(t, "..", nil, "scripts/dist.sh", out, "linux/"+runtime.GOARCH)
 	run(t, out, nil, "sha256sum", "--check", "SHA256SUMS")
 	run(t, out, nil, "sh", "-c", `dpkg-deb --extract dyetrace_*.deb "$1"`, "-", root)
 
@@ -108,6 +107,15 @@ func TestDebianPackage(t *testing.T) {
 	}
 	start := strings.Fields(strings.ReplaceAll(regexp.MustCompile(`(?m)^ExecStart=(.*)`).FindStringSubmatch(unit)[1], " /", " "+root+"/"))
 	expect.Equal(t, "the script is the page's", servesPage(t, root+start[0], start[1:]...) == read(t, "../web/dist/app.js"), true)
+
+	pages, err := filepath.Glob(filepath.Join(root, "usr/share/doc/dyetrace/*.md"))
+	expect.NoError(t, err)
+	images := regexp.MustCompile(`!\[[^]]*\]\(([^)]+)\)`).FindAllStringSubmatch(run(t, root, nil, "cat", pages...), -1)
+	expect.Equal(t, "the manual shows images", len(images) > 0, true)
+	for _, image := range images {
+		_, err := os.Stat(filepath.Join(root, "usr/share/doc/dyetrace", image[1]))
+		expect.NoError(t, err)
+	}
 
 	notices := read(t, root, "usr/share/doc/dyetrace/THIRD-PARTY-NOTICES.txt")
 	expect.Contains(t, "the notices", notices, "== Go go1.", "== github.com/caddyserver/certmagic v", "== preact ",

@@ -28,7 +28,7 @@ deb() (
   install -D "$binary" "$root/usr/bin/dyetrace"
   install -Dm644 packaging/dyetrace.service "$root/lib/systemd/system/dyetrace.service"
   install -Dm644 packaging/dyetrace.toml "$root/etc/dyetrace/dyetrace.toml"
-  install -Dm644 -t "$root/usr/share/doc/dyetrace" docs/*.md "$out/THIRD-PARTY-NOTICES.txt"
+  install -Dm644 -t "$root/usr/share/doc/dyetrace" docs/*.md docs/*.png "$out/THIRD-PARTY-NOTICES.txt"
   install -Dm644 LICENSE "$root/usr/share/doc/dyetrace/copyright"
   size=$(du -sk --apparent-size "$root" | cut -f1)
   install -D -t "$root/DEBIAN" packaging/postinst packaging/prerm
@@ -55,8 +55,7 @@ made=(LICENSE THIRD-PARTY-NOTICES.txt)
 for target in "$@"; do
   system=${target%/*} arch=${target#*/}
   binary=dyetrace-$system-$arch$(GOOS=$system go env GOEXE)
-  # shellcheck disable=SC2086 # it holds several flags
-  GOOS=$system GOARCH=$arch go build ${BUILD_FLAGS--trimpath} -ldflags='-s -w' -o "$out/$binary" ./cmd/dyetrace
+  GOOS=$system GOARCH=$arch go build -trimpath -ldflags='-s -w' -o "$out/$binary" ./cmd/dyetrace
   made+=("$binary")
   if [ "$system" = linux ]; then
     made+=("dyetrace_${version}_$arch.deb")
