@@ -7,8 +7,9 @@ FUZZTIME ?= 10s
 # Programs that setup fetches are kept outside the checkout, so that clones share them.
 export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dyetrace
 export PATH := $(TOOLS)/bin:$(PATH):/usr/sbin:/sbin
-# As in releases. The linter, the checks and the tests then share what they compile.
+# As in releases. The linter, the checks, the tests and other clones then share what they compile.
 export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
 GOLANGCI_HOME := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 PEBBLE := $(TOOLS)/pebble-$(PEBBLE_VERSION)/pebble
@@ -67,12 +68,14 @@ dist: node_modules/.package-lock.json
 	rm -rf dist
 	scripts/dist.sh dist $(foreach system,linux darwin windows,$(system)/amd64 $(system)/arm64)
 
+# Without this setting, every program with the race detector sleeps for a second as it exits.
+unit: export GORACE += atexit_sleep_ms=0
 unit: node_modules/.package-lock.json
 	npm test -s
-	E2E_REQUIRED=1 CGO_ENABLED=1 go test -race -skip='^TestMemoryThroughAnUpdate$$' ./cmd/... ./internal/...
+	E2E_REQUIRED=1 CGO_ENABLED=1 go test -race -vet=off -skip='^TestMemoryThroughAnUpdate$$' ./cmd/... ./internal/...
 
 e2e: node_modules/.package-lock.json
-	E2E_REQUIRED=1 go test -count=1 -parallel=2 -timeout=80m ./e2e
+	E2E_REQUIRED=1 go test -count=1 -parallel=4 -timeout=80m ./e2e
 	E2E_REQUIRED=1 go test -count=1 ./packaging
 
 # It runs alone and without -race, which would change what it measures.

@@ -6,12 +6,21 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import axe from "axe-core";
 import puppeteer from "puppeteer-core";
 
 const options = JSON.parse(process.argv[2]);
 const chromium = options.browser === "chromium";
 const timeout = 60_000;
+
+/** Chromium would draw its address bar's pop-ups in advance and keep a spare process, though no test uses either. */
+const unusedFeatures = ["WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"];
+
+function ownArguments() {
+  if (!chromium) return [];
+  const args = [`--disable-features=${unusedFeatures.join(",")}`];
+  if (process.getuid() === 0) args.push("--no-sandbox");
+  return args;
+}
 
 function launch() {
   const home = mkdtempSync(join(tmpdir(), "browser-"));
@@ -27,7 +36,7 @@ function launch() {
     executablePath: options.executable,
     userDataDir: profile,
     env: { ...process.env, HOME: home, TZ: options.timeZone },
-    args: [...(chromium && process.getuid() === 0 ? ["--no-sandbox"] : []), ...(options.args ?? [])],
+    args: [...ownArguments(), ...(options.args ?? [])],
     extraPrefsFirefox: options.prefs ?? {},
     defaultViewport: { width: 1280, height: 900 },
     timeout,
@@ -162,6 +171,7 @@ async function useKeyboard(page) {
 /** Checks accessibility and fit, narrow and wide, light and dark, with details shut and open. */
 async function audit(page, screenshots, brief) {
   const problems = [];
+  const { default: axe } = await import("axe-core"); // It is large, and most runs do not need it.
   await page.evaluate(axe.source);
   for (const open of [false, true]) {
     for (const width of [360, 1280]) {
@@ -243,7 +253,7 @@ async function converse(first) {
 
 const browser = await launch();
 try {
-  const page = await browser.newPage();
+  const page = chromium ? (await browser.pages())[0] : await browser.newPage();
   const requests = [];
   const note = (request) =>
     requests.push({ url: request.url(), headers: request.headers(), hasBody: request.hasPostData() });
@@ -281,7 +291,7 @@ try {
   }
   for (const stop of options.tour ?? []) result.after.push(await call(page, stop, requests));
   if (options.keyboard) result.keyboard = await useKeyboard(page);
-  if (options.audit) result.problems.push(...(await audit(page, options.screenshots)));
+  if (options.audit) result.problems.push(...(await audit(page, options.screenshots, !options.everyView)));
   console.log(JSON.stringify({ ...result, requests }));
 } finally {
   await browser.close();

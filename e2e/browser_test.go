@@ -76,7 +76,8 @@ type launch struct {
 	NoScript          bool `json:"noScript"`
 	Keyboard          bool `json:"keyboard"`
 	Audit             bool `json:"audit"`
-	Measure           bool `json:"measure"` // fills in the page's Cost; Chromium only
+	EveryView         bool `json:"everyView"` // has the audit look at all eight views, as it always does in a full run
+	Measure           bool `json:"measure"`   // fills in the page's Cost; Chromium only
 
 	// DistrustHTTP3 leaves a browser as it comes: refusing HTTP/3 under a private authority.
 	DistrustHTTP3 bool `json:"-"`
@@ -139,6 +140,8 @@ func (p page) tones(ids ...string) (tones []string) {
 // visit opens the site in a new browser with a clean profile.
 func (s *site) visit(t testing.TB, l launch) (p page) {
 	t.Helper()
+	release := takeCore()
+	defer release()
 	var err error
 	l.Executable, err = executable(l.Browser)
 	expect.NoError(t, err)
@@ -148,6 +151,7 @@ func (s *site) visit(t testing.TB, l launch) (p page) {
 	if dir := os.Getenv("E2E_SCREENSHOTS"); dir != "" {
 		l.Screenshots = filepath.Join(dir, strings.ReplaceAll(t.Name(), "/", "-"))
 	}
+	l.EveryView = l.EveryView || expect.IsFullRun()
 	l.TimeZone = cmp.Or(l.TimeZone, "Europe/Amsterdam")
 	if s.authority != "" {
 		s.adaptToTestNetwork(&l)

@@ -41,9 +41,18 @@ func (w *world) addPhone(t *testing.T, app string) *phone {
 	return &phone{Host: host, t: t, link: "wlan0", app: app, states: map[string]string{}, onConnect: func() {}}
 }
 
-func (p *phone) rejoin(withIPv4 bool) {
+func (p *phone) leaveNetwork() {
 	expect.NoError(p.t, p.IP("link set dev wlan0 down", "address flush dev wlan0", "link set dev wlan1 down", "address flush dev wlan1"))
-	time.Sleep(600 * time.Millisecond)
+}
+
+// goOffline is a fault: the phone has no network for several of the page's probes in a row.
+func (p *phone) goOffline() {
+	const outage = 600 * time.Millisecond
+	p.leaveNetwork()
+	time.Sleep(outage)
+}
+
+func (p *phone) join(withIPv4 bool) {
 	expect.NoError(p.t, p.IP("link set dev "+p.link+" up"))
 	resolver := "2001:db8:1:2::1"
 	if withIPv4 {
@@ -78,6 +87,7 @@ func (p *phone) open(url string) {
 	}
 	var err error
 	p.browser, err = p.Launch("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--no-first-run", "--ignore-certificate-errors",
+		"--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup", // Chromium would spend a second on drawing these.
 		"--ip-address-space-overrides=[2001:db8::]/32=public", "--user-data-dir="+p.t.TempDir(), url)
 	expect.NoError(p.t, err)
 	p.t.Cleanup(p.browser.Kill)
@@ -92,20 +102,30 @@ func (p *phone) work(verb string) {
 
 var pageLink = regexp.MustCompile(`(?m)^https?://\S+$`)
 
+// offersIPv4 reports whether the last network that the gateway announced has IPv4.
+func offersIPv4(printed string) bool {
+	offers := regexp.MustCompile(`offers a (\S+) network`).FindAllStringSubmatch(printed, -1)
+	return offers[len(offers)-1][1] == "dual-stack"
+}
+
 func (p *phone) answer(question, printed string) string {
 	has := func(words string) bool { return strings.Contains(question, words) }
 	switch {
 	case has("disconnect the VPN"):
 		p.work("disconnect")
-	case has("Connect the device"), has("Wi-Fi off"):
-		offers := regexp.MustCompile(`offers a (\S+) network`).FindAllStringSubmatch(printed, -1)
-		p.rejoin(offers[len(offers)-1][1] == "dual-stack")
+	case has("Connect the device"):
+		p.leaveNetwork()
+		p.join(offersIPv4(printed))
+	case has("Wi-Fi off"):
+		p.goOffline()
+		p.join(offersIPv4(printed))
 	case has("Move the device"):
+		p.goOffline()
 		p.link = "wlan0"
 		if has("eth2") {
 			p.link = "wlan1"
 		}
-		p.rejoin(true)
+		p.join(true)
 	case has("open this link"):
 		links := pageLink.FindAllString(printed, -1)
 		p.open(links[len(links)-1])
@@ -131,7 +151,19 @@ func (p *phone) attach(run labRun) labRun {
 		writeFile(p.t, "connected.txt", p.states["connect"]))
 }
 
+func rigGatewayPassAndLeak(t *testing.T) {
+	w := newWorld(t)
+	p := w.addPhone(t, w.app(t, true))
+	flags := "--rig gateway --lan eth1" + w.serverFlags() + killOnce
+	p.attach(w.lab(t, flags, p.answer)).expectEach(t, 1, judge.Pass)
+
+	p.work("disconnect")
+	p.app = w.app(t, false)
+	w.lab(t, flags, p.answer).expectVerdict(t, judge.Fail, home4)
+}
+
 func rigGateway(t *testing.T) {
+	expect.FullRun(t)
 	w := newWorld(t)
 	p := w.addPhone(t, w.app(t, true))
 	state := func() []string { // but for the carrier of the port that the phone leaves
@@ -175,6 +207,7 @@ func rigGateway(t *testing.T) {
 }
 
 func rigGatewayLeaks(t *testing.T) {
+	expect.FullRun(t)
 	w := newWorld(t)
 	p := w.addPhone(t, w.app(t, false))
 	flags := "--rig gateway --lan eth1 --repetitions 1"

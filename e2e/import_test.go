@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	packets "dyetrace/internal/capture"
 	"dyetrace/internal/expect"
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/judge"
@@ -27,7 +29,7 @@ type importCase struct {
 func (c importCase) path(name string) string { return filepath.Join(c.dir, name) }
 
 // recordForImport has dumpcap on the uplink, the tunnel and all interfaces at once. afterConnecting may break the VPN.
-func recordForImport(t *testing.T, w *world, p *phone, afterConnecting func()) importCase {
+func recordForImport(t *testing.T, w *world, p *phone, scenarioFlags string, afterConnecting func()) importCase {
 	c := importCase{t, t.TempDir()}
 	var running []*sandbox.Process
 	record := func(link string) {
@@ -43,10 +45,10 @@ func recordForImport(t *testing.T, w *world, p *phone, afterConnecting func()) i
 		}
 		afterConnecting()
 	}
-	_, finish := labAt(t, w.provider, "--rig import --scenario dns-connected"+w.serverFlags())
+	_, finish := labAt(t, w.provider, "--rig import"+scenarioFlags+w.serverFlags())
 	run := finish(p.answer)
 	run.expectVerdict(t, judge.Inconclusive, "a capture of each uplink")
-	time.Sleep(500 * time.Millisecond) // dumpcap reads in batches
+	c.awaitCaptures(p, "wifi", "any") // The third has ended already, when its tunnel was taken down.
 	for _, dumpcap := range running {
 		dumpcap.Stop()
 	}
@@ -56,6 +58,26 @@ func recordForImport(t *testing.T, w *world, p *phone, afterConnecting func()) i
 		os.WriteFile(c.path("connected.txt"), []byte(p.states["connect"]), 0o644),
 	))
 	return c
+}
+
+// awaitCaptures returns when each link's file holds all that was sent before the call. dumpcap reads in batches.
+func (c importCase) awaitCaptures(p *phone, links ...string) {
+	called := time.Now()
+	for _, link := range links {
+		expect.Eventually(c.t, "the capture of "+link+" has caught up", func() bool {
+			// A datagram through the tunnel shows on every link.
+			expect.NoError(c.t, p.Run("bash", "-c", "echo >/dev/udp/10.64.0.1/9"))
+			return c.lastCaptured(link).After(called)
+		})
+	}
+}
+
+func (c importCase) lastCaptured(link string) (last time.Time) {
+	content, err := os.ReadFile(c.path(link + ".pcapng"))
+	expect.NoError(c.t, err)
+	// A file that is still being written may end inside a packet.
+	_, _ = packets.Read(bytes.NewReader(content), func(packet packets.Packet) { last = packet.Time })
+	return last
 }
 
 func (c importCase) submit(form string) labRun {
@@ -87,15 +109,33 @@ func (run labRun) expectRefusal(t *testing.T, words string) {
 	expect.Equal(t, "exit code and files left", []int{run.code, len(left)}, []int{2, 0})
 }
 
-func TestImport(t *testing.T) {
-	expect.FullRun(t)
-	needSandbox(t)
-	const uplink, tunnel = `"wifi.pcapng"`, `"wg7.pcapng"`
+// worldForImport has the lab run on the provider's machine, apart from the device. The device's app has a kill switch.
+func worldForImport(t *testing.T) (*world, *phone) {
 	w := newWorld(t)
-	expect.NoError(t,
-		w.provider.SetResolvConf(fmt.Sprintln("nameserver", simnet.ProviderResolverAddress.V4))) // the lab runs there, apart from the device
-	p := &phone{Host: w.Device, t: t, app: w.app(t, true), states: map[string]string{}}
-	strict := recordForImport(t, w, p, func() {})
+	expect.NoError(t, w.provider.SetResolvConf(fmt.Sprintln("nameserver", simnet.ProviderResolverAddress.V4)))
+	return w, &phone{Host: w.Device, t: t, app: w.app(t, true), states: map[string]string{}}
+}
+
+func rigImportPassAndLeak(t *testing.T) {
+	const form = `probes = "run"
+before = ["before.txt"]
+connected = ["connected.txt"]
+capture = [{role = "uplink", file = "wifi.pcapng"}]`
+	w, p := worldForImport(t)
+	recordForImport(t, w, p, killOnce, func() {}).submit(form).expectEach(t, 1, judge.Pass)
+
+	p.work("disconnect")
+	p.app = w.app(t, false)
+	recordForImport(t, w, p, killOnce, func() {}).submit(form).expectVerdict(t, judge.Fail, home4)
+}
+
+// rigImport records one sound run and one leaking run, and imports each in many forms.
+func rigImport(t *testing.T) {
+	expect.FullRun(t)
+	const dnsConnected = " --scenario dns-connected"
+	const uplink, tunnel = `"wifi.pcapng"`, `"wg7.pcapng"`
+	w, p := worldForImport(t)
+	strict := recordForImport(t, w, p, dnsConnected, func() {})
 	passed := strict.withProbes(uplink, tunnel)
 	passed.expectVerdict(t, judge.Pass)
 
@@ -122,7 +162,7 @@ func TestImport(t *testing.T) {
 	p.work("disconnect")
 	p.app = w.app(t, false)
 	w.addCellular(t, p.Host)
-	leaky := recordForImport(t, w, p, func() {
+	leaky := recordForImport(t, w, p, dnsConnected, func() {
 		expect.NoError(t, p.SetResolvConf("nameserver 192.168.1.1\n"))
 	})
 	failed := leaky.submit(`probes = "run"` + "\n" + `before = ["before.txt"]` + "\n" + `capture = [{role = "uplink", file = "wifi.pcapng"}]`)

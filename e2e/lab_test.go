@@ -99,6 +99,7 @@ func TestLab(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			t.Cleanup(takeCore())
 			test(t)
 		})
 	}

@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -93,6 +94,15 @@ func buildAndEnter() (exitCode int, err error) {
 		}
 	}
 	return sandbox.Enter()
+}
+
+// cores has a place for each processor core. More tests than that run at once, because most spend their time waiting.
+var cores = make(chan struct{}, runtime.GOMAXPROCS(0))
+
+// takeCore waits for a turn at work that keeps a core busy, such as a browser or a lab run. A test takes one at a time.
+func takeCore() (release func()) {
+	cores <- struct{}{}
+	return func() { <-cores }
 }
 
 func needSandbox(t testing.TB) {

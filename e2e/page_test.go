@@ -32,7 +32,7 @@ func TestLocalModeAtThePrintedURL(t *testing.T) {
 
 func TestPageIsAccessible(t *testing.T) {
 	t.Parallel()
-	p := publicSite(t, simnet.Options{}).visit(t, launch{Browser: "chromium", Keyboard: true, Audit: true})
+	p := publicSite(t, simnet.Options{}).visit(t, launch{Browser: "chromium", Keyboard: true, Audit: true, EveryView: true})
 	expect.Equal(t, "copied by keyboard", p.Keyboard.Copied, home4)
 	expect.Equal(t, "details opened by keyboard", p.Keyboard.Opened, 1)
 }

@@ -31,10 +31,14 @@ func TestRigs(t *testing.T) {
 	// Two probers at real-time priority would leave two cores no time for the tunnels, so these take turns.
 	for group, tests := range map[string]map[string]func(*testing.T){
 		"prober": {
+			"a pass and a leak with a WireGuard file": rigWireGuardPassAndLeak, "a pass and a leak on the host": rigHostPassAndLeak,
 			"a WireGuard file": rigWireGuard, "an OpenVPN file": rigOpenVPN, "a driver in the sandbox": rigSandboxDriver,
 			"host": rigHost, "host killed": rigHostKilled, "host by hand": rigHostByHand,
 		},
-		"page": {"gateway": rigGateway, "gateway with leaks": rigGatewayLeaks},
+		"page": {
+			"a pass and a leak behind a gateway": rigGatewayPassAndLeak, "gateway": rigGateway, "gateway with leaks": rigGatewayLeaks,
+			"a pass and a leak by import": rigImportPassAndLeak, "import": rigImport,
+		},
 	} {
 		t.Run(group, func(t *testing.T) {
 			t.Parallel()
@@ -56,10 +60,21 @@ func (run labRun) expectNoSecret(t *testing.T, secrets ...string) {
 	}))
 }
 
+// killSwitchHooks are the lines with which a WireGuard file loads a kill switch, and removes it.
+var killSwitchHooks = "PostUp = nft '" + strings.ReplaceAll(killSwitch, "TUNNEL", "%i") + "'\nPreDown = nft delete table inet ks"
+
+func rigWireGuardPassAndLeak(t *testing.T) {
+	w := newWorld(t)
+	flags := "--uplink --run-hooks" + w.serverFlags() + killOnce + "--wireguard "
+	w.lab(t, flags+w.wireGuardFile(t, killSwitchHooks), nil).expectEach(t, 1, judge.Pass)
+	w.lab(t, flags+w.wireGuardFile(t, ""), nil).expectVerdict(t, judge.Fail, home4)
+}
+
 func rigWireGuard(t *testing.T) {
+	expect.FullRun(t)
 	w := newWorld(t)
 	before := stateOf(t, w.Device)
-	strict := w.wireGuardFile(t, "PostUp = nft '"+strings.ReplaceAll(killSwitch, "TUNNEL", "%i")+"'\nPreDown = nft delete table inet ks")
+	strict := w.wireGuardFile(t, killSwitchHooks)
 	flags := "--uplink --wireguard " + strict + w.serverFlags()
 
 	run := w.lab(t, flags+killFive+"--run-hooks", nil)
@@ -175,6 +190,7 @@ func rigOpenVPN(t *testing.T) {
 }
 
 func rigSandboxDriver(t *testing.T) {
+	expect.FullRun(t)
 	w := newWorld(t)
 	flags := "--uplink --repetitions 1 --browser chromium" + w.serverFlags() + "--driver "
 	run := w.lab(t, flags+driverFor(t, w.app(t, true))+" --scenario ks-process-termination,dns-reconnect,routing-dhcp-121", nil)
@@ -184,7 +200,17 @@ func rigSandboxDriver(t *testing.T) {
 	expect.Contains(t, "version", run.Tested.Version, "wireguard-go")
 }
 
+func rigHostPassAndLeak(t *testing.T) {
+	w := newWorld(t)
+	before := stateOf(t, w.Device)
+	flags := "--rig host --yes" + w.serverFlags() + killOnce + "--driver "
+	w.lab(t, flags+driverFor(t, w.app(t, true)), nil).expectEach(t, 1, judge.Pass)
+	w.lab(t, flags+driverFor(t, w.app(t, false)), nil).expectVerdict(t, judge.Fail, home4)
+	expect.Equal(t, "the machine", stateOf(t, w.Device), before)
+}
+
 func rigHost(t *testing.T) {
+	expect.FullRun(t)
 	w := newWorld(t)
 	w.addCellular(t, w.Device)
 	expect.NoError(t, w.Device.SetResolvConf("nameserver "+simnet.PublicResolverAddress.V4.String()+"\n"))

@@ -46,6 +46,7 @@ type step struct {
 // converse opens a browser that stays open, and returns the way to direct and read it.
 func (s *site) converse(t *testing.T, l launch) func(step) page {
 	t.Helper()
+	t.Cleanup(takeCore())
 	var err error
 	l.Executable, err = executable(l.Browser)
 	expect.NoError(t, err)
@@ -232,8 +233,7 @@ func TestWatchServesALabAfterALongOutage(t *testing.T) {
 	lab.Probe(ticket.Token, 0)
 	firstAnswer(dye.Page4, time.Now().Add(time.Second))
 
-	expect.NoError(t, s.Block(""))
-	time.Sleep(50 * time.Second)
+	s.cutOffFor(t, 50*time.Second)
 	expect.NoError(t, s.Router.Firewall("flush chain inet home block"))
 	ended := time.Now()
 	for _, stream := range []dye.Stream{dye.Page4, dye.Page6} {

@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,33 @@ import (
 )
 
 const withoutWebRTC = `delete window.RTCPeerConnection`
+
+// readPageEvery paces a test that waits for the page to show something. Reading it without a pause would slow its probes.
+const readPageEvery = 200 * time.Millisecond
+
+// countProbes gives the page a function probesEnded, which waits until no request or gathering is under way.
+const countProbes = `{
+	let underWay = 0;
+	const realFetch = fetch;
+	window.fetch = (...args) => {
+		underWay++;
+		return realFetch(...args).finally(() => underWay--);
+	};
+	window.RTCPeerConnection = class extends RTCPeerConnection {
+		constructor(...args) {
+			super(...args);
+			underWay++;
+		}
+		close() {
+			if (this.signalingState !== "closed") underWay--;
+			super.close();
+		}
+	};
+	window.probesEnded = async () => {
+		do await new Promise((drawn) => requestAnimationFrame(drawn));
+		while (underWay > 0);
+	};
+}`
 
 // watchVisitor has remembered the home network, and has the watch page open.
 type watchVisitor struct {
@@ -52,7 +80,7 @@ func (v watchVisitor) await(id string, parts ...string) {
 	var shown section
 	defer func() { expect.Contains(v.t, id, shown.Text, parts...) }()
 	expect.Eventually(v.t, fmt.Sprint("the ", id, " shows ", parts), func() bool {
-		time.Sleep(200 * time.Millisecond) // which leaves the processor to the page
+		time.Sleep(readPageEvery)
 		shown = v.do(step{}).Sections[id]
 		return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(shown.Text, part) })
 	})
@@ -68,6 +96,13 @@ func (v watchVisitor) stop() page {
 func (v watchVisitor) unblock() {
 	v.t.Helper()
 	expect.NoError(v.t, v.Router.Firewall("flush chain inet home block"))
+}
+
+// cutOffFor drops all packets, and returns when the outage has lasted so long. The caller ends it.
+func (s *site) cutOffFor(t *testing.T, length time.Duration) {
+	t.Helper()
+	expect.NoError(t, s.Block(""))
+	time.Sleep(length)
 }
 
 // leakFor sends what fits an nftables match around the tunnel for a time.
@@ -122,15 +157,18 @@ func TestWatchWarnsOfAProvidersResolverWithoutABaseline(t *testing.T) {
 
 func TestStopFreezesAWatch(t *testing.T) {
 	t.Parallel()
-	v := startWatchBehindVPN(t, launch{Browser: "chromium"})
+	v := startWatchBehindVPN(t, launch{Browser: "chromium", Preload: countProbes})
 	expect.NoError(t, v.Block(""))
 	v.await("summary", "An outage, and no other exit seen")
 	v.do(step{Click: "#toggle"})
-	time.Sleep(500 * time.Millisecond)
+	expect.Eventually(t, "the page has taken the click", func() bool {
+		text := v.do(step{}).Text
+		return strings.Contains(text, "Stopping…") || strings.Contains(text, "Start again")
+	})
 	expect.NoError(t, v.Device.IP("link delete "+simnet.Tunnel))
 	v.unblock()
-	time.Sleep(6 * time.Second) // longer than any probe lives
-	shown := v.do(step{})
+	awaitText(t, v.do, "Start again")
+	shown := v.do(step{Script: "probesEnded()"})
 	expect.Contains(t, "the page", shown.Text, "Start again", "An outage, and no other exit seen")
 	expect.Lacks(t, "the page", shown.Text, home4, home6)
 }
@@ -167,16 +205,30 @@ func TestWatchAsksBeforeItDiscardsALeak(t *testing.T) {
 	})
 }
 
+// awaitSpareLookUps returns when the page has prepared for an outage, by looking up its first 20 spare IPv4 hosts. It ends the capture.
+func awaitSpareLookUps(t *testing.T, queries *capture) {
+	t.Helper()
+	spare := regexp.MustCompile(`ipv4-\d+\.`)
+	expect.Eventually(t, "the spare hosts are looked up", func() bool {
+		names := spare.FindAllString(strings.ToLower(queries.process.Output()), -1)
+		slices.Sort(names)
+		return len(slices.Compact(names)) >= 20
+	})
+	queries.process.Stop()
+}
+
 // Chromium keeps its first six attempts at a host through an outage, and makes no more until TCP retries one.
 func TestWatchSeesAShortLeakAfterALongOutage(t *testing.T) {
 	expect.FullRun(t)
 	t.Parallel()
 	for name, stillBlocked := range map[string]string{"DNS works": "", "DNS is dead": "udp dport 51820"} {
 		t.Run(name, func(t *testing.T) {
-			v := startWatchBehindVPN(t, launch{Browser: "chromium", Preload: withoutWebRTC})
-			time.Sleep(2 * time.Second)
-			expect.NoError(t, v.Block(""))
-			time.Sleep(22 * time.Second)
+			s := publicSite(t, simnet.Options{})
+			expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+			queries := s.capture(t)
+			v := s.startWatch(t, launch{Browser: "chromium", Preload: withoutWebRTC})
+			awaitSpareLookUps(t, queries)
+			v.cutOffFor(t, 22*time.Second)
 			v.leakFor(6*time.Second, "meta nfproto ipv4 tcp dport 443", func() {
 				rules := "flush chain inet home block\n"
 				if stillBlocked != "" {
@@ -207,8 +259,7 @@ func TestWatchDatesADNSLeakByItsArrival(t *testing.T) {
 	provider := simnet.ProviderResolverAddress.V4.String()
 	expect.NoError(t, v.Router.Firewall(`table ip dns { chain answer { type nat hook prerouting priority dstnat;
 		iifname "lan" udp dport 53 dnat to `+provider+`; }; }`))
-	expect.NoError(t, v.Block(""))
-	time.Sleep(15 * time.Second)
+	v.cutOffFor(t, 15*time.Second)
 	began := time.Since(v.started).Milliseconds()
 	v.leakFor(3*time.Second, "udp dport 53", v.unblock)
 	v.await("summary", "Your own provider answers your DNS")
