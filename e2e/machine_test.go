@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"dyetrace/internal/expect"
@@ -65,4 +66,27 @@ func TestLocalPageOpensWithTheAudit(t *testing.T) {
 	sound := s.visit(t, launch{Browser: "chromium"}).Sections["audit"]
 	expect.Equal(t, "tone", sound.Tone, "consistent")
 	expect.Contains(t, "audit", sound.Text, "Your VPN does not leak")
+}
+
+// The kernel hands out the lowest free index, and on the copy that may be the one of the tunnel that was just removed.
+func TestANewUplinkIsNeverTakenForTheTunnel(t *testing.T) {
+	t.Parallel()
+	s := &site{Network: network(t, simnet.Options{})}
+	expect.NoError(t, s.Device.IP("link add first type bridge", "link delete first"))
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+	expect.Contains(t, "the tunnel's index", s.run(t, "", "ip", "link", "show", simnet.Tunnel), "3: vpn")
+	expect.Contains(t, "audit", s.run(t, "", "sh", "-c", `"$0" audit || true`, binary()), "all traffic leaves by the new uplink")
+}
+
+func TestAuditShowsAddressesOnRequest(t *testing.T) {
+	t.Parallel()
+	s := publicSite(t, simnet.Options{})
+	writeIPData(t, s.Device.Dir)
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+	const script = `DYETRACE_TREAT_AS_PUBLIC=$1 "$0" audit --data-dir "$HOME" --public-stun "$2" $3 2>&1 || true`
+	audit := func(flag string) string {
+		return s.run(t, "", "sh", "-c", script, binary(), strings.Join(simnet.PublicRanges(), ","), simnet.ServerAddress.V4.String()+":3478", flag)
+	}
+	expect.Contains(t, "on request", audit("--addresses"), "Asking 203.0.113.10:3478", "The internet sees "+vpn4, "Example VPN")
+	expect.Lacks(t, "by default", audit(""), "Asking", "The internet sees")
 }

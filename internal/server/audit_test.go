@@ -21,7 +21,9 @@ func TestOnlyTheMachinesOwnPageGetsItsAudit(t *testing.T) {
 	status := func(r *running, host string, header ...string) int {
 		return r.ask(r.client("HTTP/1.1"), http.MethodGet, r.Layout.PlainOrigin(host)+"/api/v1/audit", header...).status
 	}
-	expect.Equal(t, "in public mode", status(start(t, withAuditor), "localhost"), 404)
+	t.Run("public mode", func(t *testing.T) {
+		expect.Equal(t, "status", status(start(t, withAuditor), "localhost"), 404)
+	})
 
 	local := start(t, localMode, withAuditor)
 	expect.Equal(t, "from another site", status(local, "localhost", "Sec-Fetch-Site", "cross-site"), 403)

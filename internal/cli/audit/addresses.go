@@ -13,6 +13,7 @@ import (
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/cli/exit"
 	"dyetrace/internal/cli/serveconfig"
+	"dyetrace/internal/cli/settings"
 	"dyetrace/internal/client/check"
 	"dyetrace/internal/client/publicstun"
 	"dyetrace/internal/device/audit"
@@ -25,6 +26,8 @@ type addressFlags struct {
 	wanted bool
 	// shared has the settings that it shares with serve.
 	shared *serveconfig.Flags
+	// own holds only those, so that no variable can set the audit's other flags.
+	own *pflag.FlagSet
 }
 
 // askTimeout is for public servers that do not answer.
@@ -34,9 +37,12 @@ func (f *addressFlags) declare(flags *pflag.FlagSet) {
 	const prefix = "with --addresses: "
 	flags.BoolVar(&f.wanted, "addresses", false, "also ask public STUN servers which addresses the internet sees")
 	f.shared = serveconfig.Unattached()
-	f.shared.PublicSTUN.AddTo(flags, prefix+"`HOST:PORT` that it asks; repeatable")
-	f.shared.DataDir.AddTo(flags, prefix+f.shared.DataDir.Usage())
-	f.shared.Offline.AddTo(flags, "refuse --addresses; the audit itself never goes online")
+	f.own = pflag.NewFlagSet("", pflag.ContinueOnError)
+	f.shared.PublicSTUN.AddTo(f.own, prefix+"`HOST:PORT` that it asks; repeatable")
+	f.shared.DataDir.AddTo(f.own, prefix+f.shared.DataDir.Usage())
+	f.shared.TreatAsPublic.AddTo(f.own, prefix+f.shared.TreatAsPublic.Usage())
+	f.shared.Offline.AddTo(f.own, "refuse --addresses; the audit itself never goes online")
+	flags.AddFlagSet(f.own)
 }
 
 // asker returns the public addresses, with their operators as far as the local IP data knows them.
@@ -46,6 +52,9 @@ type asker func(ctx context.Context, remarks io.Writer) []evidence.Endpoint
 func (f *addressFlags) read() (asker, error) {
 	if !f.wanted {
 		return nil, nil
+	}
+	if err := settings.LoadVariables(f.own); err != nil {
+		return nil, err
 	}
 	if f.shared.Offline.On() {
 		return nil, exit.Usage(errors.New("--addresses asks public servers, which --offline forbids"), "leave one of them out")

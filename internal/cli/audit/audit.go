@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -78,6 +79,10 @@ func Machine(ctx context.Context) (audit.Report, error) {
 }
 
 func (f *auditFlags) run(command *cobra.Command, _ []string) error {
+	// An unset variable in a script gives an empty flag, which must not silently audit something else.
+	if f.tunnel.Given() && f.tunnel.IsEmpty() {
+		return f.tunnel.Invalid(errors.New("it is empty"), "name an interface, or leave it out")
+	}
 	if err := f.checkFixFile(); err != nil {
 		return err
 	}
@@ -85,6 +90,8 @@ func (f *auditFlags) run(command *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
+	// Following thousands of rules makes much garbage. Collecting it sooner keeps the audit under 100 MB.
+	debug.SetGCPercent(50)
 	report, err := audit.Run(command.Context(), audit.Options{Tunnel: f.tunnel.String(), Helper: Helper()})
 	if _, isUnknown := errors.AsType[*network.UnknownLinkError](err); isUnknown {
 		return f.tunnel.Invalid(err, "connect the VPN first, or leave out --tunnel")

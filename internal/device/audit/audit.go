@@ -47,6 +47,8 @@ type evidence struct {
 	state   *network.State
 	// targets stand for the internet in IPv4 and in IPv6.
 	targets []netip.Addr
+	// regions are groups of addresses that are routed alike.
+	regions [][]netip.Addr
 	// user is the one whose traffic counts as ordinary.
 	user uint32
 

@@ -170,12 +170,13 @@ func (e *evidence) planAll(ctx context.Context, router *network.Router) error {
 
 func (e *evidence) machineForPlan() firewall.Machine {
 	return firewall.Machine{
-		Uplinks:      append(e.state.NamesOf(network.RoleUplink), e.nameOfNewUplink()),
-		Targets:      slices.Concat(e.targets, e.serverAddresses()),
-		Local:        e.state.LANs(),
-		Tunnels:      e.state.Servers(),
-		StopAtRouter: true,
-		AnySender:    true,
+		Uplinks:         append(e.state.NamesOf(network.RoleUplink), e.nameOfNewUplink()),
+		Targets:         slices.Concat(e.targets, e.serverAddresses()),
+		Local:           e.state.LANs(),
+		Tunnels:         e.state.Servers(),
+		StopAtRouter:    true,
+		AnySender:       true,
+		MayChangeServer: true,
 	}
 }
 

@@ -67,7 +67,7 @@ func (e *evidence) judgeBoundSockets() Check {
 	if len(e.bound.probes) == 0 {
 		return c.with(Pass, "There is no uplink here that a program could bind to.")
 	}
-	if e.packets.otherServers > 0 {
+	if e.plan.HasOtherServers {
 		c.Notes = []string{"The firewall also lets the VPN's port out to a list of other hosts. They are taken for the VPN's other servers."}
 	}
 	if leak, leaks := firstWith(e.bound.results, probe.Escaped); leaks {

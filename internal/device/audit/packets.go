@@ -14,7 +14,7 @@ import (
 
 const (
 	// mostOpenings bounds the probes of the firewall's openings. An opening that finds no room makes its checks unknown.
-	mostOpenings = 2000
+	mostOpenings = 300
 	// mostOfEachKind bounds the probes of routes and of routing rules. They are spread evenly over all that there are.
 	mostOfEachKind = 64
 )
@@ -31,12 +31,17 @@ type packets struct {
 	aroundTunnel []firewall.Packet
 	// toServers go to other ports of the VPN's servers.
 	toServers []firewall.Packet
-	// otherServers counts the hosts that the rules let the VPN's own port reach, beside its present server.
-	otherServers int
 }
 
 func udpTo(addr netip.Addr, port uint16) firewall.Packet {
 	return firewall.NewPacket(firewall.UDP, netip.AddrPortFrom(addr, port))
+}
+
+func udpToEach(addresses []netip.Addr) (packets []firewall.Packet) {
+	for _, addr := range addresses {
+		packets = append(packets, udpTo(addr, firewall.UsualPort))
+	}
+	return packets
 }
 
 // plainPackets are for a sender without root. Their ports are those that firewalls most often leave open.
@@ -64,8 +69,6 @@ func (e *evidence) sortOpenings(plan firewall.Plan) (p packets) {
 		case taken[packet]:
 		case e.state.IsServer(packet.Destination):
 			p.toServers = append(p.toServers, packet)
-		case opening.ToFewHosts && e.usesPortOfVPN(packet):
-			p.otherServers++
 		default:
 			p.special = append(p.special, packet)
 		}
@@ -78,14 +81,6 @@ func (e *evidence) sortOpenings(plan firewall.Plan) (p packets) {
 		}
 	}
 	return p
-}
-
-// usesPortOfVPN leaves out the ports of DNS and the web, which ordinary programs use as well.
-func (e *evidence) usesPortOfVPN(packet firewall.Packet) bool {
-	isCommon := packet.Port == 53 || packet.Port == 80 || packet.Port == 443
-	return !isCommon && slices.ContainsFunc(e.state.Servers(), func(flow firewall.Flow) bool {
-		return flow.Protocol == packet.Protocol && flow.Server.Port() == packet.Port
-	})
 }
 
 // addRoutingRules adds a packet for each routing rule that goes by more than the destination.
@@ -133,25 +128,26 @@ func (e *evidence) addRoutesAroundTunnel(router *network.Router) error {
 		way, err := router.Find(e.ordinary(udpTo(addr, firewall.UsualPort)).Question())
 		return way.Link, err
 	}
+	e.regions = e.state.Regions()
 	for _, target := range e.targets {
 		usualLink, err := linkToward(target)
 		if err != nil {
 			return err
 		}
-		var around []firewall.Packet
-		for _, addr := range e.state.Regions() {
-			if addr.Is4() != target.Is4() {
+		var around []netip.Addr
+		for _, region := range e.regions {
+			if region[0].Is4() != target.Is4() {
 				continue
 			}
-			link, err := linkToward(addr)
+			link, err := linkToward(region[0])
 			if err != nil {
 				return err
 			}
 			if link != usualLink && e.state.Link(link).Role == network.RoleUplink {
-				around = append(around, udpTo(addr, firewall.UsualPort))
+				around = append(around, spread(region)...)
 			}
 		}
-		e.packets.aroundTunnel = append(e.packets.aroundTunnel, spread(around)...)
+		e.packets.aroundTunnel = append(e.packets.aroundTunnel, udpToEach(spread(around))...)
 	}
 	return nil
 }

@@ -80,10 +80,11 @@ func (s stage) play(id ID, when string, trials []*trial) {
 
 // everydayTrials returns all that the machine sends without binding to an uplink on purpose, with the most general first.
 func (e *evidence) everydayTrials(withStandbyResolvers bool) []*trial {
-	var regions []firewall.Packet
-	for _, addr := range spread(e.state.Regions()) {
-		regions = append(regions, udpTo(addr, firewall.UsualPort))
+	var addresses []netip.Addr
+	for _, region := range spread(e.regions) {
+		addresses = append(addresses, region[0])
 	}
+	regions := udpToEach(addresses)
 	trials := []*trial{{probes: slices.Concat(e.routed.probes, e.probesLike(e.ordinary(firewall.Packet{}), regions))}}
 	for _, l := range e.lookups {
 		if l.isInUse() || l.Standby && withStandbyResolvers {

@@ -15,7 +15,13 @@ type nftObject struct {
 	Hook, Policy               string
 	Dev, Flags                 any
 	Elem                       []any
-	Expr                       []any
+	// Expr stays undecoded until it is needed, since thousands of decoded rules would take tens of megabytes.
+	Expr json.RawMessage
+}
+
+func (o nftObject) statements() (statements []any) {
+	_ = json.Unmarshal(o.Expr, &statements) // It has been read as JSON before, and a rule without a list does nothing.
+	return statements
 }
 
 // tableName is how nftables knows a table: "ip" and "filter", say.
@@ -69,7 +75,7 @@ func (s *nftRuleset) add(kind string, content []byte) error {
 		s.chains = append(s.chains, object)
 	case "rule":
 		s.rules = append(s.rules, object)
-		for _, statement := range object.Expr {
+		for _, statement := range object.statements() {
 			kind, _ := onlyEntry(statement)
 			if kind == "xt" {
 				s.fromIptables[object.table()] = true
@@ -104,7 +110,7 @@ func (s *nftRuleset) hookedChains(uplink string, hooks []string) (hooked []*chai
 			continue
 		}
 		reader := nftReader{ruleset: s, table: listed.table(), uplink: uplink, chains: chains}
-		c.rules = append(c.rules, reader.rules(nftRuleName(c.name, listed.Handle), listed.Expr)...)
+		c.rules = append(c.rules, reader.rules(nftRuleName(c.name, listed.Handle), listed.statements())...)
 	}
 	return hooked
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/netip"
 	"slices"
+	"sort"
 
 	"go4.org/netipx"
 )
@@ -38,7 +39,9 @@ func (n number) compare(other number) int {
 	return cmp.Or(cmp.Compare(n.high, other.high), cmp.Compare(n.low, other.low))
 }
 
-func (n number) less(other number) bool { return n.compare(other) < 0 }
+func (n number) less(other number) bool {
+	return n.high < other.high || n.high == other.high && n.low < other.low
+}
 
 func (n number) next() number {
 	if n.low == math.MaxUint64 {
@@ -99,6 +102,12 @@ func (v values) from(n number) values {
 	return v[index:]
 }
 
+// touching returns the spans that have a number in common with another span.
+func (v values) touching(other span) values {
+	rest := v.from(other.first)
+	return rest[:sort.Search(len(rest), func(i int) bool { return other.last.less(rest[i].first) })]
+}
+
 func (v values) has(n number) bool {
 	rest := v.from(n)
 	return len(rest) > 0 && !n.less(rest[0].first)
@@ -108,24 +117,36 @@ func (v values) intersect(other values) (common values) {
 	if len(v) > len(other) {
 		v, other = other, v
 	}
+	// The result is measured first, since a list may have thousands of spans and be cut thousands of times.
+	count := 0
 	for _, mine := range v {
-		for _, theirs := range other.from(mine.first) {
-			if mine.last.less(theirs.first) {
-				break
-			}
-			if theirs.first.less(mine.first) {
-				theirs.first = mine.first
-			}
-			if mine.last.less(theirs.last) {
-				theirs.last = mine.last
-			}
-			common = append(common, theirs)
+		count += len(other.touching(mine))
+	}
+	common = slices.Grow(common, count)
+	for _, mine := range v {
+		start := len(common)
+		common = append(common, other.touching(mine)...)
+		if len(common) == start {
+			continue
+		}
+		if common[start].first.less(mine.first) {
+			common[start].first = mine.first
+		}
+		if mine.last.less(common[len(common)-1].last) {
+			common[len(common)-1].last = mine.last
 		}
 	}
 	return common
 }
 
 func (v values) overlaps(other values) bool {
+	// Most comparisons are of one span with another, and there are millions of them.
+	if len(v) == 1 && len(other) == 1 {
+		return !v[0].last.less(other[0].first) && !other[0].last.less(v[0].first)
+	}
+	if len(v) > len(other) {
+		return other.overlaps(v)
+	}
 	if len(v) > len(other) {
 		v, other = other, v
 	}

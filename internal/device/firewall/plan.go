@@ -11,8 +11,6 @@ type Probe struct {
 	Packet
 	// Rules names those that may let it out. There are none if only a chain's policy would.
 	Rules []string `json:"rules,omitempty"`
-	// ToFewHosts is set if its opening leads to a list of hosts, and to no large network.
-	ToFewHosts bool `json:"-"`
 }
 
 // Machine is what a plan needs to know beside the rules.
@@ -28,6 +26,8 @@ type Machine struct {
 	StopAtRouter bool
 	// AnySender says that the caller can send as any user or group, with any mark, and from any cgroup.
 	AnySender bool
+	// MayChangeServer takes an opening for one to the VPN's other servers, if it leads to a list of hosts on the VPN's own port.
+	MayChangeServer bool
 	// Forwarded plans for the packets that the machine passes on for others, and not for its own.
 	Forwarded bool
 }
@@ -45,6 +45,8 @@ type Plan struct {
 	Untried int
 	// UntriedRules names the rules behind those openings, where there are any.
 	UntriedRules []string
+	// HasOtherServers is set if some openings were left out because of MayChangeServer.
+	HasOtherServers bool
 	// ForSomeSenders has packets for the openings that depend on who sends them.
 	ForSomeSenders []Packet
 	// Sampled is set if there was no room for every member of some set. The rules treat its members alike.
@@ -95,6 +97,13 @@ func NewPlan(listing Listing, m Machine, limit int) (plan Plan, err error) {
 		plan.Unknowns = append(plan.Unknowns, userTests...)
 	}
 	plan.Unknowns = append(plan.Unknowns, w.doubtfulDrops...)
+	if m.MayChangeServer {
+		count := len(openings)
+		openings = slices.DeleteFunc(openings, m.leadsToOtherServers)
+		plan.HasOtherServers = len(openings) < count
+	}
+	// If there is no room for all, those that a rule makes matter more than the pieces of what no rule stops.
+	slices.SortStableFunc(openings, func(a, b opening) int { return min(1, len(b.rules)) - min(1, len(a.rules)) })
 	// Openings take turns, so that a large set leaves room for the others.
 	choices := make([][]Packet, len(openings))
 	harmless := m.harmless()
@@ -121,7 +130,7 @@ func NewPlan(listing Listing, m Machine, limit int) (plan Plan, err error) {
 			case turn >= len(packets) || taken[packets[turn]]:
 			case len(plan.Probes) < limit:
 				taken[packets[turn]] = true
-				plan.Probes = append(plan.Probes, Probe{packets[turn], openings[i].rules, openings[i].leadsToFewHosts()})
+				plan.Probes = append(plan.Probes, Probe{packets[turn], openings[i].rules})
 			case turn == 0:
 				plan.leaveUntried(openings[i])
 			default:
@@ -140,10 +149,16 @@ func (p *Plan) leaveUntried(o opening) {
 // TestsConnections reports whether the rules treat a flow differently once it has been answered.
 func (p Plan) TestsConnections() bool { return slices.ContainsFunc(p.Unknowns, testsConnectionState) }
 
-func (o opening) leadsToFewHosts() bool {
-	const largest = 256
-	return !slices.ContainsFunc(o.traffic[destination], func(s span) bool {
-		return s.first.high != s.last.high || s.last.low-s.first.low >= largest
+// leadsToOtherServers is never true of the ports of DNS and the web, which ordinary programs use as well.
+func (m Machine) leadsToOtherServers(o opening) bool {
+	const largestList = 256
+	isNetwork := func(s span) bool { return s.first.high != s.last.high || s.last.low-s.first.low >= largestList }
+	return !slices.ContainsFunc(o.traffic[destination], isNetwork) && slices.ContainsFunc(m.Tunnels, func(own Flow) bool {
+		port := uint64(own.Server.Port())
+		isOwnService := slices.Equal(o.traffic[protocol], oneOf(uint64(own.Protocol))) && slices.Equal(o.traffic[destinationPort], oneOf(port))
+		isOwnServer := familyOf(own.Server.Addr()) == int(o.traffic[family][0].first.low) &&
+			slices.Equal(o.traffic[destination], values{{addressNumber(own.Server.Addr()), addressNumber(own.Server.Addr())}})
+		return isOwnService && !isOwnServer && !slices.Contains([]uint64{53, 80, 443}, port)
 	})
 }
 

@@ -126,6 +126,7 @@ func (w *walker) walk(c *chain, pending []traffic, unknowns []string, depth int)
 	if depth > maxDepth {
 		return nil, fmt.Errorf("the jumps to %s go round in a circle", c.name)
 	}
+	pending = slices.Clone(pending)
 	for _, r := range c.rules {
 		kinds := len(pending) + len(returned) + len(w.accepted) + len(w.steered)
 		if err := w.spend(1+len(pending)*len(r.matches), kinds); err != nil {
@@ -168,7 +169,7 @@ func (w *walker) walk(c *chain, pending []traffic, unknowns []string, depth int)
 		} else if len(r.unknowns) > 0 {
 			goesOn = matched
 		}
-		pending = append(without(pending, r.matches), goesOn...)
+		pending = append(cutOut(pending, r.matches), goesOn...)
 	}
 	return append(returned, pending...), w.spend(0, len(returned)+len(pending))
 }

@@ -29,7 +29,7 @@ func (l Listing) Senders() (found Senders, err error) {
 	}
 	for _, listed := range ruleset.rules {
 		reader := nftReader{ruleset: ruleset, table: listed.table()}
-		for _, statement := range listed.Expr {
+		for _, statement := range listed.statements() {
 			found.addStatement(reader, statement)
 		}
 	}

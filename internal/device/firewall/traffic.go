@@ -70,20 +70,24 @@ func both(left, right []traffic) (common []traffic) {
 }
 
 // without returns the packets of a list that are not in another. It stops short once there are more than maxKinds.
-func without(all, removed []traffic) []traffic {
-	all = slices.Clone(all)
+func without(all, removed []traffic) []traffic { return cutOut(slices.Clone(all), removed) }
+
+// cutOut is like without, but overwrites its first list.
+func cutOut(all, removed []traffic) []traffic {
 	for i := range removed {
 		var pieces []traffic
-		kept := all[:0]
+		kept := 0
 		for j := range all {
 			if all[j].overlaps(&removed[i]) {
 				pieces = append(pieces, all[j].outside(&removed[i])...)
-			} else {
-				kept = append(kept, all[j])
+				continue
 			}
+			if kept != j {
+				all[kept] = all[j]
+			}
+			kept++
 		}
-		kept = append(kept, pieces...)
-		all = kept
+		all = append(all[:kept], pieces...)
 		if len(all) > maxKinds {
 			break
 		}

@@ -147,6 +147,7 @@ func (s *State) readRules() error {
 			TOS:         uint8(listed.Tos),
 			Ports:       portRange(listed.Dport),
 			SourcePorts: portRange(listed.Sport),
+			HasMore:     listed.IifName != "" || listed.OifName != "" || listed.Mask != nil || listed.SuppressPrefixlen >= 0 || listed.Table == 0,
 		}
 		if listed.UIDRange != nil {
 			rule.Users = &Range{listed.UIDRange.Start, listed.UIDRange.End}

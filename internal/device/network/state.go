@@ -114,6 +114,8 @@ type Rule struct {
 	Protocol, TOS      uint8
 	Users              *Range
 	Ports, SourcePorts *Range
+	// HasMore is set if it tests or does something else too, such as the incoming link.
+	HasMore bool
 }
 
 // String writes the rule much as `ip rule` does.

@@ -1,8 +1,10 @@
 package network
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"go4.org/netipx"
 
@@ -35,9 +37,51 @@ func (s *State) Targets() []netip.Addr {
 	return targets
 }
 
-// Regions cuts the internet wherever a route or a rule begins or ends, and returns an address from each piece. All addresses of
-// a piece are routed alike. It leaves out the LANs and the VPN servers.
-func (s *State) Regions() (addresses []netip.Addr) {
+// Regions sorts the internet into groups of addresses that are routed alike, because like routes and rules cover them. A group
+// has an address from each of its parts. The LANs and the VPN servers are left out.
+func (s *State) Regions() (groups [][]netip.Addr) {
+	covers := s.describeCovers()
+	groupOf := map[string]int{}
+	for _, addr := range s.addressesOfParts() {
+		var key strings.Builder
+		for bits := range addr.BitLen() + 1 {
+			prefix, _ := addr.Prefix(bits)
+			key.WriteString(covers[prefix])
+		}
+		i, isKnown := groupOf[key.String()]
+		if !isKnown || groups[i][0].Is4() != addr.Is4() {
+			i = len(groups)
+			groupOf[key.String()] = i
+			groups = append(groups, nil)
+		}
+		groups[i] = append(groups[i], addr)
+	}
+	return groups
+}
+
+// describeCovers says what the routes and rules for each prefix do, in words that do not name the prefix.
+func (s *State) describeCovers() map[netip.Prefix]string {
+	covers := map[netip.Prefix]string{}
+	for _, route := range s.Routes {
+		covers[route.Destination] += fmt.Sprintln("route", route.Destination.Bits(), route.Table, route.Link)
+	}
+	// Rules that follow each other, and that only send some prefix to one table, have the same effect.
+	run := 0
+	for i, rule := range s.Rules {
+		isPlain := rule == Rule{IPv6: rule.IPv6, Priority: rule.Priority, Table: rule.Table, To: rule.To} && rule.To.IsValid()
+		if i == 0 || !isPlain || rule.Table != s.Rules[i-1].Table {
+			run++
+		}
+		covers[rule.To.Masked()] += fmt.Sprintln("rule", run)
+		if !isPlain {
+			run++
+		}
+	}
+	return covers
+}
+
+// addressesOfParts cuts the internet wherever a route or a rule begins or ends, and returns an address from each part.
+func (s *State) addressesOfParts() (addresses []netip.Addr) {
 	lans := s.LANs()
 	// The internet itself begins at these, and again after each range of private addresses.
 	starts := parseAddresses("1.0.0.0", "11.0.0.0", "100.128.0.0", "128.0.0.0", "169.255.0.0", "172.32.0.0", "192.169.0.0", "2000::")

@@ -56,7 +56,12 @@ func (s *rawSockets) send(o order) receipt {
 	if err := s.sender.Prepare([]firewall.Packet{o.Packet}); err != nil {
 		return receipt{Index: o.Index, Problem: err.Error()}
 	}
-	return receiptOf(o.Index, s.sender.Send(o.Packet, o.Payload))
+	err := s.sender.Send(o.Packet, o.Payload)
+	// A probe without ports may share its flow with an earlier one. If that was masqueraded on another link, Linux drops one packet.
+	if err != nil && o.Packet.Protocol != firewall.UDP && o.Packet.Protocol != firewall.TCP {
+		err = s.sender.Send(o.Packet, o.Payload)
+	}
+	return receiptOf(o.Index, err)
 }
 
 func (s *rawSockets) close() { _ = s.sender.Close() }
