@@ -7,6 +7,7 @@ import (
 
 	"dyetrace/internal/device/network"
 	"dyetrace/internal/device/probe"
+	"dyetrace/internal/device/resolvers"
 )
 
 // collectPlainly does what any program may: it asks the routes, and sees what the system refuses to send.
@@ -20,6 +21,14 @@ func (e *evidence) collectPlainly(ctx context.Context, router *network.Router) e
 	e.planLookups(ctx)
 	send(probe.Plain{State: e.state, Router: router}, e.presentTrials()...)
 	e.doubtRoutesToPossibleServers()
+	for _, l := range e.lookups {
+		// A container, or the program of a second tunnel, may pass the queries on by any way.
+		carried, isCarried := firstWith(l.results, probe.Tunnelled)
+		isInOtherTunnel := isCarried && e.vpn() != nil && carried.Link != e.vpn().Link
+		if l.isInUse() && (isInOtherTunnel || anyWith(l.results, probe.Local)) {
+			e.setup.Stubs = append(e.setup.Stubs, resolvers.Stub{Address: l.Address})
+		}
+	}
 	return nil
 }
 

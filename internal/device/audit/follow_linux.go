@@ -31,6 +31,12 @@ func (e *evidence) followStubs(ctx context.Context, prober *probe.Prober, machin
 		if l.isInUse() && anyWith(l.results, probe.Local) { // A rule or a container takes the queries.
 			e.setup.Stubs = append(e.setup.Stubs, resolvers.Stub{Address: l.Address})
 		}
+		// Some tunnels' programs, such as Tailscale's, take the queries themselves and pass them on outside.
+		carried, _ := firstWith(l.results, probe.Tunnelled)
+		tunnel := e.state.Tunnel(carried.Link)
+		if l.isInUse() && l.Address.IsValid() && tunnel != nil && tunnel.Kind != network.WireGuard && tunnel.Kind != network.OpenVPN {
+			e.setup.Stubs = append(e.setup.Stubs, resolvers.Stub{Address: l.Address, Program: tunnel.Kind, Understood: true})
+		}
 	}
 	for _, stub := range e.setup.Stubs {
 		isKnownToLeak := slices.ContainsFunc(e.lookups, func(l *lookup) bool { return l.isInUse() && anyWith(l.results, probe.Escaped) })

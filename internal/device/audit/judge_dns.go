@@ -68,7 +68,7 @@ func (e *evidence) unfollowedStub() *obstacle {
 		switch {
 		case stub.Understood || wasFollowed:
 		case !e.sawPackets:
-			return &obstacle{fmt.Sprintf("Queries go to %s on this machine. %s", describeStub(stub), e.limit.cause), e.limit.fix}
+			return &obstacle{fmt.Sprintf("Queries go to %s, which passes them on. %s", describeStub(stub), e.limit.cause), e.limit.fix}
 		default:
 			const cause = "Queries go to %s. Its settings are not understood, and it was not seen to pass a marked name on."
 			return &obstacle{fmt.Sprintf(cause, describeStub(stub)), "Look up in its settings which resolvers it asks, and by which interface."}

@@ -147,7 +147,7 @@ func (s stage) uplinksWithIPv4() []network.Link {
 	})
 }
 
-const noUplinkWithIPv4 = "No uplink has IPv4, so no DHCP server has a say."
+const noUplinkWithIPv4 = "No uplink has IPv4, so no network can hand this machine an IPv4 route or range."
 
 func (s stage) pushRoutes() (err error) {
 	s.scenes[DHCPRoute].notApplicable = noUplinkWithIPv4

@@ -57,6 +57,9 @@ func (b *batch) see(frame capture.Frame) {
 	}
 	result := &b.results[index]
 	fate := FateOn(b.state.Link(frame.Interface))
+	if fate == Escaped && goesNoFurther(packet.Source.Addr(), packet.Destination.Addr()) {
+		fate = Stopped
+	}
 	// A firewall that rejects a probe quotes it, in an ICMP error to the sender.
 	isError := fate == Local && packet.Protocol == ""
 	switch {

@@ -50,6 +50,9 @@ func (p Plain) sendOne(probe Probe) Result {
 	if err != nil {
 		return Result{Probe: probe, Problem: err.Error()}
 	}
+	if goesNoFurther(sent.source, probe.Destination) {
+		return result
+	}
 	link := p.State.Link(cmp.Or(p.State.NameOf(sent.linkIndex), way.Link))
 	result.Link = link.Name
 	result.Fate = FateOn(link)

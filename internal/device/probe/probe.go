@@ -103,6 +103,11 @@ func FateOn(link network.Link) Fate {
 	return Escaped
 }
 
+// goesNoFurther reports whether a probe for the internet has an IPv6 source that no router passes on.
+func goesNoFurther(source, destination netip.Addr) bool {
+	return source.Is6() && source.IsLinkLocalUnicast() && firewall.IsOnInternet(destination)
+}
+
 // mostEscapes is how many optional probes of one kind may leave by an uplink.
 const mostEscapes = 12
 
