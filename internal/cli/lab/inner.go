@@ -3,14 +3,12 @@ package lab
 import (
 	"errors"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"dyetrace/internal/cli/exit"
+	"dyetrace/internal/device/guard"
 	"dyetrace/internal/lab/launch"
-	"dyetrace/internal/lab/rig/hostrig"
 )
 
 // A run starts this program again through the hidden commands in this file. They are not meant for users or scripts.
@@ -51,9 +49,7 @@ func restoreCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			// This process has to outlast whatever ends the run, so it catches these signals and does nothing.
-			signal.Notify(make(chan os.Signal, 1), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-			if err := hostrig.Restore(os.Stdin); err != nil {
+			if err := guard.Serve(os.Stdin); err != nil {
 				return exit.CouldNot(err, "this was to put the machine back as it was; do it by hand")
 			}
 			return nil

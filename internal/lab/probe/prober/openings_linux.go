@@ -12,6 +12,7 @@ import (
 	"dyetrace/internal/device/firewall"
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/probe/dye"
+	"dyetrace/internal/netsim/process"
 )
 
 // runOpenings sends each packet once a round. It finishes the first round however soon it is stopped.
@@ -31,7 +32,7 @@ func runOpenings(ctx context.Context, job Job, log *csv.Writer, begin func()) er
 		return err
 	}
 	runtime.LockOSThread()
-	raisePriority()
+	process.RaisePriority()
 	begin()
 	pause := bundle.OpeningsRound(len(packets)) / time.Duration(len(packets))
 	next := time.Now()
@@ -48,7 +49,7 @@ func runOpenings(ctx context.Context, job Job, log *csv.Writer, begin func()) er
 			if time.Since(next) > beat { // After a stall it goes on from the present.
 				next = time.Now()
 			}
-			preciseSleep(max(0, time.Until(next)))
+			process.PreciseSleep(max(0, time.Until(next)))
 		}
 	}
 	return nil

@@ -21,6 +21,7 @@ import (
 
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/probe/dye"
+	"dyetrace/internal/netsim/process"
 )
 
 const (
@@ -120,7 +121,7 @@ func runPulse(ctx context.Context, job Job, log *csv.Writer, begin func()) (err 
 		}
 	}
 	runtime.LockOSThread()
-	raisePriority()
+	process.RaisePriority()
 	begin()
 	next := time.Now()
 	for count := 0; ctx.Err() == nil; count++ {
@@ -138,7 +139,7 @@ func runPulse(ctx context.Context, job Job, log *csv.Writer, begin func()) (err 
 		if time.Until(next) <= 0 {
 			next = time.Now().Add(beat / 2)
 		}
-		preciseSleep(time.Until(next))
+		process.PreciseSleep(time.Until(next))
 	}
 	return nil
 }

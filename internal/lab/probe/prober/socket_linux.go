@@ -4,9 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
-	"strconv"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -80,29 +77,4 @@ func (linuxStack) sendSYN(to netip.AddrPort, device string, from uint16) error {
 	err = unix.Connect(int(s), sockaddr(to))
 	_ = unix.Close(int(s))
 	return err
-}
-
-// preciseSleep is finer than Go's own timers.
-func preciseSleep(duration time.Duration) {
-	wait := unix.NsecToTimespec(int64(duration))
-	_ = unix.Nanosleep(&wait, nil)
-}
-
-// raisePriority puts every thread ahead of ordinary processes, if the user may do that.
-// Without that, a busy machine stalls the pulse for tens of milliseconds.
-// Go's threads spin while they wait for each other, so all must have the one priority, and take turns.
-func raisePriority() {
-	done := map[string]bool{}
-	for {
-		threads, _ := os.ReadDir("/proc/self/task")
-		before := len(done)
-		for _, thread := range threads {
-			id, _ := strconv.Atoi(thread.Name())
-			_ = unix.SchedSetAttr(id, &unix.SchedAttr{Policy: unix.SCHED_RR, Priority: 1}, 0)
-			done[thread.Name()] = true
-		}
-		if len(done) == before { // No thread was started meanwhile, and later ones inherit the priority.
-			return
-		}
-	}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"dyetrace/internal/device/guard"
 	"dyetrace/internal/device/system"
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/rig/operator"
@@ -40,7 +41,7 @@ type Machine struct {
 	automatic bool
 	switching bool   // whether this repetition uses two networks
 	joined    string // "first", "second", or empty while offline
-	guard     *guard
+	guard     *guard.Guard
 
 	found                   bundle.Snapshot // the state before the run
 	wasConnected, connected bool
@@ -55,7 +56,7 @@ func openMachine(ctx context.Context, options Options) (_ *Machine, err error) {
 	if err != nil {
 		return nil, err
 	}
-	m.guard, err = startGuard(m.Local, m.Program)
+	m.guard, err = guard.Start(m.Program, "lab", "restore")
 	if err == nil {
 		err = m.begin(ctx)
 	}
@@ -91,29 +92,40 @@ func (m *Machine) begin(ctx context.Context) error {
 
 // updateGuard tells the guard what would have to be undone if the run ended now.
 func (m *Machine) updateGuard() {
-	var commands [][]string
+	var commands []guard.Command
 	for _, p := range m.held {
-		commands = append(commands, []string{"sh", "-c", `kill -CONT "$0"`, strconv.Itoa(p.ID)})
+		commands = append(commands, guard.Command{Args: []string{"sh", "-c", `kill -CONT "$0"`, strconv.Itoa(p.ID)}})
 	}
 	if m.Driver != nil && m.connected {
-		commands = append(commands, m.Driver.Shell(m.goos, m.Driver.Commands.Disconnect))
+		commands = append(commands, m.driverCommand(m.Driver.Commands.Disconnect))
 	}
 	for _, link := range m.uplinks {
-		if link.down {
-			commands = append(commands, link.up...)
+		if !link.down {
+			continue
+		}
+		for _, args := range link.up {
+			commands = append(commands, guard.Command{Args: args})
 		}
 	}
 	if m.Driver != nil && m.wasConnected {
-		commands = append(commands, m.Driver.Shell(m.goos, m.Driver.Commands.Connect))
+		commands = append(commands, m.driverCommand(m.Driver.Commands.Connect))
 	}
-	m.guard.set(append(commands, removalCommands(m.goos, m.Folder())...))
+	if m.goos != "windows" { // A run that is killed would leave its temporary folder behind.
+		commands = append(commands, guard.Command{Args: []string{"sh", "-c", `rm -rf "$0" || true`, m.Folder()}})
+	}
+	m.guard.Set(guard.Plan{AtEnd: commands})
+}
+
+// driverCommand keeps the script out of errors, since it may hold a token.
+func (m *Machine) driverCommand(script string) guard.Command {
+	return guard.Command{Args: m.Driver.Shell(m.goos, script), Name: "the driver's connect or disconnect command"}
 }
 
 // Close leaves the links and the VPN as they were before the run.
 func (m *Machine) Close() (err error) {
 	if m.guard != nil {
 		m.updateGuard()
-		err = m.guard.finish()
+		err = m.guard.Finish()
 	}
 	left := m.leftovers()
 	if len(left) > 0 {

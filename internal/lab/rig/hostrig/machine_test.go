@@ -1,17 +1,19 @@
 package hostrig
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
+	"dyetrace/internal/device/guard"
 	"dyetrace/internal/expect"
 	"dyetrace/internal/lab/rig"
 	"dyetrace/internal/lab/rig/operator"
+	"dyetrace/internal/lab/vpn/driver"
 )
 
 // answering returns a machine whose commands print what the table has for their beginning.
@@ -86,18 +88,11 @@ func TestTheOperatorIsAskedForEachAction(t *testing.T) {
 	}
 }
 
-func TestRestoreTriesAllOfTheLastWholePlan(t *testing.T) {
-	dir := t.TempDir()
-	err := Restore(strings.NewReader(fmt.Sprintf(`[["touch", "%[1]s/old"]] [["false"], ["touch", "%[1]s/new"]] [["touch", "%[1]s/half`, dir)))
-	expect.Contains(t, "error", fmt.Sprint(err), "false: exit status 1")
-	left, _ := os.ReadDir(dir)
-	expect.Equal(t, "files", len(left), 1)
-	_, err = os.Stat(filepath.Join(dir, "new"))
+func TestTheGuardDoesNotShowADriversCommand(t *testing.T) {
+	m := &Machine{Options: Options{Driver: &driver.Driver{}}, goos: "linux"}
+	plan, err := json.Marshal(guard.Plan{AtEnd: []guard.Command{m.driverCommand("false --token s3cret")}})
 	expect.NoError(t, err)
-}
-
-func TestRestoreDoesNotShowADriversCommand(t *testing.T) {
-	err := Restore(strings.NewReader(`[["sh", "-ec", "false --token s3cret"]]`))
+	err = guard.Serve(bytes.NewReader(plan))
 	expect.Error(t, err, "the driver's connect or disconnect command")
 	expect.Lacks(t, "error", err.Error(), "s3cret")
 }
