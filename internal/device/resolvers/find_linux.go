@@ -51,6 +51,7 @@ func Find(_ context.Context, state *network.State) (Setup, error) {
 	if resolveModule.Match(switches) && !f.hasStub(resolvedStub) {
 		f.addResolved()
 	}
+	f.addWithheld()
 	for i, stub := range f.Stubs {
 		// Docker notes in the file which of its resolvers it asks from the host's own network.
 		if stub.Address == dockerStub && strings.Contains(string(content), "ExtServers: [host(") {
