@@ -25,6 +25,7 @@ type auditFlags struct {
 	addresses        addressFlags
 	tunnel           settings.Text
 	writeFix         settings.Path
+	live             liveFlags
 }
 
 // Command returns `dyetrace audit`.
@@ -36,6 +37,7 @@ func Command() *cobra.Command {
 		Long: `Say whether this machine's VPN leaks now, whether it would if something went
 wrong, and how to fix it. It needs no server and no download. Its probes stop at
 your router, failures are rehearsed on a copy, and nothing here is changed.
+Only --live really drops the tunnel, for a few seconds, and it asks first.
 
 Without root, and on macOS and Windows, it makes only some of its checks.
 
@@ -43,6 +45,7 @@ Exit codes: 0 no leak, 1 a leak now or in a rehearsal, 2 wrong usage,
 3 something could not be checked.`,
 		Example: `  sudo dyetrace audit
   sudo dyetrace audit --write-fix killswitch.nft
+  sudo dyetrace audit --live
   sudo dyetrace audit --tunnel ppp0 --json`,
 		Args: cobra.NoArgs,
 		RunE: f.run,
@@ -53,8 +56,9 @@ Exit codes: 0 no leak, 1 a leak now or in a rehearsal, 2 wrong usage,
 	f.tunnel = settings.TextFlag(flags, "tunnel", "count this `interface`, and no other, as the VPN")
 	f.writeFix = settings.PathFlag(flags, "write-fix", "write a kill switch for this machine to this `file`, without loading it")
 	flags.BoolVar(&f.allowLAN, "allow-lan", false, "with --write-fix, keep printers and other devices on the LAN reachable")
+	f.live.declare(flags)
 	f.addresses.declare(flags)
-	command.AddCommand(sendCommand())
+	command.AddCommand(sendCommand(), restoreCommand())
 	return command
 }
 
@@ -83,6 +87,9 @@ func (f *auditFlags) run(command *cobra.Command, _ []string) error {
 	if f.tunnel.Given() && f.tunnel.IsEmpty() {
 		return f.tunnel.Invalid(errors.New("it is empty"), "name an interface, or leave it out")
 	}
+	if err := f.live.check(); err != nil {
+		return err
+	}
 	if err := f.checkFixFile(); err != nil {
 		return err
 	}
@@ -98,6 +105,9 @@ func (f *auditFlags) run(command *cobra.Command, _ []string) error {
 	}
 	if err != nil {
 		return exit.CouldNot(err, "nothing was changed, so it is safe to try again")
+	}
+	if f.live.isWanted {
+		report.Add(f.live.run(command, report))
 	}
 	result := document{Report: report}
 	if askForAddresses != nil {

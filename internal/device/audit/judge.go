@@ -128,7 +128,7 @@ func (e *evidence) judgeExemptions() Check {
 
 func (e *evidence) explainExemption(c Check, whom string, leak probe.Result) Check {
 	c.Fix = removeRuleFix
-	c.Commands = killSwitchCommands()
+	c.Commands = KillSwitchCommands()
 	isBound := leak.Device != "" || leak.Source.IsValid()
 	c.Cause = e.whyRoutedOut(leak)
 	if isBound || c.Cause == "" {

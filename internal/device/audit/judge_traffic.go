@@ -105,7 +105,7 @@ func explainRoute(c Check, leak probe.Result) Check {
 	route.Link = terminal.ShellWord(route.Link)
 	removal := "ip route del " + route.String()
 	c.Fix = fmt.Sprintf("Remove it with `sudo %s`. A kill switch blocks every such route: %s", removal, writeFixCommand)
-	c.Commands = slices.Concat([]string{removal}, killSwitchCommands())
+	c.Commands = slices.Concat([]string{removal}, KillSwitchCommands())
 	return c
 }
 

@@ -49,6 +49,9 @@ const (
 	LocalNet      ID = "local-net"
 	ServerAddress ID = "server-address"
 	Forwarded     ID = "forwarded"
+
+	// LiveDrop is made only on request, by the package outage.
+	LiveDrop ID = "live"
 )
 
 // Check is the answer to one question about the machine. Its texts are whole sentences.

@@ -25,13 +25,14 @@ const (
 	removeRuleFix   = "If you did not mean that, remove the rule. A kill switch overrides it too: " + writeFixCommand
 )
 
-func killSwitchCommands() []string {
+// KillSwitchCommands carry out KillSwitchFix.
+func KillSwitchCommands() []string {
 	return []string{"dyetrace audit --write-fix killswitch.nft", "nft -f killswitch.nft"}
 }
 
 func (c Check) withKillSwitchFix() Check {
 	c.Fix = KillSwitchFix
-	c.Commands = killSwitchCommands()
+	c.Commands = KillSwitchCommands()
 	return c
 }
 

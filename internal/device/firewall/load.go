@@ -58,6 +58,11 @@ var (
 // RewritesHopLimit reports whether a rule may raise a packet's hop limit, as people do when they tether a phone.
 func (l Listing) RewritesHopLimit() bool { return l.has(hopLimitRewrite) }
 
+// NamesByIndex reports whether a rule may know an interface by its index, and so would not fit a new one of the same name.
+func (l Listing) NamesByIndex(link string) bool {
+	return l.has(regexp.MustCompile(`\b[io]if (!= )?(@|(\{[^}]*)?"` + regexp.QuoteMeta(link) + `")`))
+}
+
 // AsksAProgram reports whether a rule leaves its verdict to a running program, as application firewalls do.
 func (l Listing) AsksAProgram() bool { return l.has(queueVerdict) }
 

@@ -103,7 +103,7 @@ func (p *Prober) Send(probes []Probe) []Result {
 func (p *Prober) orderFor(b *batch, index int, way network.Way) order {
 	probe := b.results[index].Probe
 	// Linux routes a raw socket's packets without their ports, so the probe is put on the way that an ordinary socket would take.
-	if probe.Device == "" && slices.ContainsFunc(p.state.Rules, func(r network.Rule) bool { return r.Ports != nil || r.SourcePorts != nil }) {
+	if probe.Device == "" && p.routesByPort() {
 		probe.Device = way.Link
 	}
 	return order{Index: index, Packet: p.withOwnFlow(probe), Origin: probe.Origin, Payload: b.payload(index)}
