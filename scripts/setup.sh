@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs the programs that the tests drive. Run through `make setup`, which sets TOOLS and PATH.
+# Each argument is one more need, in the form of those below.
 set -euo pipefail
 
 # A Debian package, then the programs of which any one will do.
@@ -14,7 +15,7 @@ needs=(
 )
 
 missing=()
-for need in "${needs[@]}"; do
+for need in "${needs[@]}" "$@"; do
   read -r package programs <<<"$need"
   for program in $programs; do
     if command -v "$program" >/dev/null; then continue 2; fi
