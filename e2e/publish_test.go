@@ -97,8 +97,20 @@ func reviewAndPublish(t *testing.T, dirs ...string) (site publish.Site, out stri
 
 func TestPublishedSiteHoldsNothingOfTheTester(t *testing.T) {
 	needSandbox(t)
-	run := runLab(t, "--vpn wg-open --scenario ks-process-termination,webrtc-network-change --browser chromium")
-	run.expectEach(t, 2, judge.Fail)
+	t.Run("recorded", func(t *testing.T) {
+		run := recordedRun(t, "leak", "--vpn wg-open --scenario ks-process-termination")
+		run.expectEach(t, 1, judge.Fail)
+		checkPublishedSite(t, run)
+	})
+	t.Run("live, with a browser", func(t *testing.T) {
+		expect.FullRun(t)
+		run := runLab(t, "--vpn wg-open --scenario ks-process-termination,webrtc-network-change --browser chromium")
+		run.expectEach(t, 2, judge.Fail)
+		checkPublishedSite(t, run)
+	})
+}
+
+func checkPublishedSite(t *testing.T, run labRun) {
 	site, out := reviewAndPublish(t, run.dir)
 
 	secrets := testersSecrets(t, run)
