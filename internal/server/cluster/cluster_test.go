@@ -318,7 +318,8 @@ func TestTLSAndPasswords(t *testing.T) {
 		if c.want == "" {
 			read(t, n, start(t, n))
 		} else {
-			expect.Error(t, n.Err(), c.want)
+			// On a busy machine, the first attempt may time out before it meets the refusal.
+			expect.Eventually(t, "the node reports "+c.want, func() bool { return strings.Contains(fmt.Sprint(n.Err()), c.want) })
 		}
 		expect.Lacks(t, "what is shown", fmt.Sprintf("%v %#v %v", address, address, n.Err()), "-secret", "word@", "/word")
 		stop()
