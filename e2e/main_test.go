@@ -60,7 +60,7 @@ func prerequisites() (err error) {
 	}
 	for _, program := range slices.Concat(simnet.Programs(), simnet.VPNPrograms(), strings.Fields("node certutil curl jq nghttp "+
 		"openssl dig tshark setpriv openvpn tayga dnsmasq tinyproxy microsocks pebble nginx haproxy caddy redis-server redis-cli "+
-		"ssh-keygen mergecap slirp4netns dumpcap pkill")) {
+		"ssh-keygen mergecap slirp4netns dumpcap pkill socat ufw wg-quick iptables-legacy")) {
 		_, missing := exec.LookPath(program)
 		err = errors.Join(err, missing)
 	}

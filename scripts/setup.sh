@@ -10,7 +10,7 @@ needs=(
   "iproute2 ip" "nftables nft" "util-linux nsenter" "unbound unbound" "wireguard-go wireguard-go" "wireguard-tools wg"
   "openvpn openvpn" "tayga tayga" "dnsmasq-base dnsmasq" "tinyproxy-bin tinyproxy" "microsocks microsocks"
   "curl curl" "jq jq" "nghttp2-client nghttp" "openssl openssl" "bind9-dnsutils dig" "tshark tshark"
-  "slirp4netns slirp4netns" "iptables iptables" "openssh-client ssh-keygen" "procps ps"
+  "slirp4netns slirp4netns" "iptables iptables" "openssh-client ssh-keygen" "procps ps" "socat socat" "ufw ufw"
   "nginx nginx" "haproxy haproxy" "caddy caddy" "git git" "redis-server redis-server" "redis-tools redis-cli"
 )
 
@@ -58,13 +58,18 @@ unpack() (
     dpkg-deb --extract libnginx-mod-stream_*.deb .
     install -D usr/lib/nginx/modules/ngx_stream_module.so "$TOOLS/lib/nginx/modules/ngx_stream_module.so"
   fi
+  # ufw needs its Python modules, scripts and stock rules.
+  if [ "$1" = ufw ]; then
+    mkdir -p "$TOOLS/lib"
+    dpkg-deb --extract ufw_*.deb "$TOOLS/lib/ufw"
+  fi
 )
 
 apt_get update
 packages=(libc6-dev fonts-dejavu-core)
 for package in "${missing[@]}"; do
   case $package in
-    unbound | openvpn | tayga | nginx | haproxy | caddy | redis-server) unpack "$package" ;;
+    unbound | openvpn | tayga | nginx | haproxy | caddy | redis-server | ufw) unpack "$package" ;;
     *) packages+=("$package") ;;
   esac
 done
