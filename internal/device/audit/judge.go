@@ -121,7 +121,7 @@ func (e *evidence) judgeExemptions() Check {
 		return c.blockedBy(e.whyDoubtful(doubt), unknown)
 	}
 	if len(e.untriedSenders) > 0 {
-		return c.blockedBy(&obstacle{cause: fmt.Sprintf("The rules name %s, which could not be tried.", listOf(e.untriedSenders))}, unknown)
+		return c.blockedBy(e.whySendersUntried(), unknown)
 	}
 	return c.with(Pass, "No user, group, mark or cgroup is let around the tunnel.")
 }

@@ -63,6 +63,8 @@ func (e *evidence) judgeScene(id ID) Check {
 		return c.blockedBy(e.whyUntried(played.untriedRules), unknown)
 	case id != Forwarded && e.plan.Untried > 0:
 		return c.blockedBy(e.whyUntried(e.plan.UntriedRules), unknown)
+	case id != Forwarded && len(e.untriedSenders) > 0:
+		return c.blockedBy(e.whySendersUntried(), unknown)
 	}
 	return c.with(Pass, "%s, nothing leaves outside the tunnel.", failureOf(id))
 }

@@ -177,6 +177,10 @@ func (e *evidence) whyUntried(rules []string) *obstacle {
 	return &obstacle{cause, KillSwitchFix}
 }
 
+func (e *evidence) whySendersUntried() *obstacle {
+	return &obstacle{cause: fmt.Sprintf("The rules name %s, which could not be tried.", listOf(e.untriedSenders))}
+}
+
 // isOutside reports whether a packet on a link has left the machine outside any tunnel.
 func (e *evidence) isOutside(link string) bool {
 	return link != "" && probe.FateOn(e.state.Link(link)) == probe.Escaped

@@ -24,7 +24,12 @@ func mountedHierarchy(controller string) string {
 	mounts, _ := procfs.GetMounts()
 	for _, mount := range mounts {
 		_, hasController := mount.SuperOptions[controller]
-		if controller == "" && mount.FSType == "cgroup2" || mount.FSType == "cgroup" && hasController {
+		isWanted := controller == "" && mount.FSType == "cgroup2" || mount.FSType == "cgroup" && hasController
+		if !isWanted {
+			continue
+		}
+		// A mount stays in the list when a later one hides it.
+		if _, err := os.Stat(filepath.Join(mount.MountPoint, "cgroup.procs")); err == nil {
 			return mount.MountPoint
 		}
 	}
