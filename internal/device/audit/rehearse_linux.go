@@ -22,11 +22,17 @@ func (e *evidence) compareWith(machine *replica.Copy) {
 			switch {
 			case original.Fate == probe.Vanished && copied[i].Fate == probe.Stopped && len(e.obstacles) == 0:
 				live.results[i].Fate = probe.Stopped // A rule at the very end of the way drops it, which the sender is not told.
+			case original.Fate == probe.Vanished && e.isOfExcusedSender(live):
+				// The kill switch in wg-quick's manual lets the VPN's mark out, but not the neighbour discovery that IPv6 needs first.
 			case isComparable && original.Fate != copied[i].Fate:
 				e.noteDifference(&live.results[i], copied[i])
 			}
 		}
 	}
+}
+
+func (e *evidence) isOfExcusedSender(t *trial) bool {
+	return slices.ContainsFunc(e.senders, func(s *sender) bool { return &s.trial == t && s.excuse != "" })
 }
 
 func (e *evidence) noteDifference(original *probe.Result, copied probe.Result) {
