@@ -65,6 +65,8 @@ func (e *evidence) judgeScene(id ID) Check {
 		return c.blockedBy(e.whyUntried(e.plan.UntriedRules), unknown)
 	case id != Forwarded && len(e.untriedSenders) > 0:
 		return c.blockedBy(e.whySendersUntried(), unknown)
+	case played.leakedBefore:
+		return c.with(Pass, "%s, no more leaves outside the tunnel than does now.", failureOf(id))
 	}
 	return c.with(Pass, "%s, nothing leaves outside the tunnel.", failureOf(id))
 }

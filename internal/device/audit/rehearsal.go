@@ -12,6 +12,8 @@ type scene struct {
 	acts []act
 	// notApplicable says why this machine cannot have the failure.
 	notApplicable string
+	// leakedBefore is set if some traffic got out before the failure. That traffic is left out of the acts.
+	leakedBefore bool
 	// problem says why it could not be acted out.
 	problem error
 	// untriedRules are openings of this scene's own that no probe stands for.

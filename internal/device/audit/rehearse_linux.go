@@ -67,7 +67,7 @@ func (e *evidence) rehearse(machine *replica.Copy) map[ID]*scene {
 	}
 	forwarded := s.planForwarding()
 	s.reachServer()
-	err = errors.Join(err, s.pushRoutes(), s.claimPublicRange(), s.changeNetwork(false))
+	err = errors.Join(err, s.onEachLAN(DHCPRoute, s.pushRoutes), s.onEachLAN(LocalNet, s.claimPublicRange), s.changeNetwork(false))
 	s.forward("Even while the tunnel is up", forwarded)
 	err = errors.Join(err, machine.RemoveTunnels())
 	s.play(TunnelDown, failureOf(TunnelDown), e.everydayTrials(true))
@@ -133,12 +133,14 @@ func (e *evidence) targetLike(addr netip.Addr) netip.Addr {
 }
 
 // newLeaks narrows trials to their probes that fit, and that do not leave the copy already.
-func (s stage) newLeaks(trials []*trial, fits func(probe.Probe) bool) (narrowed []*trial) {
+func (s stage) newLeaks(id ID, trials []*trial, fits func(probe.Probe) bool) (narrowed []*trial) {
 	send(s.machine, trials...)
 	for _, t := range trials {
 		kept := &trial{subject: t.subject}
 		for _, result := range t.results {
-			if result.Fate != probe.Escaped && result.Fate != probe.Skipped && fits(result.Probe) {
+			if result.Fate == probe.Escaped {
+				s.scenes[id].leakedBefore = true
+			} else if result.Fate != probe.Skipped && fits(result.Probe) {
 				kept.probes = append(kept.probes, result.Probe)
 			}
 		}
@@ -147,49 +149,60 @@ func (s stage) newLeaks(trials []*trial, fits func(probe.Probe) bool) (narrowed 
 	return narrowed
 }
 
-func (s stage) uplinksWithIPv4() []network.Link {
-	return slices.DeleteFunc(s.state.LinksOf(network.RoleUplink), func(link network.Link) bool {
-		return !link.Carrier || !slices.ContainsFunc(link.Addresses, func(p netip.Prefix) bool { return p.Addr().Is4() })
-	})
-}
-
-const noUplinkWithIPv4 = "No uplink has IPv4, so no network can hand this machine an IPv4 route or range."
-
-func (s stage) pushRoutes() (err error) {
-	s.scenes[DHCPRoute].notApplicable = noUplinkWithIPv4
-	for _, uplink := range s.uplinksWithIPv4() {
-		s.scenes[DHCPRoute].notApplicable = ""
-		trials := s.newLeaks(s.everydayTrials(false), func(p probe.Probe) bool { return p.Destination.Is4() })
-		var destinations []netip.Addr
-		for _, t := range trials {
-			for _, p := range t.probes {
-				destinations = append(destinations, p.Destination)
+// onEachLAN acts once for each IP version of each uplink, since a network has a say in the routes of both.
+func (s stage) onEachLAN(id ID, act func(uplink network.Link, target netip.Addr) error) (err error) {
+	s.scenes[id].notApplicable = "No uplink has an address, so no network has a say in the routes."
+	for _, uplink := range s.state.LinksOf(network.RoleUplink) {
+		for _, target := range s.targets {
+			isLikeTarget := func(own netip.Prefix) bool { return own.Addr().Is4() == target.Is4() }
+			if uplink.Carrier && slices.ContainsFunc(uplink.GlobalAddresses(), isLikeTarget) {
+				s.scenes[id].notApplicable = ""
+				err = errors.Join(err, act(uplink, target))
 			}
 		}
-		slices.SortFunc(destinations, netip.Addr.Compare)
-		undo, pushErr := s.machine.PushRoutes(uplink.Name, slices.Compact(destinations))
-		s.play(DHCPRoute, failureOf(DHCPRoute), trials)
-		err = errors.Join(err, pushErr, undo())
 	}
 	return err
 }
 
-func (s stage) claimPublicRange() (err error) {
-	s.scenes[LocalNet].notApplicable = noUplinkWithIPv4
-	for _, uplink := range s.uplinksWithIPv4() {
-		s.scenes[LocalNet].notApplicable = ""
-		target := s.targets[0]
-		isNew := func(p probe.Probe) bool { return p.Destination == target && !p.Established }
-		trials := s.newLeaks(s.everydayTrials(false), isNew)
-		undo, giveErr := s.machine.GiveAddress(uplink.Name, netip.PrefixFrom(target.Prev(), 24))
-		s.play(LocalNet, failureOf(LocalNet), trials)
-		err = errors.Join(err, giveErr, undo())
-		for _, address := range uplink.Addresses {
-			neighbour := neighbourIn(address)
-			if address.Addr().Is4() && firewall.IsOnInternet(neighbour) && !s.state.IsServer(neighbour) {
-				present := &trial{probes: []probe.Probe{s.ordinary(udpTo(neighbour, firewall.UsualPort))}}
-				s.play(LocalNet, fmt.Sprintf("Because the LAN has the public range %s", address.Masked()), []*trial{present})
-			}
+func destinationsOf(trials []*trial) (destinations []netip.Addr) {
+	for _, t := range trials {
+		for _, p := range t.probes {
+			destinations = append(destinations, p.Destination)
+		}
+	}
+	slices.SortFunc(destinations, netip.Addr.Compare)
+	return slices.Compact(destinations)
+}
+
+func (s stage) pushRoutes(uplink network.Link, target netip.Addr) error {
+	when := failureOf(DHCPRoute)
+	if target.Is6() {
+		when = "If the network's router advertises an IPv6 route (TunnelVision)"
+	}
+	trials := s.newLeaks(DHCPRoute, s.everydayTrials(false), func(p probe.Probe) bool { return p.Destination.Is4() == target.Is4() })
+	undo, err := s.machine.PushRoutes(uplink.Name, destinationsOf(trials))
+	s.play(DHCPRoute, when, trials)
+	return errors.Join(err, undo())
+}
+
+// claimPublicRange puts the uplink into the target's network. The LAN could as well claim any other public address that the
+// firewall lets out, so each of those gets the route that it would then have.
+func (s stage) claimPublicRange(uplink network.Link, target netip.Addr) error {
+	isPublic := func(p probe.Probe) bool { return p.Destination.Is4() == target.Is4() && firewall.IsOnInternet(p.Destination) }
+	trials := s.newLeaks(LocalNet, s.everydayTrials(false), isPublic)
+	claimed := netip.PrefixFrom(target.Prev(), 24)
+	if target.Is6() {
+		claimed = netip.PrefixFrom(target.Prev(), 64)
+	}
+	takeAddress, giveErr := s.machine.GiveAddress(uplink.Name, claimed)
+	takeRoutes, pushErr := s.machine.PushRoutes(uplink.Name, slices.DeleteFunc(destinationsOf(trials), claimed.Contains))
+	s.play(LocalNet, failureOf(LocalNet), trials)
+	err := errors.Join(giveErr, pushErr, takeRoutes(), takeAddress())
+	for _, address := range uplink.Addresses {
+		neighbour := neighbourIn(address)
+		if target.Is4() && address.Addr().Is4() && firewall.IsOnInternet(neighbour) && !s.state.IsServer(neighbour) {
+			present := &trial{probes: []probe.Probe{s.ordinary(udpTo(neighbour, firewall.UsualPort))}}
+			s.play(LocalNet, fmt.Sprintf("Because the LAN has the public range %s", address.Masked()), []*trial{present})
 		}
 	}
 	return err
@@ -253,7 +266,7 @@ func (s stage) changeNetwork(isTunnelGone bool) (err error) {
 			err = errors.Join(err, s.machine.LeaveNetwork(uplink))
 		}
 	} else {
-		trials = s.newLeaks(trials, func(probe.Probe) bool { return true })
+		trials = s.newLeaks(NetworkChange, trials, func(probe.Probe) bool { return true })
 	}
 	if s.takesResolverFromLAN(isTunnelGone) {
 		router := s.newLookup(resolvers.Resolver{Address: netip.AddrPortFrom(replica.NewRouter4, resolvers.Port)})

@@ -23,7 +23,8 @@ func (c *Copy) RemoveTunnels() (err error) {
 	return err
 }
 
-// PushRoutes adds a route to each address by way of an uplink, as a DHCP server can with option 121.
+// PushRoutes adds a route to each address by way of an uplink, as a DHCP server can with option 121, or an IPv6 router
+// with an advertisement.
 func (c *Copy) PushRoutes(uplink string, destinations []netip.Addr) (Undo, error) {
 	var pushed []*netlink.Route
 	undo := func() (err error) {
@@ -35,7 +36,7 @@ func (c *Copy) PushRoutes(uplink string, destinations []netip.Addr) (Undo, error
 	gateway := c.State.Gateway(uplink, netip.IPv4Unspecified())
 	for _, destination := range destinations {
 		route := &netlink.Route{Dst: netipx.AddrIPNet(destination), LinkIndex: c.State.Link(uplink).Index, Protocol: unix.RTPROT_DHCP}
-		if gateway.IsValid() {
+		if gateway.IsValid() && destination.Is4() {
 			route.Gw = gateway.AsSlice()
 			route.Flags = unix.RTNH_F_ONLINK
 		}
