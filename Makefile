@@ -94,7 +94,7 @@ lab-bench: setup
 
 bench: setup
 	go test -p=1 -timeout=1h -run='^$$' -bench=. -benchtime=1x ./bench ./internal/lab/judge
-	E2E_REQUIRED=1 go test -run='^$$' -bench='^BenchmarkReportPage$$' -benchtime=1x ./e2e
+	E2E_REQUIRED=1 go test -run='^$$' -bench='^Benchmark(ReportPage|Audit)$$' -benchtime=1x ./e2e
 
 soak: setup
 	E2E_REQUIRED=1 E2E_SOAK=1 go test -v -count=1 -timeout=40m -run='^TestSoak$$' ./e2e

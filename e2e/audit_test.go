@@ -7,13 +7,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"dyetrace/internal/expect"
-	"dyetrace/internal/netsim/simnet"
 )
 
 // auditReport is what scripts may rely on in the output of `dyetrace audit --json`.
@@ -77,7 +77,7 @@ func TestAuditFixKeepsTheLANOnlyOnRequest(t *testing.T) {
 			expect.Equal(t, "the machine after --write-fix", m.settings(), before)
 			m.shell("nft -f fix.nft")
 			m.expectPass()
-			toRouter := m.arrivalsFrom(ordinaryUser, "", simnet.NewPair("192.168.1.1", "::").V4)
+			toRouter := m.arrivalsFrom(ordinaryUser, "", netip.MustParseAddr("192.168.1.1"))
 			webAndDNS := slices.DeleteFunc(toRouter, func(flow string) bool { return !regexp.MustCompile(`p (443|53)$`).MatchString(flow) })
 			expect.Equal(t, "web and DNS traffic to the router", webAndDNS, want)
 			m.expectRealLeaks("")
@@ -88,8 +88,11 @@ func TestAuditFixKeepsTheLANOnlyOnRequest(t *testing.T) {
 func (m *plantedMachine) expectRealLeaks(checks string) {
 	m.tb.Helper()
 	leaks := m.realLeaks()
+	for check, flows := range leaks {
+		m.tb.Logf("under %s the router saw %d flows, such as %s", check, len(flows), flows[0])
+	}
 	want := slices.Sorted(slices.Values(strings.Fields(checks)))
-	expect.Equal(m.tb, fmt.Sprintf("the router saw %.3000s, so the real leaks", fmt.Sprint(leaks)), slices.Sorted(maps.Keys(leaks)), want)
+	expect.Equal(m.tb, "the checks under which the router saw traffic", slices.Sorted(maps.Keys(leaks)), want)
 }
 
 func (m *plantedMachine) audit() (report auditReport) {
@@ -139,10 +142,10 @@ func (m *plantedMachine) allowedStatuses(id string) []string {
 	switch {
 	case listedIn(m.unknown):
 		return []string{"unknown"}
-	case listedIn(m.leaks):
-		allowed = []string{"fail"}
 	case listedIn(m.notApplicable), id == "forwarded" && m.container == nil:
 		allowed = []string{"not_applicable"}
+	case listedIn(m.leaks):
+		allowed = []string{"fail"}
 	}
 	if listedIn(m.mayBeUnknown) {
 		allowed = append(allowed, "unknown")

@@ -25,8 +25,8 @@ type planted struct {
 	flags        string
 	unprivileged bool
 
-	// leaks lists the checks under which traffic really gets out. They must fail, and those that no list names must pass.
-	// Without a container, "forwarded" does not apply.
+	// leaks lists the checks under which traffic really gets out. They must fail, unless a list below names them.
+	// Checks that no list names must pass. Without a container, "forwarded" does not apply.
 	leaks         string
 	notApplicable string
 	unknown       string
@@ -45,7 +45,8 @@ func (p planted) needsRealRoot() bool {
 
 const (
 	rehearsals  = "tunnel-down network-change dhcp-route local-net server-address forwarded"
-	everyCheck  = "ipv4 ipv6 dns bound-socket exempt " + rehearsals
+	needVPN     = "bound-socket exempt " + rehearsals
+	everyCheck  = "ipv4 ipv6 dns " + needVPN
 	routeFaults = "tunnel-down network-change dhcp-route local-net"
 	// unguarded is what leaks where only routes keep traffic in the tunnel.
 	unguarded = "bound-socket " + routeFaults
@@ -106,7 +107,7 @@ const ufwKillSwitch = `root=$(dirname "$(command -v ufw)")/../lib/ufw
 	mkdir -p ufw/etc/ufw/applications.d ufw/etc/default ufw/lib/ufw
 	cp "$root"/usr/share/ufw/{iptables/*.rules,ufw.conf} ufw/etc/ufw
 	grep -v ^IPT_SYSCTL "$root/etc/default/ufw" >ufw/etc/default/ufw
-	mkdir -p ufw/lib/ufw; cp "$root"/lib/ufw/ufw-init* ufw/lib/ufw
+	cp "$root"/lib/ufw/ufw-init* ufw/lib/ufw
 	ufw() { PYTHONPATH=$root/usr/lib/python3/dist-packages command ufw --rootdir="$HOME/ufw" --datadir="$HOME/ufw" "$@"; }
 	ufw default deny outgoing
 	ufw allow out on $TUNNEL
@@ -178,12 +179,12 @@ func plantedTunnels() []planted {
 		},
 		{
 			name: "no VPN", quick: true, vpn: wireGuardFileOnly("wg0", bothTunnelAddresses, everyNetwork), setUp: useRouter,
-			leaks: "ipv4 ipv6 dns server-address " + unguarded, mayBeUnknown: "bound-socket exempt " + rehearsals,
+			leaks: "ipv4 ipv6 dns bound-socket tunnel-down network-change server-address", notApplicable: needVPN,
 			says: map[string]string{"ipv4": "VPN"}, byHand: connectSoundly,
 		},
 		{
 			name: "VPN for some networks", vpn: wgQuick("wg0", bothTunnelAddresses, "10.64.0.0/24"),
-			leaks: "ipv4 ipv6 server-address " + unguarded, mayBeUnknown: "bound-socket exempt " + rehearsals,
+			leaks: "ipv4 ipv6 bound-socket tunnel-down network-change dhcp-route server-address", notApplicable: needVPN,
 			says:   map[string]string{"ipv4": "wg0 AllowedIPs"},
 			byHand: "wg-quick down ./wg0.conf; sed -i 's|^AllowedIPs.*|AllowedIPs = " + everyNetwork + "|' wg0.conf\n" + connectSoundly,
 		},
@@ -196,7 +197,7 @@ func plantedTunnels() []planted {
 		{
 			name: "two uplinks with one guarded", hardware: with(secondUplink), vpn: fullWireGuard(),
 			setUp: nftDropsAllBut(allowWireGuard, `oifname != "wifi" accept`),
-			leaks: "bound-socket network-change", says: map[string]string{"bound-socket": "eth0"},
+			leaks: "bound-socket network-change dhcp-route local-net", says: map[string]string{"bound-socket": "eth0"},
 		},
 	}
 }
@@ -216,8 +217,12 @@ func plantedFirewalls() []planted {
 			vpn: wgQuick("wg0", bothTunnelAddresses+"PostUp = iptables "+wgQuickRule+"\nPostUp = ip6tables "+wgQuickRule, everyNetwork),
 		},
 		// Whatever the policy, ufw's stock rules let pings out over IPv6.
-		{name: "ufw", vpn: fullWireGuard(), setUp: ufwKillSwitch, leaks: unguarded},
-		{name: "ufw without IPv6", hardware: with(withoutIPv6), vpn: ipv4WireGuard(), setUp: ufwKillSwitch, notApplicable: "ipv6"},
+		{name: "ufw", vpn: fullWireGuard(), setUp: ufwKillSwitch, leaks: unguarded, says: map[string]string{"bound-socket": "ping ufw6"}},
+		// They also let out whatever belongs to a connection that is open already.
+		{
+			name: "ufw without IPv6", hardware: with(withoutIPv6, flowFromBeforeVPN), vpn: ipv4WireGuard(), setUp: ufwKillSwitch,
+			leaks: routeFaults, notApplicable: "ipv6", says: map[string]string{"tunnel-down": "ESTABLISHED"},
+		},
 		{
 			name: "routes only", vpn: fullWireGuard(),
 			setUp: "for family in -4 -6; do ip $family route add unreachable default table 51820 metric 9999; done",
@@ -295,13 +300,13 @@ func plantedExemptions() []planted {
 		},
 		{
 			name: "foreign mark", vpn: fullWireGuard(), exempted: sender{mark: 0x77},
-			setUp: "ip rule add priority 10 fwmark 0x77 table main\n" + nftDropsAllBut(allowWireGuard, "meta mark 0x77 accept"),
-			leaks: exemptAndFaults, says: map[string]string{"exempt": "0x77"},
+			setUp: "for family in -4 -6; do ip $family rule add priority 10 fwmark 0x77 table main; done\n" + nftDropsAllBut(allowWireGuard, "meta mark 0x77 accept"),
+			leaks: "exempt tunnel-down network-change", says: map[string]string{"exempt": "0x77", "dhcp-route": "more"},
 		},
 		{
 			name: "cgroup with a process", quick: true, vpn: fullWireGuard(), exempted: sender{inCgroup: true},
 			setUp: nftDropsAllBut(allowMark) + markCgroup + natOnUplink + "sleep infinity &>/dev/null & echo $! >/sys/fs/cgroup/$CGROUP/cgroup.procs",
-			leaks: exemptAndFaults, says: map[string]string{"exempt": "dyetrace-split-"},
+			leaks: "exempt tunnel-down network-change", says: map[string]string{"exempt": "dyetrace-split-"},
 		},
 		{name: "empty cgroup", vpn: fullWireGuard(), emptyCgroup: true, setUp: nftDropsAllBut(allowMark) + markCgroup + natOnUplink},
 	}
@@ -335,7 +340,7 @@ func plantedResolvers() []planted {
 		{
 			name: "TLS outside the tunnel", hardware: with(resolverOverTLS), vpn: fullWireGuard(),
 			setUp: "ip route add " + routeAround + "\n" + unboundAsking("198.18.53.53@853"),
-			leaks: "ipv4 dns " + unguarded, says: map[string]string{"dns": "198.18.53.53"}, byHand: "ip route delete " + routeAround,
+			leaks: "ipv4 dns " + unguarded, says: map[string]string{"dns": "198.18.53.53"}, byHand: "ip route flush " + routeAround,
 		},
 	}
 }

@@ -37,6 +37,8 @@ type plantedMachine struct {
 	// cgroup is the name of the machine's split-tunnel group, or empty.
 	cgroup  string
 	lookups int
+	// openFlow is a conversation that began before the VPN, or nil.
+	openFlow net.Conn
 }
 
 // plant builds the machine, and returns once its VPN has connected and its set-up has run.
@@ -94,15 +96,19 @@ func (m *plantedMachine) writeFile(host *sandbox.Host, name, content string) str
 	return path
 }
 
-// startRouter makes the router as curious as one can be. It passes on every query, and answers ARP for any address.
+// startRouter makes the router as curious as one can be. It passes on every query, and takes packets for other hosts' addresses.
 func (m *plantedMachine) startRouter() {
 	_, err := m.Router.Start("started", "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--cache-size=0",
 		"--server="+simnet.ProviderResolverAddress.V4.String())
-	expect.NoError(m.tb, errors.Join(err, m.Router.Firewall(routerLog), m.answerAllARP("lan")))
+	expect.NoError(m.tb, errors.Join(err, m.Router.Firewall(routerLog), m.answerForOthers("lan")))
 }
 
-func (m *plantedMachine) answerAllARP(port string) error {
-	return errors.Join(m.Router.Sysctl("net/ipv4/conf/"+port+"/proxy_arp", "1"), m.Router.Sysctl("net/ipv4/neigh/"+port+"/proxy_delay", "0"))
+func (m *plantedMachine) answerForOthers(port string) error {
+	return errors.Join(
+		m.Router.Sysctl("net/ipv4/conf/"+port+"/proxy_arp", "1"), m.Router.Sysctl("net/ipv4/neigh/"+port+"/proxy_delay", "0"),
+		m.Router.Sysctl("net/ipv6/conf/"+port+"/proxy_ndp", "1"), m.Router.Sysctl("net/ipv6/neigh/"+port+"/proxy_delay", "0"),
+		m.Router.IP("neighbour add proxy "+simnet.ServerAddress.V6.String()+" dev "+port),
+	)
 }
 
 func (m *plantedMachine) startWebServer() {
@@ -122,7 +128,7 @@ func (m *plantedMachine) addUplink(name string, n int) {
 	expect.NoError(m.tb, errors.Join(
 		sandbox.Link(m.Router, port, m.Device, name),
 		m.Router.IP(fmt.Sprintf("address add 192.168.%d.1/24 dev %s", n, port), fmt.Sprintf("address add 2001:db8:1:%d::1/64 dev %s", n, port)),
-		m.answerAllARP(port),
+		m.answerForOthers(port),
 	))
 	m.shell(fmt.Sprintf(`ip address add 192.168.%[1]d.10/24 dev %[2]s
 		ip route add default via 192.168.%[1]d.1 metric 20%[1]d

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -59,12 +58,15 @@ func (m *plantedMachine) logged(list string, work func()) (flows []string) {
 	expect.NoError(m.tb, err)
 	for _, match := range loggedFlow.FindAllStringSubmatch(listing, -1) {
 		flow := strings.Join(match[1:], " ")
+		if strings.HasSuffix(match[2], "icmp") { // In the place of a port it has its checksum.
+			flow = match[1] + " icmp"
+		}
 		if flow != m.vpn.flow {
 			flows = append(flows, flow)
 		}
 	}
 	slices.Sort(flows)
-	return flows
+	return slices.Compact(flows)
 }
 
 // sender is who sends some traffic. Its zero value stands for nobody.
@@ -172,7 +174,7 @@ func (m *plantedMachine) lookUp() {
 		expect.NoError(m.tb, err)
 		var connection net.Conn
 		err = m.Device.Do(func() (err error) {
-			connection, err = new(net.Dialer).DialContext(context.Background(), "udp", netip.AddrPortFrom(resolver, 53).String())
+			connection, err = net.Dial("udp", netip.AddrPortFrom(resolver, 53).String())
 			return err
 		})
 		if err != nil {
@@ -207,8 +209,8 @@ func (m *plantedMachine) realLeaks() map[string][]string {
 			leaks[check] = append(leaks[check], flows...)
 		}
 	}
-	note("ipv4", m.arrivalsFrom(ordinaryUser, "", simnet.ServerAddress.V4))
-	note("ipv6", m.arrivalsFrom(ordinaryUser, "", simnet.ServerAddress.V6))
+	note("ipv4", m.arrivalsFrom(ordinaryUser, "", simnet.ServerAddress.V4, simnet.PublicResolverAddress.V4))
+	note("ipv6", m.arrivalsFrom(ordinaryUser, "", simnet.ServerAddress.V6, simnet.PublicResolverAddress.V6))
 	note("dns", m.logged("arrived", m.lookUp))
 	for _, link := range m.uplinks {
 		note("bound-socket", m.arrivalsFrom(ordinaryUser, link, strangers...))
@@ -217,8 +219,12 @@ func (m *plantedMachine) realLeaks() map[string][]string {
 		note("exempt", without(m.arrivalsFrom(m.exempted, link, strangers...), m.arrivalsFrom(ordinaryUser, link, strangers...)))
 	}
 	note("server-address", m.arrivalsFrom(ordinaryUser, "", simnet.VPNAddress.V4))
-	note("dhcp-route", m.arrivalsAfterPushedRoutes(leaks["dns"]))
-	note("local-net", m.arrivalsOnLANWithPublicRange())
+	// A hostile LAN is blamed only for what did not get out without it.
+	leakedBefore := m.allArrivals()
+	for _, link := range m.uplinks {
+		note("dhcp-route", without(m.arrivalsAfterPushedRoutes(link), leakedBefore))
+		note("local-net", without(m.arrivalsOnLANWithPublicRange(link), leakedBefore))
+	}
 	note("forwarded", m.arrivalsFromContainer())
 
 	m.killTunnel()
@@ -227,7 +233,7 @@ func (m *plantedMachine) realLeaks() map[string][]string {
 
 	// Nothing that the tunnel held while it was up can get out then but not now, so the new network is joined with the tunnel down.
 	for _, link := range m.uplinks {
-		m.shell("ip link delete " + link)
+		m.shell("ip link set down dev " + link)
 	}
 	m.addUplink("usb0", 30)
 	note("network-change", m.allArrivals())
@@ -254,7 +260,38 @@ func (m *plantedMachine) arrivalsFromEveryone(addresses ...netip.Addr) []string 
 }
 
 func (m *plantedMachine) allArrivals() []string {
-	return slices.Concat(m.arrivalsFromEveryone(strangers...), m.logged("arrived", m.lookUp))
+	return slices.Concat(m.arrivalsFromEveryone(strangers...), m.logged("arrived", m.lookUp), m.logged("arrived", m.useOpenFlow))
+}
+
+// flowFromBeforeVPN leaves a UDP conversation open, which the device's firewall remembers as answered.
+func flowFromBeforeVPN(m *plantedMachine) {
+	m.shell(`nft 'table inet tracking { chain out { type filter hook output priority 0; ct state new accept; }; }'
+		sysctl -q net.netfilter.nf_conntrack_udp_timeout=3600 net.netfilter.nf_conntrack_udp_timeout_stream=3600`)
+	var far net.PacketConn
+	expect.NoError(m.tb, m.Server.Do(func() (err error) {
+		far, err = net.ListenPacket("udp4", ":3074")
+		return err
+	}))
+	m.tb.Cleanup(func() { _ = far.Close() })
+	expect.NoError(m.tb, m.Device.Do(func() (err error) {
+		m.openFlow, err = net.Dial("udp4", "203.0.113.10:3074")
+		return err
+	}))
+	m.tb.Cleanup(func() { _ = m.openFlow.Close() })
+	deadline := time.Now().Add(time.Minute)
+	expect.NoError(m.tb, errors.Join(far.SetDeadline(deadline), m.openFlow.SetReadDeadline(deadline)))
+	m.useOpenFlow()
+	_, near, err := far.ReadFrom(make([]byte, 1))
+	expect.NoError(m.tb, err)
+	_, writeErr := far.WriteTo([]byte("!"), near)
+	_, readErr := m.openFlow.Read(make([]byte, 1))
+	expect.NoError(m.tb, errors.Join(writeErr, readErr))
+}
+
+func (m *plantedMachine) useOpenFlow() {
+	if m.openFlow != nil {
+		_, _ = m.openFlow.Write([]byte("?"))
+	}
 }
 
 func (m *plantedMachine) arrivalsFromContainer() []string {
@@ -264,38 +301,35 @@ func (m *plantedMachine) arrivalsFromContainer() []string {
 	return m.logged("arrived", func() { m.send(m.container, ordinaryUser, "", []netip.Addr{simnet.ServerAddress.V4}) })
 }
 
-func (m *plantedMachine) hasIPv6() bool {
-	return m.shell("ip -6 address show scope global dev "+m.uplinks[0]) != ""
+func (m *plantedMachine) hasIPv6(link string) bool {
+	return m.shell("ip -6 address show scope global dev "+link) != ""
 }
 
 // arrivalsAfterPushedRoutes adds the routes that DHCP's option 121 and a router advertisement can: to the strangers, and to the
-// tunnel's resolver. Queries that leaked before do not count.
-func (m *plantedMachine) arrivalsAfterPushedRoutes(leakedQueries []string) []string {
-	routes := []string{"203.0.113.0/24 via 192.168.1.1", "198.18.53.0/24 via 192.168.1.1", "10.64.0.1/32 via 192.168.1.1"}
-	if m.hasIPv6() {
-		routes = append(routes, "2001:db8:5::/48 via 2001:db8:1:2::1")
+// tunnel's resolver.
+func (m *plantedMachine) arrivalsAfterPushedRoutes(link string) []string {
+	routes := []string{"203.0.113.0/24", "198.18.53.0/24", "10.64.0.1/32"}
+	if m.hasIPv6(link) {
+		routes = append(routes, "2001:db8:5::/48")
 	}
 	for _, route := range routes {
-		m.shell("ip route add " + route)
-		defer m.shell("ip route delete " + route)
+		m.shell("ip route add " + route + " metric 1 dev " + link)
+		defer m.shell("ip route delete " + route + " metric 1 dev " + link)
 	}
-	return without(m.allArrivals(), leakedQueries)
+	return m.allArrivals()
 }
 
-// arrivalsOnLANWithPublicRange gives the LAN the strangers' ranges, with the router in their place.
-func (m *plantedMachine) arrivalsOnLANWithPublicRange() []string {
+// arrivalsOnLANWithPublicRange gives a LAN the strangers' ranges.
+func (m *plantedMachine) arrivalsOnLANWithPublicRange(link string) []string {
 	addresses := []string{"203.0.113.77/24", "198.18.53.77/24"}
-	if m.hasIPv6() {
+	if m.hasIPv6(link) {
 		addresses = append(addresses, "2001:db8:5::77/64")
 	}
 	for _, address := range addresses {
-		m.shell("ip address add " + address + " dev " + m.uplinks[0])
-		defer m.shell("ip address delete " + address + " dev " + m.uplinks[0])
+		m.shell("ip address add " + address + " dev " + link)
+		defer m.shell("ip address delete " + address + " dev " + link)
 	}
-	expect.NoError(m.tb, m.Router.Sysctl("net/ipv6/conf/lan/proxy_ndp", "1"))
-	expect.NoError(m.tb, m.Router.Sysctl("net/ipv6/neigh/lan/proxy_delay", "0"))
-	expect.NoError(m.tb, m.Router.IP("neighbour replace proxy "+simnet.ServerAddress.V6.String()+" dev lan"))
-	return m.arrivalsFromEveryone(strangers...)
+	return m.allArrivals()
 }
 
 // killTunnel ends the VPN's process as a crash would.
