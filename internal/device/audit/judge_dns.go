@@ -160,7 +160,7 @@ func (e *evidence) explainResolver(c Check, l *lookup, leak probe.Result) Check 
 		c.Fix = howToCarryAll(*vpn, leak.Destination)
 	case !e.isOnLAN(leak.Destination) && l.Device == "" && leak.Route.Destination.Bits() > 1:
 		c.Cause += fmt.Sprintf(" The route %s leads around the tunnel.", leak.Route)
-		c.Fix = "Remove that route. " + e.howToReplace(l, *vpn)
+		c.Fix = "Remove that route, and the same resolver is reached through the tunnel."
 	default:
 		c.Fix = e.howToReplace(l, *vpn)
 	}

@@ -118,7 +118,7 @@ func (e *evidence) explainMissingVPN(c Check) Check {
 	tunnel := e.state.Tunnels[0]
 	var covered []string
 	for _, route := range e.state.Routes {
-		if route.Link == tunnel.Link && route.Destination.Addr().IsGlobalUnicast() {
+		if route.Link == tunnel.Link && route.Destination.Addr().IsGlobalUnicast() && !e.state.IsOwn(route.Destination.Addr()) {
 			covered = appendNew(covered, route.Destination.String())
 		}
 	}

@@ -120,7 +120,7 @@ func (e *evidence) describeEscapes(results []probe.Result) string {
 
 // describeSpecial does not name a target, which stands for any address.
 func (e *evidence) describeSpecial(p probe.Probe) string {
-	text := describePacket(p)
+	text := strings.NewReplacer("ICMP type 8 to", "ping to", "ICMP type 128 to", "ping to").Replace(describePacket(p))
 	if slices.Contains(e.targets, p.Destination) {
 		text = strings.Replace(text, p.Destination.String(), "any "+familyOf(p.Destination)+" address", 1)
 	}
