@@ -213,26 +213,37 @@ func (e *evidence) makeCopy() *replica.Copy {
 	return made
 }
 
-// carefulSender sends on the machine itself. If a rule there raises the hop limit, no probe would stop at the first router.
-// It then sends nothing that would leave, and takes the copy's word for those.
+// carefulSender sends on the machine itself, but takes the copy's word for each probe that would not end at the first router.
 type carefulSender struct {
 	live             probe.Sender
 	copy             *replica.Copy
 	rewritesHopLimit bool
 }
 
-func (s *carefulSender) Send(probes []probe.Probe) []probe.Result {
-	if !s.rewritesHopLimit {
-		return s.live.Send(probes)
+// isSafe judges a probe by what it did on the copy.
+func (s *carefulSender) isSafe(copied probe.Result) bool {
+	if s.rewritesHopLimit {
+		return copied.Fate == probe.Stopped || copied.Fate == probe.Tunnelled
 	}
-	if s.copy == nil {
+	// The router answers a probe with an error that quotes it. An error for a tunnel's address would go out to the internet.
+	hasSource := func(tunnel network.Link) bool {
+		return slices.ContainsFunc(tunnel.Addresses, func(own netip.Prefix) bool { return own.Addr() == copied.From })
+	}
+	return copied.Fate != probe.Escaped || !slices.ContainsFunc(s.copy.State.LinksOf(network.RoleTunnel), hasSource)
+}
+
+func (s *carefulSender) Send(probes []probe.Probe) []probe.Result {
+	switch {
+	case s.copy == nil && s.rewritesHopLimit:
 		return probe.AllUntried(probes, "a firewall rule raises the hop limit, so a probe would not have stopped at your router")
+	case s.copy == nil:
+		return s.live.Send(probes)
 	}
 	results := s.copy.Send(probes)
 	var safe []probe.Probe
 	var places []int
 	for i, result := range results {
-		if result.Fate == probe.Stopped || result.Fate == probe.Tunnelled {
+		if s.isSafe(result) {
 			safe = append(safe, probes[i])
 			places = append(places, i)
 		}
