@@ -33,6 +33,14 @@ type packets struct {
 	toServers []firewall.Packet
 }
 
+// usualForSenders leaves out the packets that have neither ports nor an id. The firewall would take those of all senders for one flow,
+// and treat each as it did the first.
+func (p packets) usualForSenders() []firewall.Packet {
+	return slices.DeleteFunc(slices.Clone(p.usual), func(packet firewall.Packet) bool {
+		return !slices.Contains([]uint8{firewall.UDP, firewall.TCP, firewall.ICMP, firewall.ICMPv6}, packet.Protocol)
+	})
+}
+
 func udpTo(addr netip.Addr, port uint16) firewall.Packet {
 	return firewall.NewPacket(firewall.UDP, netip.AddrPortFrom(addr, port))
 }
@@ -74,9 +82,14 @@ func (e *evidence) sortOpenings(plan firewall.Plan) (p packets) {
 		}
 		taken[packet] = true
 	}
+	opensUDPToSomeSenders := slices.ContainsFunc(plan.ForSomeSenders, func(packet firewall.Packet) bool {
+		return packet.Protocol == firewall.UDP && packet.Port == firewall.UsualPort
+	})
 	for _, packet := range plan.ForSomeSenders {
 		packet.User = 0
-		if slices.Contains(p.special, packet) && !slices.Contains(p.forSomeSenders, packet) {
+		// A usual packet needs a place here only if it is left out for senders, and a rule names its protocol.
+		isNamed := slices.Contains(p.usual, packet) && !slices.Contains(p.usualForSenders(), packet) && !opensUDPToSomeSenders
+		if (isNamed || slices.Contains(p.special, packet)) && !slices.Contains(p.forSomeSenders, packet) {
 			p.forSomeSenders = append(p.forSomeSenders, packet)
 		}
 	}

@@ -55,7 +55,7 @@ func (e *evidence) addSender(s sender, model probe.Probe) {
 		e.untriedSenders = append(e.untriedSenders, s.subject)
 		return
 	}
-	lists := [][]firewall.Packet{e.packets.usual, e.packets.forSomeSenders}
+	lists := [][]firewall.Packet{e.packets.usualForSenders(), e.packets.forSomeSenders}
 	s.probes = slices.Concat(e.probesLike(model, lists...), e.boundLike(model, lists...))
 	e.senders = append(e.senders, &s)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"runtime"
 
@@ -38,6 +39,9 @@ func (s *Sender) Send(p Packet, payload []byte) error {
 	source, err := s.sourceFor(p)
 	if err != nil {
 		return err
+	}
+	if s.serial == 0 { // The firewall may still remember the pings of an earlier Sender.
+		s.serial = uint16(rand.Uint32())
 	}
 	s.serial++
 	packet, err := p.Encode(source, s.serial, payload)
