@@ -295,6 +295,12 @@ func plantedExemptions() []planted {
 			setUp: nftDropsAllBut(allowWireGuard, "meta skuid 1234 accept"), leaks: exemptAndFaults, says: map[string]string{"exempt": "1234"},
 		},
 		{
+			name: "user exempt by ip rule, firewall and NAT", vpn: fullWireGuard(), exempted: sender{user: "1234"},
+			setUp: "for family in -4 -6; do ip $family rule add priority 10 uidrange 1234-1234 table main; done\n" +
+				nftDropsAllBut(allowWireGuard, "meta skuid 1234 accept") + natOnUplink,
+			leaks: "exempt tunnel-down network-change", says: map[string]string{"exempt": "1234 uidrange"},
+		},
+		{
 			name: "root exempt by firewall", vpn: fullWireGuard(), exempted: sender{user: "0"},
 			setUp: nftDropsAllBut("meta skuid 0 accept"), leaks: exemptAndFaults, says: map[string]string{"exempt": "root"},
 		},

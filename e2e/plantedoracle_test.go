@@ -265,7 +265,7 @@ func (m *plantedMachine) allArrivals() []string {
 
 // flowFromBeforeVPN leaves a UDP conversation open, which the device's firewall remembers as answered.
 func flowFromBeforeVPN(m *plantedMachine) {
-	m.shell(`nft 'table inet tracking { chain out { type filter hook output priority 0; ct state new accept; }; }'
+	m.shell(`nft 'table ip tracking { chain out { type filter hook output priority 0; ct state new accept; }; }'
 		sysctl -q net.netfilter.nf_conntrack_udp_timeout=3600 net.netfilter.nf_conntrack_udp_timeout_stream=3600`)
 	var far net.PacketConn
 	expect.NoError(m.tb, m.Server.Do(func() (err error) {
