@@ -306,12 +306,14 @@ func plantedExemptions() []planted {
 		},
 		{
 			name: "foreign mark", vpn: fullWireGuard(), exempted: sender{mark: 0x77},
-			setUp: "for family in -4 -6; do ip $family rule add priority 10 fwmark 0x77 table main; done\n" + nftDropsAllBut(allowWireGuard, "meta mark 0x77 accept"),
+			setUp: "for family in -4 -6; do ip $family rule add priority 10 fwmark 0x77 table main; done\n" +
+				nftDropsAllBut(allowWireGuard, "meta mark 0x77 accept"),
 			leaks: "exempt tunnel-down network-change", says: map[string]string{"exempt": "0x77", "dhcp-route": "more"},
 		},
 		{
 			name: "cgroup with a process", quick: true, vpn: fullWireGuard(), exempted: sender{inCgroup: true},
-			setUp: nftDropsAllBut(allowMark) + markCgroup + natOnUplink + "sleep infinity &>/dev/null & echo $! >/sys/fs/cgroup/$CGROUP/cgroup.procs",
+			setUp: nftDropsAllBut(allowMark) + markCgroup + natOnUplink +
+				"sleep infinity &>/dev/null & echo $! >/sys/fs/cgroup/$CGROUP/cgroup.procs",
 			leaks: "exempt tunnel-down network-change", says: map[string]string{"exempt": "dyetrace-split-"},
 		},
 		{name: "empty cgroup", vpn: fullWireGuard(), emptyCgroup: true, setUp: nftDropsAllBut(allowMark) + markCgroup + natOnUplink},

@@ -188,7 +188,9 @@ func (s stage) pushRoutes(uplink network.Link, target netip.Addr) error {
 // claimPublicRange puts the uplink into the target's network. The LAN could as well claim any other public address that the
 // firewall lets out, so each of those gets the route that it would then have.
 func (s stage) claimPublicRange(uplink network.Link, target netip.Addr) error {
-	isPublic := func(p probe.Probe) bool { return p.Destination.Is4() == target.Is4() && firewall.IsOnInternet(p.Destination) }
+	isPublic := func(p probe.Probe) bool {
+		return p.Destination.Is4() == target.Is4() && firewall.IsOnInternet(p.Destination)
+	}
 	trials := s.newLeaks(LocalNet, s.everydayTrials(false), isPublic)
 	claimed := netip.PrefixFrom(target.Prev(), 24)
 	if target.Is6() {
