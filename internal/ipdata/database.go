@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/oschwald/maxminddb-golang/v2"
 
@@ -26,6 +27,8 @@ type database struct {
 	// kinds are the kinds for which the file lists every address that it knows. Only for these does an address's
 	// absence mean anything.
 	kinds []evidence.Kind
+	// blocksOfNetworks is measureNetworks, done once.
+	blocksOfNetworks func() map[uint32]int
 }
 
 // guarded runs code that reads a mapped file. If an operator copies another over
@@ -45,6 +48,7 @@ func openDatabase(path string, own bool) (*database, error) {
 		return nil, err
 	}
 	db := &database{}
+	db.blocksOfNetworks = sync.OnceValue(db.measureNetworks)
 	err := guarded(func() (err error) {
 		db.reader, err = openReader(path, own)
 		if err != nil {

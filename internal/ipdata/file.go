@@ -19,17 +19,19 @@ import (
 
 // file is one data set. It does not change once loaded.
 type file struct {
-	path          string
-	name          string // for the operator: a source's name, or a path in the data folder
-	title         string // for visitors
-	own           bool   // the operator's, not a download
-	info          fs.FileInfo
-	checkedSize   int64 // of a download when it arrived; 0 if that is not known
-	date          time.Time
-	format        source.Format
-	kind          evidence.Kind // of a list
-	wholeNetworks bool
-	problem       error
+	path              string
+	name              string // for the operator: a source's name, or a path in the data folder
+	title             string // for visitors
+	own               bool   // the operator's, not a download
+	info              fs.FileInfo
+	checkedSize       int64 // of a download when it arrived; 0 if that is not known
+	date              time.Time
+	isDatedByDownload bool // The publisher gave no date.
+	format            source.Format
+	kind              evidence.Kind // of a list
+	wholeNetworks     bool
+	operator          string // runs every address of a list
+	problem           error
 
 	// At most one of these is set.
 	db         *database
@@ -40,8 +42,10 @@ type file struct {
 func (f *file) usable() bool { return f.db != nil || f.list != nil || f.categories != nil }
 
 func (f *file) source() evidence.Source {
-	return evidence.Source{Name: f.title, Date: f.date.UTC().Format(time.DateOnly)}
+	return evidence.Source{Name: f.title, Date: f.date.UTC().Format(time.DateOnly), DateIsOfDownload: f.isDatedByDownload}
 }
+
+func (f *file) isOfOneVPN() bool { return f.operator != "" && f.kind == evidence.KindVPN }
 
 // same reports whether two descriptions are of one unchanged file.
 func (f *file) same(other *file) bool {
@@ -57,7 +61,7 @@ func (f *file) load() (err error) {
 		return err
 	}
 	switch f.format {
-	case source.List:
+	case source.List, source.TorRelays:
 		return f.loadList()
 	case source.Categories:
 		return f.loadCategories()
@@ -65,6 +69,7 @@ func (f *file) load() (err error) {
 	f.db, err = openDatabase(f.path, f.own)
 	if err == nil {
 		f.title, f.date = cmp.Or(f.db.reader.Metadata.DatabaseType, f.title), f.db.reader.Metadata.BuildTime()
+		f.isDatedByDownload = false
 	}
 	return err
 }
@@ -140,6 +145,8 @@ func (f *file) listings(e evidence.Endpoint, now time.Time) (listings []evidence
 		listings = f.db.listings(e.Address)
 	case f.categories != nil:
 		listings = f.askCategories(e.Network.Network)
+	case f.isOfOneVPN() && (f.list == nil || !f.list.Contains(e.Address)):
+		// That an address is not one provider's says nothing of whether it is a VPN's.
 	case f.list != nil && f.list.Entries > 0:
 		listings = []evidence.Listing{f.askList(e)}
 	case f.kind != "" && f.problem != nil:
@@ -156,9 +163,7 @@ func (f *file) askList(e evidence.Endpoint) evidence.Listing {
 	switch {
 	case list.Contains(e.Address):
 		listing.Answer, listing.ByASN = evidence.Listed, f.wholeNetworks
-		if !f.own && f.kind == evidence.KindRelay {
-			listing.Operator = "iCloud Private Relay"
-		}
+		listing.Operator = f.operator
 	case network != nil && list.ContainsASN(network.ASN):
 		listing.Answer, listing.ByASN = evidence.Listed, true
 	case f.problem != nil: // the address may be on a line that was skipped
@@ -171,6 +176,10 @@ func (f *file) askList(e evidence.Endpoint) evidence.Listing {
 	return listing
 }
 
+// ProviderOrCarrier is how a table of networks marks an internet provider that also carries many other networks. Some of those
+// connect millions of homes, and some only data centres.
+const ProviderOrCarrier evidence.Kind = "isp-or-transit"
+
 func (f *file) askCategories(network *evidence.Network) []evidence.Listing {
 	if network == nil {
 		return []evidence.Listing{{Kind: evidence.KindHosting, Answer: evidence.NeedsASN}}
@@ -180,6 +189,10 @@ func (f *file) askCategories(network *evidence.Network) []evidence.Listing {
 		return nil
 	}
 	listings := []evidence.Listing{{Kind: kind, Answer: evidence.Listed, ByASN: true}}
+	if kind == ProviderOrCarrier {
+		listings[0].Kind = evidence.KindISP
+		listings[0].MayBeCarrier = true
+	}
 	if kind != evidence.KindHosting {
 		listings = append(listings, evidence.Listing{Kind: evidence.KindHosting, Answer: evidence.Unlisted, ByASN: true})
 	}

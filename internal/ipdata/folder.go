@@ -69,6 +69,9 @@ func (d *Data) Close() error {
 func (d *Data) swap(files []*file) (err error) {
 	d.mu.Lock()
 	old := d.files
+	if d.neighbours == nil || !slices.Equal(old, files) {
+		d.neighbours = lazyNeighbours(files)
+	}
 	d.files = files
 	d.mu.Unlock()
 	for _, f := range old {
@@ -81,7 +84,7 @@ func (d *Data) swap(files []*file) (err error) {
 
 // found describes a file without reading it.
 func found(path, name string) *file {
-	f := &file{path: path, name: name, title: name, own: true}
+	f := &file{path: path, name: name, title: "this site's own data", own: true}
 	f.info, f.problem = os.Stat(path)
 	if f.problem == nil {
 		f.date = f.info.ModTime()
@@ -133,6 +136,7 @@ func (d *Data) ownLists() []*file {
 		for _, kind := range listKinds {
 			if strings.HasSuffix(lower, ".txt") && (strings.HasPrefix(lower, string(kind)+".") || strings.HasPrefix(lower, string(kind)+"-")) {
 				f.kind = kind
+				f.title = fmt.Sprintf("this site's own %s list", kind)
 			}
 		}
 		if f.kind == "" {
@@ -163,7 +167,14 @@ func (d *Data) downloads() (files []*file) {
 
 func download(s source.Source, c source.Copy) *file {
 	f := found(c.Path, s.Name)
-	f.own, f.title, f.date, f.format, f.kind, f.wholeNetworks = false, s.Title, c.Published, s.Format, s.Kind, s.WholeNetworks
+	f.own = false
+	f.title = s.Title
+	f.date = c.Published
+	f.isDatedByDownload = c.Published.Equal(c.Fetched)
+	f.format = s.Format
+	f.kind = s.Kind
+	f.operator = s.Operator
+	f.wholeNetworks = s.WholeNetworks
 	f.checkedSize = c.Size
 	return f
 }

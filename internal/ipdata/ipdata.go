@@ -26,6 +26,8 @@ type Data struct {
 	// mu guards files. A look-up holds it while it reads, so that no file is unmapped under it.
 	mu    sync.RWMutex
 	files []*file // the operator's, newest first, and then the downloads
+	// neighbours goes with files.
+	neighbours func() *neighbours
 }
 
 // Open reads the operator's files in dir, which need not exist, and the downloads of
@@ -48,6 +50,13 @@ func (d *Data) Files() (names []string) {
 		}
 	}
 	return names
+}
+
+// KnowsNetworks reports whether some file tells which network an address is in.
+func (d *Data) KnowsNetworks() bool {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return networkDatabase(d.files) != nil
 }
 
 // UsesDBIP reports whether any file is DB-IP's, whose licence asks for a link. The
@@ -82,6 +91,8 @@ func (d *Data) Intel(addr netip.Addr) evidence.Intel {
 		for _, f := range d.files {
 			intel.Listings = append(intel.Listings, f.listings(intel.Endpoint, now)...)
 		}
+		intel.Listings = append(intel.Listings, builtInListings(intel.Endpoint)...)
+		intel.Listings = append(intel.Listings, d.inferred(intel)...)
 	}
 	return intel
 }

@@ -15,7 +15,7 @@ type Classification struct {
 	Relay            Indicator `json:"relay"`
 	ResidentialProxy Indicator `json:"residential_proxy"`
 
-	// NetworkType is hosting, mobile, isp, education, government or business.
+	// NetworkType is hosting, mobile, isp, transit, education, government or business.
 	NetworkType string `json:"network_type,omitempty"`
 	// Operator is the VPN, proxy or relay service, where the data names one.
 	Operator string `json:"operator,omitempty"`

@@ -20,6 +20,7 @@ var nouns = map[evidence.Kind]string{
 	evidence.KindResidentialProxy: "a residential proxy",
 	evidence.KindISP:              "an internet provider",
 	evidence.KindMobile:           "a mobile network",
+	evidence.KindTransit:          "a carrier that connects other networks",
 	evidence.KindBusiness:         "a business network",
 	evidence.KindEducation:        "a school or research network",
 	evidence.KindGovernment:       "a government network",
@@ -62,9 +63,6 @@ func Classify(intel evidence.Intel) (Classification, []Finding) {
 			c.Relay.Sources,
 		}
 	}
-	c.Verdict, c.Summary = d.conclude(c)
-	c.Reasons = d.reasons(c)
-	c.NetworkType = d.networkType(c)
 	// Each detail comes from the first entry that has it.
 	entries := d.listedAs(evidence.KindRelay, evidence.KindVPN, evidence.KindProxy, evidence.KindResidentialProxy, evidence.KindScore)
 	for _, l := range entries {
@@ -72,6 +70,9 @@ func Classify(intel evidence.Intel) (Classification, []Finding) {
 		c.Confidence = cmp.Or(c.Confidence, l.Confidence)
 		c.Risk = cmp.Or(c.Risk, l.Risk)
 	}
+	c.Verdict, c.Summary = d.conclude(c)
+	c.Reasons = d.reasons(c)
+	c.NetworkType = d.networkType(c)
 	return c, []Finding{d.judgeRelations(c)}
 }
 
@@ -79,10 +80,12 @@ func Classify(intel evidence.Intel) (Classification, []Finding) {
 var fleetingKinds = []evidence.Kind{evidence.KindTor, evidence.KindProxy, evidence.KindResidentialProxy, evidence.KindScore}
 
 // listedAs returns the entries that list the address as one of the kinds, in the order of kinds.
-// Within a kind, current entries come before old ones.
+// Within a kind, current entries come before old ones, and those that name a service come first.
 func (d dossier) listedAs(kinds ...evidence.Kind) (hits []evidence.Listing) {
 	for _, kind := range kinds {
-		hits = append(hits, d.currentAnswers(kind, evidence.Listed)...)
+		current := d.currentAnswers(kind, evidence.Listed)
+		slices.SortStableFunc(current, func(a, b evidence.Listing) int { return min(1, len(b.Operator)) - min(1, len(a.Operator)) })
+		hits = append(hits, current...)
 		if !slices.Contains(fleetingKinds, kind) {
 			hits = append(hits, d.staleAnswers(kind, evidence.Listed)...)
 		}
@@ -110,18 +113,20 @@ func (d dossier) listedAsProvider() []evidence.Listing {
 }
 
 func (d dossier) listedAsInstitution() []evidence.Listing {
-	return d.listedAs(evidence.KindEducation, evidence.KindGovernment, evidence.KindBusiness)
+	return d.listedAs(evidence.KindEducation, evidence.KindGovernment, evidence.KindBusiness, evidence.KindTransit)
 }
 
 // indicate answers whether the address is of one kind, from the best evidence that there is.
 func (d dossier) indicate(kind evidence.Kind) Indicator {
 	noun := nouns[kind]
-	if hits := d.listedAs(kind); len(hits) > 0 {
+	hits := d.listedAs(kind)
+	if len(hits) > 0 && !d.isOnlyNearServers(hits) {
 		return indicator(Detected, d.sentence(hits[0]), hits...)
 	}
-	// A word such as "cloud" in a name does not outweigh data on what the network is.
-	typeIsListed := len(d.listedAsProvider()) > 0 || len(d.listedAsInstitution()) > 0
-	if d.networkName.kind == kind && (kind == evidence.KindVPN || !typeIsListed) {
+	if len(hits) > 0 {
+		return indicator(Undetermined, d.sentence(hits[0])+" But its network connects homes too.", hits...)
+	}
+	if d.networkName.kind == kind && !d.isNameOutweighed() {
 		return Indicator{Detected, d.networkNameSentence(), []evidence.Source{d.Network.Source}}
 	}
 	if broken := d.answers(kind, evidence.Unreadable); len(broken) > 0 {
@@ -144,6 +149,30 @@ func (d dossier) indicate(kind evidence.Kind) Indicator {
 	return indicator(Undetermined, fmt.Sprintf("The server has no data on whether this is %s.", noun))
 }
 
+// isNameOutweighed reports whether there is better evidence than a word in the network's name. A company may well run a VPN,
+// but a word such as "cloud" says less than its type does.
+func (d dossier) isNameOutweighed() bool {
+	isOfHomes := len(d.listedAsProvider()) > 0 || d.hostName.suggestsHome()
+	return isOfHomes || d.networkName.kind != evidence.KindVPN && len(d.listedAsInstitution()) > 0
+}
+
+// listedAsHomeProvider leaves out the providers that may be mere carriers.
+func (d dossier) listedAsHomeProvider() []evidence.Listing {
+	return slices.DeleteFunc(d.listedAsProvider(), func(l evidence.Listing) bool { return l.MayBeCarrier })
+}
+
+// isOnlyNearServers reports whether some entries rest on neighbours alone, in a network of homes. A few VPN servers on home lines
+// say little of the people next to them. A carrier's whole network that is full of servers does.
+func (d dossier) isOnlyNearServers(hits []evidence.Listing) bool {
+	if slices.ContainsFunc(hits, func(l evidence.Listing) bool { return l.Neighbours == 0 }) {
+		return false
+	}
+	if hits[0].ByASN || len(d.listedAs(evidence.KindHosting)) > 0 {
+		return len(d.listedAsHomeProvider()) > 0 || d.networkName.suggestsHome()
+	}
+	return len(d.listedAsProvider()) > 0 || d.networkName.suggestsHome() || d.hostName.suggestsHome()
+}
+
 func indicator(status Detection, reason string, listings ...evidence.Listing) Indicator {
 	sources := []evidence.Source{}
 	for _, l := range listings {
@@ -155,11 +184,17 @@ func indicator(status Detection, reason string, listings ...evidence.Listing) In
 }
 
 func (d dossier) sentence(l evidence.Listing) string {
+	switch {
+	case l.Neighbours > 0 && l.ByASN:
+		return fmt.Sprintf("The address's network is small, and holds %d servers from %s (%s).", l.Neighbours, l.Source.Name, l.Source.When())
+	case l.Neighbours > 0:
+		return fmt.Sprintf("The address's block holds %d servers from %s (%s).", l.Neighbours, l.Source.Name, l.Source.When())
+	}
 	subject := "The address"
 	if l.ByASN {
 		subject = "The address's network"
 	}
-	return fmt.Sprintf("%s is listed as %s in %s (%s).", subject, nouns[l.Kind], l.Source.Name, l.Source.Date)
+	return fmt.Sprintf("%s is listed as %s in %s (%s).", subject, nouns[l.Kind], l.Source.Name, l.Source.When())
 }
 
 func (d dossier) networkNameSentence() string {
@@ -171,7 +206,8 @@ func (d dossier) networkNameSentence() string {
 // hosting range inside a provider's network is not a dispute, because the narrower entry wins.
 func (d dossier) isDisputed() bool {
 	byAddress := func(l evidence.Listing) bool { return !l.ByASN }
-	hosting, provider := d.listedAs(evidence.KindHosting), d.listedAsProvider()
+	hosting := d.listedAs(evidence.KindHosting)
+	provider := d.listedAsHomeProvider()
 	if len(hosting) == 0 || len(provider) == 0 {
 		return false
 	}
@@ -187,6 +223,8 @@ func (d dossier) conclude(c Classification) (Class, string) {
 		return TorExit, "This address is a Tor exit."
 	case c.Relay.Status == Detected:
 		return VPNOrHosting, "This address belongs to a privacy relay, which stands in for its users' own addresses."
+	case c.VPN.Status == Detected && c.Operator != "":
+		return VPNOrHosting, fmt.Sprintf("This is a server of %s.", c.Operator)
 	case c.VPN.Status == Detected:
 		return VPNOrHosting, "This address likely belongs to a VPN."
 	case c.Proxy.Status == Detected:
@@ -197,9 +235,17 @@ func (d dossier) conclude(c Classification) (Class, string) {
 		return VPNOrHosting, "This address likely belongs to a hosting network, where VPNs and proxies often run."
 	case c.ResidentialProxy.Status == Detected:
 		return Unclear, "This address is listed as a residential proxy, so it may be a home connection or someone borrowing one."
-	case len(d.listedAsProvider()) == 0 && len(d.listedAsInstitution()) > 0:
+	case len(d.listedAsProvider()) == 0 && d.IsListedAs(evidence.KindTransit) && !d.hostName.suggestsHome():
+		return Unclear, "This address belongs to a carrier, whose customers are data centres, companies and other networks."
+	case len(d.listedAsProvider()) == 0 && len(d.listedAsInstitution()) > 0 && !d.IsListedAs(evidence.KindTransit):
 		institution := nouns[d.listedAsInstitution()[0].Kind]
 		return Unclear, fmt.Sprintf("This address belongs to %s, which may be used on site or through its VPN.", institution)
+	case home && d.IsListedAs(evidence.KindVPN):
+		return Unclear, "The network connects homes, but there are VPN servers next to this address."
+	case home && d.networkName.kind == evidence.KindVPN:
+		return Unclear, "The network is listed as an internet provider, but its name suggests a VPN."
+	case d.networkName.suggestsServer() && d.hostName.suggestsHome() && !home:
+		return Unclear, "The network's name suggests servers, but the address's own name suggests a home."
 	case home && d.hostName.suggestsServer():
 		return Unclear, "The network looks like an internet provider's, but the address's name suggests a server."
 	case home:

@@ -13,7 +13,7 @@ var intelRule = rule{
 }
 
 func nothingToRelate() Finding {
-	return intelRule.finding(Unknown, "The data holds no two statements about this address to compare.")
+	return intelRule.finding(Unknown, "Too few sources know this address to check them against each other.")
 }
 
 // judgeRelations asks whether everything that the data sets say about an address can be true at once.
@@ -21,7 +21,7 @@ func (d dossier) judgeRelations(c Classification) Finding {
 	var compared []Value
 	addStatements := func(label string, hits []evidence.Listing) {
 		for _, l := range hits {
-			compared = append(compared, Value{fmt.Sprintf("%s (%s)", l.Source.Name, l.Source.Date), label + nouns[l.Kind]})
+			compared = append(compared, Value{fmt.Sprintf("%s (%s)", l.Source.Name, l.Source.When()), label + nouns[l.Kind]})
 		}
 	}
 	disguises := d.listedAs(evidence.KindTor, evidence.KindRelay, evidence.KindVPN, evidence.KindProxy)

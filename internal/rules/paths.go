@@ -48,6 +48,10 @@ func (w webAddresses) judgeFamilies() []Finding {
 	}
 	status, summary := Consistent, "IPv4 and IPv6 leave through the same network operator."
 	switch {
+	case relate(v4[0], v6[0]) > sameOperator && w.roles.mayBeOneServer(v4[0], v6[0]):
+		status, summary = Informational, fmt.Sprintf(
+			"IPv4 and IPv6 leave through two networks of servers: %s and %s. That is usual for a VPN server, and neither looks like a home.",
+			describe(v4[0]), describe(v6[0]))
 	case w.roles.differ(v4[0], v6[0]):
 		status, summary = Warning, fmt.Sprintf(
 			"IPv4 and IPv6 leave through different networks: %s and %s. With a VPN on, one may be going around it.", describe(v4[0]),

@@ -78,6 +78,15 @@ func (r Roles) differ(a, b evidence.Endpoint) bool {
 	return slices.Contains(pair, RoleDisguise) && slices.Contains(pair, RoleProvider)
 }
 
+// tunnelBroker is Hurricane Electric's network. It lends IPv6 to homes, and is listed as hosting.
+const tunnelBroker = 6939
+
+// mayBeOneServer reports whether an IPv4 and an IPv6 address both belong to servers, so that neither is likely to be the visitor's own.
+func (r Roles) mayBeOneServer(v4, v6 evidence.Endpoint) bool {
+	isLentToHomes := v6.Network.Network != nil && v6.Network.ASN == tunnelBroker
+	return r.of(v4) == RoleDisguise && r.of(v6) == RoleDisguise && !isLentToHomes
+}
+
 func roleOf(intel evidence.Intel) Role {
 	classification, _ := Classify(intel)
 	return RoleOf(classification)

@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"dyetrace/internal/ipdata/source"
 	"dyetrace/internal/ipdata/update"
 )
 
@@ -36,8 +35,8 @@ func (s *Server) keepDataCurrent(ctx context.Context, group *errgroup.Group) {
 		return
 	}
 	group.Go(func() error {
-		update.Updater{Dir: s.config.DataDir}.Keep(ctx, s.config.Sources, func(failed source.Source, err error, retry time.Duration) {
-			s.config.Log.Warn("download failed", "source", failed.Name, "cause", err, "retry_in", retry)
+		update.Updater{Dir: s.config.DataDir}.Keep(ctx, s.config.Sources, func(name string, err error, retry time.Duration) {
+			s.config.Log.Warn("download failed", "source", name, "cause", err, "retry_in", retry)
 		})
 		return nil
 	})

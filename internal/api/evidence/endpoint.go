@@ -68,6 +68,16 @@ type Network struct {
 type Source struct {
 	Name string `json:"name"`
 	Date string `json:"date"` // when it was built, as YYYY-MM-DD
+	// DateIsOfDownload is set if the publisher gave no date, so that the data may be older.
+	DateIsOfDownload bool `json:"date_is_of_download,omitempty"`
+}
+
+// When gives the date for a person to read.
+func (s Source) When() string {
+	if s.DateIsOfDownload {
+		return "downloaded " + s.Date
+	}
+	return s.Date
 }
 
 // PublicOnly returns a new list of the endpoints whose addresses are public.

@@ -1,10 +1,17 @@
 package evidence
 
+import "slices"
+
 // Intel is everything that the server's data says about one address, and its name.
 type Intel struct {
 	Endpoint
 	Listings   []Listing  `json:"listings"`
 	ReverseDNS ReverseDNS `json:"reverse_dns"`
+}
+
+// IsListedAs reports whether any data set lists the address as one kind.
+func (i Intel) IsListedAs(kind Kind) bool {
+	return slices.ContainsFunc(i.Listings, func(l Listing) bool { return l.Kind == kind && l.Answer == Listed })
 }
 
 // Listing is one data set's answer to whether an address is of one kind.
@@ -14,6 +21,10 @@ type Listing struct {
 	Source Source `json:"source"`
 	// ByASN means that the entry names the address's whole network.
 	ByASN bool `json:"by_asn,omitempty"`
+	// Neighbours is set if the address is on no list itself. It counts the listed servers in its block or, with ByASN, in its network.
+	Neighbours int `json:"neighbours,omitempty"`
+	// MayBeCarrier marks an internet provider that also carries many other networks, and may connect no homes at all.
+	MayBeCarrier bool `json:"may_be_carrier,omitempty"`
 	// Stale means that the data is too old to tell what an address is today.
 	Stale bool `json:"stale,omitempty"`
 	// Operator is the service behind the address, where the data names one.
@@ -35,8 +46,10 @@ const (
 	KindRelay            Kind = "relay"
 	KindResidentialProxy Kind = "residential-proxy"
 
-	KindISP        Kind = "isp"
-	KindMobile     Kind = "mobile"
+	KindISP    Kind = "isp"
+	KindMobile Kind = "mobile"
+	// KindTransit is a carrier that connects other networks, and few homes.
+	KindTransit    Kind = "transit"
 	KindBusiness   Kind = "business"
 	KindEducation  Kind = "education"
 	KindGovernment Kind = "government"

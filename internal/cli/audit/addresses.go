@@ -72,7 +72,7 @@ func (f *addressFlags) read() (asker, error) {
 		_, _ = fmt.Fprintf(remarks, "Asking %s, who will see this machine's addresses.\n", strings.Join(services.STUN, " and "))
 		data, _ := ipdata.Open(string(dir), classifier) // Without a damaged file, an address is shown without its operator.
 		defer func() { _ = data.Close() }()
-		if len(data.Files()) == 0 {
+		if !data.KnowsNetworks() {
 			_, _ = fmt.Fprintln(remarks, "There is no IP data here to name their operators. Get it with 'dyetrace data update'.")
 		}
 		ctx, cancel := context.WithTimeout(ctx, askTimeout)

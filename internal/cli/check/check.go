@@ -13,9 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"dyetrace/internal/api/evidence"
+	"dyetrace/internal/cli/data"
 	"dyetrace/internal/cli/exit"
 	"dyetrace/internal/cli/output"
 	"dyetrace/internal/client/check"
+	"dyetrace/internal/ipdata"
 	"dyetrace/internal/terminal"
 )
 
@@ -56,6 +58,9 @@ func (f *checkFlags) run(command *cobra.Command, args []string) error {
 	output.SilenceQUIC()
 	if p.Server == nil {
 		defer func() { _ = p.Data.Close() }()
+		if err := f.fetchMissingData(command, p.Data); err != nil {
+			return err
+		}
 		announceServices(command.ErrOrStderr(), p.Options)
 	}
 	// With --json, standard output holds the document alone.
@@ -67,6 +72,21 @@ func (f *checkFlags) run(command *cobra.Command, args []string) error {
 		return f.runWatch(command, p, progress)
 	}
 	return f.runOnce(command, p.Options, progress)
+}
+
+// fetchMissingData is for the first run. Without data on networks, almost every check would be incomplete.
+func (f *checkFlags) fetchMissingData(command *cobra.Command, ipData *ipdata.Data) error {
+	if ipData.KnowsNetworks() || f.server.Offline.On() {
+		return nil
+	}
+	dir, dirErr := f.server.ReadDataDir()
+	sources, sourcesErr := f.server.ReadSources()
+	if err := cmp.Or(dirErr, sourcesErr); err != nil {
+		return err
+	}
+	data.FetchSmallSources(command.Context(), dir, sources, command.ErrOrStderr())
+	ipData.Reload()
+	return nil
 }
 
 func (f *checkFlags) runOnce(command *cobra.Command, options check.Options, progress io.Writer) (err error) {

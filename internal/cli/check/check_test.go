@@ -18,7 +18,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestScripts(t *testing.T) {
-	clitest.Run(t, "testdata", clitest.Words{"ready": awaitReady, "hostile": hostile})
+	clitest.Run(t, "testdata", clitest.Words{"ready": awaitReady, "hostile": hostile, "mirror": clitest.Mirror})
 }
 
 // awaitReady is `ready FILE`. It waits for a ready file, and puts what that names in $URL and $CERTIFICATE.

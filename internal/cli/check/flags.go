@@ -82,8 +82,8 @@ func (f *checkFlags) declare(command *cobra.Command) {
 	f.server.PublicSTUN.AddTo(flags, withoutURL+"`HOST:PORT` that it asks, or off; repeatable")
 	f.server.Whoami.AddTo(flags, withoutURL+f.server.Whoami.Usage())
 	f.server.TreatAsPublic.AddTo(flags, withoutURL+f.server.TreatAsPublic.Usage())
-	f.server.Offline.AddTo(flags, "accepted as in serve; check never downloads")
-	_ = flags.MarkHidden(f.server.Offline.Name())
+	f.server.Sources.AddTo(flags, withoutURL+f.server.Sources.Usage())
+	f.server.Offline.AddTo(flags, withoutURL+"do not fetch IP data, even if there is none")
 }
 
 var (

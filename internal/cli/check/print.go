@@ -20,7 +20,7 @@ func announceServices(remarks io.Writer, options check.Options) {
 	}
 	names := strings.Join(slices.Compact(asked), ", ")
 	_, _ = fmt.Fprintf(remarks, "Asking %s, who will see this machine's address or its resolver's.\n", names)
-	if len(options.Data.Files()) == 0 {
+	if !options.Data.KnowsNetworks() {
 		_, _ = fmt.Fprintln(remarks, "There is no IP data here to tell networks apart. Get it with 'dyetrace data update'.")
 	}
 }

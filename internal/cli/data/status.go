@@ -33,13 +33,15 @@ type statusDocument struct {
 type statusRow struct {
 	Name string `json:"name"`
 	// State is ok, stale, partial, empty, unusable, missing or off.
-	State   string `json:"state"`
-	Title   string `json:"title,omitempty"`
-	Date    string `json:"date,omitempty"`
-	Entries int    `json:"entries,omitempty"`
-	URL     string `json:"url,omitempty"`
-	Path    string `json:"path,omitempty"`
-	Problem string `json:"problem,omitempty"`
+	State string `json:"state"`
+	Title string `json:"title,omitempty"`
+	Date  string `json:"date,omitempty"`
+	// DateIsOfDownload is set if the publisher gave no date.
+	DateIsOfDownload bool   `json:"date_is_of_download,omitempty"`
+	Entries          int    `json:"entries,omitempty"`
+	URL              string `json:"url,omitempty"`
+	Path             string `json:"path,omitempty"`
+	Problem          string `json:"problem,omitempty"`
 }
 
 func statusCommand() *cobra.Command {
@@ -102,6 +104,7 @@ func describeSource(s source.Source, files []ipdata.FileStatus) statusRow {
 
 func describeFile(file ipdata.FileStatus) statusRow {
 	row := statusRow{Name: file.Name, State: "ok", Title: file.Source.Name, Date: file.Source.Date, Entries: file.Entries, Path: file.Path}
+	row.DateIsOfDownload = file.Source.DateIsOfDownload
 	switch {
 	case !file.Usable:
 		row.State = "unusable"
@@ -127,6 +130,9 @@ func (s statusDocument) print(out io.Writer) error {
 		entries := "-"
 		if row.Entries > 0 {
 			entries = strconv.Itoa(row.Entries)
+		}
+		if row.DateIsOfDownload && row.Date != "" {
+			row.Title += " (dated by its download)"
 		}
 		fmt.Fprintf(&text, "%s\t%s\t%s\t%s\t%s\n", name, row.State, cmp.Or(row.Date, "-"), entries, terminal.OneLine(row.Title))
 		if row.Problem != "" {

@@ -75,7 +75,7 @@ func (f *updateFlags) run(command *cobra.Command, names []string) error {
 		return f.server.Offline.Invalid(errors.New("nothing is downloaded while this is set"), "pass --offline=false to download this once")
 	}
 
-	updater := &update.Updater{Dir: dir, Force: f.force}
+	updater := &update.Round{Updater: update.Updater{Dir: dir, Force: f.force}}
 	document := updateDocument{Schema: schema, DataDir: string(dir), Sources: []updateRow{}}
 	for _, s := range sources {
 		if len(names) > 0 && !slices.Contains(names, s.Name) {
@@ -86,6 +86,9 @@ func (f *updateFlags) run(command *cobra.Command, names []string) error {
 			return err
 		}
 		document.Sources = append(document.Sources, row)
+	}
+	if err := updater.Unreachable(); err != nil {
+		output.Warn(command.ErrOrStderr(), err.Error())
 	}
 	return f.summarize(command.OutOrStdout(), document)
 }
@@ -102,11 +105,13 @@ func checkNames(names []string) error {
 }
 
 // fetch updates one source. A failed download is a result, and only an interruption is an error.
-func fetch(ctx context.Context, updater *update.Updater, s source.Source, remarks io.Writer) (updateRow, error) {
+func fetch(ctx context.Context, updater *update.Round, s source.Source, remarks io.Writer) (updateRow, error) {
 	if s.Off() {
 		return updateRow{Name: s.Name, Result: off}, nil
 	}
-	_, _ = fmt.Fprintf(remarks, "%s: fetching %s\n", s.Name, terminal.OneLine(source.Redact(s.URL)))
+	if !updater.HasGivenUpOn(s) {
+		_, _ = fmt.Fprintf(remarks, "%s: fetching %s\n", s.Name, terminal.OneLine(source.Redact(s.URL)))
+	}
 	updater.Progress = showProgress(remarks, s.Name)
 	changed, err := updater.Update(ctx, s)
 	if ctx.Err() != nil {
@@ -123,7 +128,9 @@ func fetch(ctx context.Context, updater *update.Updater, s source.Source, remark
 	case changed:
 		row.Result = updated
 	}
-	_, _ = fmt.Fprintf(remarks, "%s: %s%s\n", s.Name, row.Result, detail)
+	if !errors.Is(err, update.ErrUnreachable) { // Those are reported together, at the end.
+		_, _ = fmt.Fprintf(remarks, "%s: %s%s\n", s.Name, row.Result, detail)
+	}
 	return row, nil
 }
 

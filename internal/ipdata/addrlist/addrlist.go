@@ -39,6 +39,16 @@ type List struct {
 // Contains reports whether an address or prefix of the list holds addr.
 func (l *List) Contains(addr netip.Addr) bool { return l.addresses.Contains(addr) }
 
+// Addresses returns the first of the list's addresses, in order.
+func (l *List) Addresses(most int) (addresses []netip.Addr) {
+	for _, span := range l.addresses.Ranges() {
+		for addr := span.From(); span.Contains(addr) && len(addresses) < most; addr = addr.Next() {
+			addresses = append(addresses, addr)
+		}
+	}
+	return addresses
+}
+
 // ContainsASN reports whether the list names the network.
 func (l *List) ContainsASN(asn uint32) bool { return l.networks[asn] }
 

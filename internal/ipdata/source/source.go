@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -23,10 +22,14 @@ const (
 	Networks                 // an mmdb file
 	List                     // see addrlist
 	Categories               // ipverse's as.json, kept as lines of "NUMBER KIND"
+	TorRelays                // an Onionoo document, kept as a List
 )
 
 // IsMMDB reports whether files of the format are databases.
 func (f Format) IsMMDB() bool { return f == Locations || f == Networks }
+
+// IsList reports whether files of the format are kept as lists of addresses.
+func (f Format) IsList() bool { return f == List || f == TorRelays }
 
 // Month stands for YYYY-MM in the URL of a source that has an edition each month.
 const Month = "{month}"
@@ -38,92 +41,15 @@ type Source struct {
 	URL    string // empty if the source is off
 	Format Format
 	Kind   evidence.Kind // what a List lists
+	// Operator runs every address on the list. The list then says nothing of any other address.
+	Operator string
+	// IsSmall is set for the few megabytes that a first verdict needs.
+	IsSmall bool
 	// WholeNetworks means that the list's prefixes were chosen by their AS number.
 	WholeNetworks bool
 	Every         time.Duration // how often to look for a new edition
 	Version       int           // of IP, where a list must hold addresses of that one
 	MaxBytes      int64         // after unpacking; several times the usual size
-}
-
-// Defaults returns every source with its publisher's URL.
-func Defaults() []Source {
-	const (
-		day  = 24 * time.Hour
-		mb   = 1 << 20
-		dbip = "https://download.db-ip.com/free/dbip-"
-		x4b  = "https://raw.githubusercontent.com/X4BNet/lists_vpn/main/"
-	)
-	list := func(name, title, url string, kind evidence.Kind) Source {
-		version := 0
-		switch path.Base(url) {
-		case "ipv4.txt":
-			version = 4
-		case "ipv6.txt":
-			version = 6
-		}
-		return Source{
-			Name:          name,
-			Title:         title,
-			URL:           url,
-			Format:        List,
-			Version:       version,
-			Kind:          kind,
-			WholeNetworks: kind == evidence.KindHosting,
-			Every:         day,
-			MaxBytes:      16 * mb,
-		}
-	}
-	// Small and useful first, so that a new server soon has something to say.
-	return []Source{
-		{
-			Name:     "tor",
-			Title:    "Tor Project exit list",
-			URL:      "https://check.torproject.org/torbulkexitlist",
-			Format:   List,
-			Kind:     evidence.KindTor,
-			Every:    time.Hour,
-			MaxBytes: 4 * mb,
-		},
-		{
-			Name:     "dbip-asn",
-			Title:    "DB-IP ASN Lite",
-			URL:      dbip + "asn-lite-" + Month + ".mmdb.gz",
-			Format:   Networks,
-			Every:    day,
-			MaxBytes: 128 * mb,
-		},
-		list("vpn-ipv4", "X4BNet VPN ranges", x4b+"output/vpn/ipv4.txt", evidence.KindVPN),
-		list("vpn-ipv6", "X4BNet VPN ranges", x4b+"output/vpn/ipv6.txt", evidence.KindVPN),
-		list("vpn-asn", "X4BNet VPN networks", x4b+"input/vpn/ASN.txt", evidence.KindVPN),
-		list("hosting-ipv4", "X4BNet datacenter ranges", x4b+"output/datacenter/ipv4.txt", evidence.KindHosting),
-		list("hosting-ipv6", "X4BNet datacenter ranges", x4b+"output/datacenter/ipv6.txt", evidence.KindHosting),
-		list("hosting-asn", "X4BNet datacenter networks", x4b+"input/datacenter/ASN.txt", evidence.KindHosting),
-		{
-			Name:     "icloud-relay",
-			Title:    "iCloud Private Relay ranges",
-			URL:      "https://mask-api.icloud.com/egress-ip-ranges.csv",
-			Format:   List,
-			Kind:     evidence.KindRelay,
-			Every:    7 * day,
-			MaxBytes: 48 * mb,
-		},
-		{
-			Name:     "dbip-city",
-			Title:    "DB-IP City Lite",
-			URL:      dbip + "city-lite-" + Month + ".mmdb.gz",
-			Format:   Locations,
-			Every:    day,
-			MaxBytes: 512 * mb,
-		},
-		{
-			Name:     "as-metadata",
-			Title:    "ipverse AS metadata",
-			URL:      "https://raw.githubusercontent.com/ipverse/as-metadata/master/as.json",
-			Format:   Categories,
-			Every:    7 * day,
-			MaxBytes: 256 * mb,
-		},
-	}
 }
 
 // Names returns the name of every source.
@@ -167,6 +93,15 @@ func Configure(settings []string) ([]Source, error) {
 
 // Off reports whether the source is neither fetched nor used.
 func (s Source) Off() bool { return s.URL == "" }
+
+// Host is the one that the source is fetched from, with its port if it names one.
+func (s Source) Host() string {
+	parsed, err := url.Parse(s.URL)
+	if err != nil {
+		return ""
+	}
+	return parsed.Host
+}
 
 // IsMMDB reports whether the source is an mmdb file.
 func (s Source) IsMMDB() bool { return s.Format.IsMMDB() }

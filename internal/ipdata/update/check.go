@@ -1,16 +1,12 @@
 package update
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
 
-	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/ipdata"
 	"dyetrace/internal/ipdata/addrlist"
 	"dyetrace/internal/ipdata/source"
@@ -20,7 +16,7 @@ func check(ctx context.Context, s source.Source, path string) error {
 	switch {
 	case s.IsMMDB():
 		return ipdata.CheckDatabase(ctx, path, s.Format)
-	case s.Format == source.List:
+	case s.Format.IsList():
 		return checkList(path, s)
 	}
 	return nil // categories were checked as they were converted
@@ -69,45 +65,4 @@ func checkAge(held source.Copy, published time.Time) error {
 			published.Format(time.DateOnly))
 	}
 	return nil
-}
-
-var categories = map[string]evidence.Kind{
-	"isp": evidence.KindISP, "hosting": evidence.KindHosting, "business": evidence.KindBusiness,
-	"education_research": evidence.KindEducation, "government_admin": evidence.KindGovernment,
-}
-
-// writeCategories reduces ipverse's as.json to each network's number and kind,
-// holding one entry in memory at a time.
-func writeCategories(out io.Writer, in io.Reader) error {
-	const entryLimit = 1 << 20
-	window := &io.LimitedReader{R: in, N: entryLimit}
-	decoder, lines := json.NewDecoder(window), bufio.NewWriter(out)
-	if first, err := decoder.Token(); err != nil || first != json.Delim('[') {
-		return errors.Join(errors.New("the file is not a JSON list"), err)
-	}
-	count := 0
-	for ; decoder.More(); window.N = entryLimit {
-		var entry struct {
-			ASN      uint32
-			Metadata struct{ Category string }
-		}
-		if err := decoder.Decode(&entry); err != nil {
-			return fmt.Errorf("read the JSON list: %w", err)
-		}
-		if kind, known := categories[entry.Metadata.Category]; known && entry.ASN != 0 {
-			_, _ = fmt.Fprintln(lines, entry.ASN, kind) // Flush reports a failure
-			count++
-		}
-	}
-	if _, err := decoder.Token(); err != nil {
-		return errCut
-	}
-	// To the very end, where gzip has its checksum.
-	if _, err := io.Copy(io.Discard, in); err != nil {
-		return err
-	}
-	if count == 0 {
-		return errors.New("no network in the file has a category")
-	}
-	return lines.Flush()
 }

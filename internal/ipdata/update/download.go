@@ -80,6 +80,9 @@ func (u Updater) download(ctx context.Context, s source.Source, address string, 
 	if s.Format == source.Categories {
 		return published, writeCategories(out, unpacked)
 	}
+	if s.Format == source.TorRelays {
+		return writeTorNetworks(out, unpacked)
+	}
 	if _, err := io.Copy(out, unpacked); err != nil {
 		return published, err
 	}

@@ -2,6 +2,8 @@ package update
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"time"
 
 	"dyetrace/internal/ipdata"
@@ -16,10 +18,13 @@ const (
 )
 
 // Keep fetches what is missing and then keeps each source fresh, one download at a
-// time, until ctx ends. It tells failed of each failure and the wait before the next try.
-func (u Updater) Keep(ctx context.Context, sources []source.Source, failed func(s source.Source, err error, retry time.Duration)) {
+// time, until ctx ends. It tells failed of each failure and the wait before the next try. All the sources whose
+// publishers cannot be reached are one failure.
+func (u Updater) Keep(ctx context.Context, sources []source.Source, failed func(name string, err error, retry time.Duration)) {
 	due, wait := make([]time.Time, len(sources)), make([]time.Duration, len(sources))
 	for {
+		round := Round{Updater: u}
+		soonestRetry := lastRetry
 		for i, s := range sources {
 			if s.Off() || wallClock().Before(due[i]) {
 				continue
@@ -29,17 +34,24 @@ func (u Updater) Keep(ctx context.Context, sources []source.Source, failed func(
 				wait[i] = 0
 				continue
 			}
-			_, err := u.Update(ctx, s)
+			_, err := round.Update(ctx, s)
 			switch {
 			case ctx.Err() != nil:
 				return
 			case err != nil:
 				wait[i] = min(max(2*wait[i], firstRetry), lastRetry)
 				due[i] = wallClock().Add(wait[i])
-				failed(s, err, wait[i])
+				if errors.Is(err, ErrUnreachable) {
+					soonestRetry = min(soonestRetry, wait[i])
+				} else {
+					failed(s.Name, err, wait[i])
+				}
 			default:
 				wait[i], due[i] = 0, wallClock().Add(s.Every)
 			}
+		}
+		if err := round.Unreachable(); err != nil {
+			failed(strings.Join(round.missed, " "), err, soonestRetry)
 		}
 		select {
 		case <-ctx.Done():

@@ -125,6 +125,9 @@ func (u Updater) fetch(ctx context.Context, s source.Source, url string) error {
 		}
 		// The new name must sort last, whatever has happened to the clock.
 		if next := held.Fetched.Add(time.Second); fetched.Before(next) {
+			if published.Equal(fetched) {
+				published = next
+			}
 			fetched = next
 		}
 	}

@@ -195,8 +195,8 @@ func TestEachFormatAnswers(t *testing.T) {
 		expect.Equal(t, "stale, though just fetched", l.Stale, true)
 	}
 	expect.Equal(t, "listings", got, []string{
-		"tor unlisted in Tor Project exit list", "vpn listed in X4BNet VPN networks", "relay listed in iCloud Private Relay ranges",
-		"isp listed in ipverse AS metadata", "hosting unlisted in ipverse AS metadata",
+		"vpn listed in X4BNet VPN networks", "tor unlisted in Tor Project exit list",
+		"isp listed in ipverse AS metadata", "hosting unlisted in ipverse AS metadata", "relay listed in iCloud Private Relay ranges",
 	})
 	expect.Equal(t, "a file that is not ours", contents(t, u)["tor.txt"], "mine")
 	_, err := u.Update(t.Context(), named("dbip-city", url))
@@ -289,7 +289,7 @@ func TestKeepBacksOffAndRefreshes(t *testing.T) {
 		for range 2 { // a restart does not fetch what is fresh
 			ctx, cancel := context.WithTimeout(t.Context(), 80*time.Minute)
 			u.Keep(ctx, []source.Source{named("tor", "http://mirror.example/"), named("vpn-asn", "")},
-				func(source.Source, error, time.Duration) { failures++ })
+				func(string, error, time.Duration) { failures++ })
 			cancel()
 		}
 		expect.Equal(t, "asked at", minutes, []int{0, 1, 3, 7, 15, 75, 135})

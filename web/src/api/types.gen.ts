@@ -594,6 +594,7 @@ export interface components {
         };
         Source: {
             date: string;
+            date_is_of_download?: boolean;
             name: string;
         };
         TCP: {

@@ -152,7 +152,7 @@ export const headlines = [
     ],
     "tone": "informational",
     "verdict": "ok",
-    "headline": "One operator throughout, with something to know",
+    "headline": "No sign of a leak, with something to know",
     "detail": ""
   },
   {

@@ -74,8 +74,8 @@ export function EndpointLines({ endpoint: { address, location, network } }: { en
   );
 }
 
-export function credit({ name, date }: Source): string {
-  return `${name}, ${date}`;
+export function credit({ name, date, date_is_of_download: isOfDownload }: Source): string {
+  return `${name}, ${isOfDownload ? "downloaded " : ""}${date}`;
 }
 
 export function detailFacts({ scope, location, network }: Endpoint): Fact[] {
