@@ -85,7 +85,8 @@ func TestAuditShowsAddressesOnRequest(t *testing.T) {
 	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
 	const script = `DYETRACE_TREAT_AS_PUBLIC=$1 "$0" audit --data-dir "$HOME" --public-stun "$2" $3 2>&1 || true`
 	audit := func(flag string) string {
-		return s.run(t, "", "sh", "-c", script, binary(), strings.Join(simnet.PublicRanges(), ","), simnet.ServerAddress.V4.String()+":3478", flag)
+		stun := simnet.ServerAddress.V4.String() + ":3478"
+		return s.run(t, "", "sh", "-c", script, binary(), strings.Join(simnet.PublicRanges(), ","), stun, flag)
 	}
 	expect.Contains(t, "on request", audit("--addresses"), "Asking 203.0.113.10:3478", "The internet sees "+vpn4, "Example VPN")
 	expect.Lacks(t, "by default", audit(""), "Asking", "The internet sees")

@@ -27,7 +27,8 @@ func FetchSmallSources(ctx context.Context, dir datadir.Dir, sources []source.So
 			hosts = append(hosts, s.Host())
 		}
 	}
-	_, _ = fmt.Fprintf(remarks, "Fetching about 6 MB of IP data from %s. This is done once, and --offline skips it.\n", strings.Join(hosts, ", "))
+	const notice = "Fetching about 6 MB of IP data from %s. This is done once, and --offline skips it.\n"
+	_, _ = fmt.Fprintf(remarks, notice, strings.Join(hosts, ", "))
 	round := update.Round{Updater: update.Updater{Dir: dir}}
 	var failed []string
 	var firstFailure error

@@ -33,15 +33,15 @@ type statusDocument struct {
 type statusRow struct {
 	Name string `json:"name"`
 	// State is ok, stale, partial, empty, unusable, missing or off.
-	State string `json:"state"`
-	Title string `json:"title,omitempty"`
-	Date  string `json:"date,omitempty"`
+	State   string `json:"state"`
+	Title   string `json:"title,omitempty"`
+	Date    string `json:"date,omitempty"`
+	Entries int    `json:"entries,omitempty"`
+	URL     string `json:"url,omitempty"`
+	Path    string `json:"path,omitempty"`
+	Problem string `json:"problem,omitempty"`
 	// DateIsOfDownload is set if the publisher gave no date.
-	DateIsOfDownload bool   `json:"date_is_of_download,omitempty"`
-	Entries          int    `json:"entries,omitempty"`
-	URL              string `json:"url,omitempty"`
-	Path             string `json:"path,omitempty"`
-	Problem          string `json:"problem,omitempty"`
+	DateIsOfDownload bool `json:"date_is_of_download,omitempty"`
 }
 
 func statusCommand() *cobra.Command {

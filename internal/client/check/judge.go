@@ -92,7 +92,7 @@ func (r *run) judge() {
 		return slices.Index(gravestFirst, a.Status) - slices.Index(gravestFirst, b.Status)
 	})
 	r.Verdict, r.Summary = r.summarise(standing)
-	r.Hidden = standing != rules.Own && (slices.ContainsFunc(r.Addresses, r.Disguised) || r.has(rules.Consistent, "expect.asn"))
+	r.Hidden = standing != rules.Own && (slices.ContainsFunc(r.Addresses, r.Disguised) || r.isConsistent("expect.asn"))
 	untested := slices.DeleteFunc([]string{STUN, DNS, QUIC}, func(name string) bool { return r.Test(name).Status != NotTested })
 	if r.Verdict == OK && len(untested) > 0 {
 		r.Summary += " Not tested: " + strings.Join(untested, ", ") + "."
@@ -108,7 +108,7 @@ func (r *run) judgeExpectations(exposures []rules.Exposure) {
 
 // dropDoubts removes a rule's warnings and unknowns if the expectation was met.
 func (r *run) dropDoubts(expectation, rule string) {
-	if !r.has(rules.Consistent, expectation) {
+	if !r.isConsistent(expectation) {
 		return
 	}
 	r.Findings = slices.DeleteFunc(r.Findings, func(f rules.Finding) bool {
@@ -135,8 +135,8 @@ func (r *run) judgeBaseline(exposures []rules.Exposure) rules.Standing {
 	return standing
 }
 
-func (r Result) has(status rules.Status, rule string) bool {
-	return slices.ContainsFunc(r.Findings, func(f rules.Finding) bool { return f.Status == status && f.Rule == rule })
+func (r Result) isConsistent(rule string) bool {
+	return slices.ContainsFunc(r.Findings, func(f rules.Finding) bool { return f.Status == rules.Consistent && f.Rule == rule })
 }
 
 // summarise picks the verdict and its summary from the table of headlines. The standing is empty without a

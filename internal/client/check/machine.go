@@ -37,7 +37,7 @@ func findingsOf(checks []audit.Check) (findings []rules.Finding) {
 
 // addMachineFindings leaves out the one about DNS if that test was left out, or if it only doubts what that test has settled.
 func (r *run) addMachineFindings() {
-	isSettled := r.has(rules.Consistent, "dns.resolver") || r.has(rules.Consistent, "expect.resolver")
+	isSettled := r.isConsistent("dns.resolver") || r.isConsistent("expect.resolver")
 	for _, found := range r.onMachine {
 		isAboutDNS := strings.HasSuffix(found.Rule, string(audit.DNS))
 		if isAboutDNS && (slices.Contains(r.Skip, DNS) || found.Status == rules.Unknown && isSettled) {

@@ -153,7 +153,7 @@ func (w *Watcher) judge(result Result) (outcome, summary string) {
 		summary += " " + result.Findings[0].Summary
 	}
 	roleOf := result.roleOf
-	if result.has(rules.Consistent, "expect.asn") { // the user has declared these exits as the VPN's
+	if result.isConsistent("expect.asn") { // the user has declared these exits as the VPN's
 		roleOf = func(evidence.Endpoint) rules.Role { return rules.RoleDisguise }
 	}
 	compare := func(history *exitHistory, version int) {

@@ -212,12 +212,15 @@ type Lookup struct {
 	Addresses []netip.Addr `json:"addresses"`
 }
 
-// A bundle stores the device's state as package system reads it.
 type (
-	Snapshot  = system.Snapshot
+	// Snapshot is the device's state, as package system reads it.
+	Snapshot = system.Snapshot
+	// Interface is one of a snapshot's interfaces.
 	Interface = system.Interface
-	Route     = system.Route
-	Process   = system.Process
+	// Route is one of its routes.
+	Route = system.Route
+	// Process is one of its VPN's processes.
+	Process = system.Process
 )
 
 // Browser is one launch of a browser.
