@@ -3,11 +3,10 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -42,7 +41,7 @@ func BenchmarkAudit(b *testing.B) {
 		loadNftables = "nft -f nftables\n"
 		loadIptables = "iptables-nft-restore --noflush <iptables\n"
 	)
-	// The addresses are in 100.0.0.0/10 and the ranges after it, which are public. No probe gets past the sealed network's router.
+	// The addresses are public ones, since the audit does not probe private networks.
 	files := map[string]string{
 		"routes":   numbered(manyRoutes, "route add 100.%d.%d.0/24 dev wg0"),
 		"ip-rules": numbered(manyRules, "rule add priority 50 to 101.%d.%d.0/24 table 51820"),
@@ -78,16 +77,14 @@ type auditCost struct {
 	megabytes []float64
 }
 
-// seconds runs one audit, and notes its memory.
+// seconds runs one audit, and notes its memory. GNU time measures that, because a child of this process would start out with its peak.
 func (c *auditCost) seconds() float64 {
-	command := c.machine.Device.Command(context.Background(), binary(), "audit")
+	const script = "command time --format %M dyetrace audit 2>&1 >report || { cat report; exit 1; }"
 	began := time.Now()
-	output, err := command.CombinedOutput()
+	printed := c.machine.shell(script)
 	elapsed := time.Since(began)
-	if err != nil {
-		c.machine.tb.Fatalf("the audit did not pass: %v\n%s", err, output)
-	}
-	kibibytes := command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
-	c.megabytes = append(c.megabytes, float64(kibibytes)*1024/1e6)
+	kibibytes, err := strconv.ParseFloat(strings.TrimSpace(printed), 64)
+	expect.NoError(c.machine.tb, err)
+	c.megabytes = append(c.megabytes, kibibytes*1024/1e6)
 	return elapsed.Seconds()
 }

@@ -10,7 +10,7 @@ needs=(
   "iproute2 ip" "nftables nft" "util-linux nsenter" "unbound unbound" "wireguard-go wireguard-go" "wireguard-tools wg"
   "openvpn openvpn" "tayga tayga" "dnsmasq-base dnsmasq" "tinyproxy-bin tinyproxy" "microsocks microsocks"
   "curl curl" "jq jq" "nghttp2-client nghttp" "openssl openssl" "bind9-dnsutils dig" "tshark tshark"
-  "slirp4netns slirp4netns" "iptables iptables" "openssh-client ssh-keygen" "procps ps" "socat socat" "ufw ufw"
+  "slirp4netns slirp4netns" "iptables iptables" "openssh-client ssh-keygen" "procps ps" "socat socat" "ufw ufw" "time /usr/bin/time"
   "nginx nginx" "haproxy haproxy" "caddy caddy" "git git" "redis-server redis-server" "redis-tools redis-cli"
 )
 
