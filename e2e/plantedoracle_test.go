@@ -231,7 +231,7 @@ func (m *plantedMachine) realLeaks() map[string][]string {
 	note("tunnel-down", m.allArrivals())
 	note("forwarded", m.arrivalsFromContainer())
 
-	// Nothing that the tunnel held while it was up can get out then but not now, so the new network is joined with the tunnel down.
+	// The new network is joined with the tunnel down, which is the worse case on each of these machines.
 	for _, link := range m.uplinks {
 		m.shell("ip link set down dev " + link)
 	}
