@@ -265,7 +265,7 @@ func TestToolPages(t *testing.T) {
 		},
 		{stop{Fill: typed{"address": "[FD00::1]:443"}}, "result", []string{"unique-local", "not looked up"}},
 		{stop{Fill: typed{"address": "010.0.0.1"}}, "address-error", []string{"octal"}},
-		{stop{Path: "/tools/blacklist"}, "", []string{"IPv4 only"}},
+		{stop{Path: "/tools/blacklist"}, "", []string{"few lists cover"}},
 		{
 			stop{Fill: typed{"address": home4}, Audit: true},
 			"result",
@@ -276,6 +276,11 @@ func TestToolPages(t *testing.T) {
 			"result",
 			[]string{"The answers differ", "198.51.100.8", "<img src=x>", "no AAAA, CNAME, MX, NS"},
 		},
+		// A link runs a look-up, and a port check only fills its form in.
+		{stop{Path: "/tools/ip-lookup/#address=mixed.example"}, "result", []string{detour4, "Example Mobile", "Other addresses", "10.1.1.1"}},
+		{stop{Path: "/tools/dns-lookup#name=home.example&type=TXT"}, "", []string{"<img src=x>", "Link to this"}},
+		{stop{Path: "/tools/blacklist#address=mixed.example"}, "", []string{"mixed.example (" + detour4 + ") is clean", "not checked: 10.1.1.1"}},
+		{stop{Path: "/tools/ports#ports=22"}, "result", nil},
 		{stop{Path: "/tools/reverse-dns", Fill: typed{"name": home4}}, "result", []string{"dsl-7.isp.example"}},
 		{
 			stop{
@@ -309,6 +314,9 @@ func TestToolPages(t *testing.T) {
 				text = p.Sections[section].Text
 			}
 			expect.Contains(t, p.URL, text, stops[i].want...)
+			if stops[i].want == nil {
+				expect.Equal(t, p.URL+" has a result", text, "")
+			}
 			expect.Equal(t, p.URL+" has markup from outside", p.ForeignElements, nil)
 			expect.Lacks(t, "the link", p.URL, "hunter2")
 			if strings.Contains(p.URL, "subnet") || strings.Contains(p.URL, "user-agent") {

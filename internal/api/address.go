@@ -13,8 +13,11 @@ type Profile struct {
 	Classification rules.Classification `json:"classification"`
 	Findings       []rules.Finding      `json:"findings"`
 	// Name and Addresses are set if the caller asked about a name. The other fields then describe its first address.
+	// Public addresses come first.
 	Name      string       `json:"name,omitempty"`
 	Addresses []netip.Addr `json:"addresses,omitempty"`
+	// FailedTypes holds "A" or "AAAA" if that look-up failed, so that the name may have further addresses.
+	FailedTypes []string `json:"failed_types,omitempty"`
 }
 
 // OutsideOffer lists the public services that "Test my real connection" will ask.

@@ -52,7 +52,7 @@ func TestToolsNameWhatIsWrong(t *testing.T) {
 	r, resolver := withTools(t)
 	client := r.client("HTTP/2.0")
 	for path, want := range map[string][2]string{
-		"/api/v1/blocklists/2001:db8::7": {"address", "IPv4 only"}, "/api/v1/blocklists/10.0.0.1": {"address", "private"},
+		"/api/v1/blocklists/fd00::7": {"address", "not a public"}, "/api/v1/blocklists/10.0.0.1": {"address", "private"},
 		"/api/v1/ip/router.local": {"address", "no name on the public internet"}, "/api/v1/dns?name=": {"name", "No address"},
 		"/api/v1/dns?name=a.example&type=AXFR": {"type", "AXFR"}, "/api/v1/dns?name=192.168.1.1": {"name", "private"},
 	} {
@@ -105,4 +105,14 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	expect.Contains(t, "privacy", pages["/privacy"], `href="mailto:abuse@example.com"`)
 	expect.Contains(t, "sources", pages["/data-sources"], "list.example")
 	expect.Equal(t, "an unknown tool", r.ask(client, "GET", "/tools/hammer").status, http.StatusNotFound)
+}
+
+func TestToolsAreFoundWithASlashAtTheEnd(t *testing.T) {
+	r, _ := withTools(t)
+	client := r.client("HTTP/2.0")
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	for path, want := range map[string]string{"/tools/": "/tools", "/tools/subnet/": "/tools/subnet", "/tools/nothing/": ""} {
+		expect.Equal(t, path, r.ask(client, "GET", path).header.Get("Location"), want)
+	}
+	expect.Contains(t, "a pasted URL without its scheme", r.ask(client, "GET", "/api/v1/ip/%2F%2Fname.example%2Fx").body, `"name":"name.example"`)
 }

@@ -26,16 +26,18 @@ func (s *site) lookUp(w http.ResponseWriter, r *http.Request) error {
 	if _, err := wantsReverseDNS(r); err != nil {
 		return problem.New(http.StatusBadRequest, "reverse_dns takes true or false.")
 	}
+	host = host.WithoutReverseName()
 	if host.Name == "" {
 		return s.writeForPage(w, r, s.profile(r, host.Addr))
 	}
 	return s.outgoing(func(w http.ResponseWriter, r *http.Request) error {
-		addresses, err := s.resolve(r, "address", host.Name)
+		addresses, failedTypes, err := s.resolve(r, "address", host.Name)
 		if err != nil {
 			return err
 		}
 		profile := s.profile(r, addresses[0])
 		profile.Name, profile.Addresses = host.Name, addresses
+		profile.FailedTypes = failedTypes
 		return routing.WriteJSON(w, http.StatusOK, profile)
 	})(w, r)
 }

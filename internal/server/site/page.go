@@ -84,6 +84,16 @@ func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 	return s.render(w, r, http.StatusOK, template, data)
 }
 
+// dropSlash sends a visitor from a tool's path with a slash at its end to the one without.
+func (s *site) dropSlash(w http.ResponseWriter, r *http.Request) error {
+	name := r.PathValue("tool")
+	if name != "" && catalog().tool(name) == nil {
+		return s.notFound(w, r)
+	}
+	http.Redirect(w, r, strings.TrimSuffix("/tools/"+name, "/"), http.StatusMovedPermanently)
+	return nil
+}
+
 // article serves a page of prose, which may speak of how this server is set up.
 func (s *site) article(name string) routing.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {

@@ -30,6 +30,8 @@ func (s *site) pageRoutes() []routing.Route {
 	routes := []routing.Route{
 		{Pattern: "GET /{$}", AlsoBy: alsoHead, Handle: s.home},
 		{Pattern: "GET /tools/{tool}", AlsoBy: alsoHead, Handle: s.page},
+		{Pattern: "GET /tools/{$}", AlsoBy: alsoHead, Handle: s.dropSlash},
+		{Pattern: "GET /tools/{tool}/{$}", AlsoBy: alsoHead, Handle: s.dropSlash},
 		{Pattern: "GET /assets/{name}", AlsoBy: alsoHead, Handle: s.assets.serve},
 		{Pattern: "GET /openapi.json", AlsoBy: alsoHead, Handle: s.describeAPI},
 		{Pattern: "GET " + watchPath, AlsoBy: alsoHead, Handle: s.page, Summary: "The watch page", Answer: routing.HTML},
@@ -98,7 +100,7 @@ func (s *site) toolRoutes() []routing.Route {
 	return []routing.Route{
 		{
 			Pattern: "GET /api/v1/blocklists/{address}", Handle: s.outgoing(s.checkBlocklists),
-			Summary: "Ask the blocklists about an IPv4 address",
+			Summary: "Ask the blocklists about an address",
 			Answer:  blocklist.Reputation{},
 		},
 		{

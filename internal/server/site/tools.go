@@ -67,24 +67,22 @@ func (s *site) checkBlocklists(w http.ResponseWriter, r *http.Request) error {
 	if len(s.Tools.Blocklists.Names()) == 0 {
 		return turnedOff("blocklist check")
 	}
+	host = host.WithoutReverseName()
 	addr := host.Addr
 	if host.Name != "" {
-		addresses, err := s.resolve(r, "address", host.Name)
+		addresses, _, err := s.resolve(r, "address", host.Name)
 		if err != nil {
 			return err
 		}
-		if len(addresses) > 1 && addresses[1].Is4() { // one clean address would not speak for the rest
-			ipv4 := slices.DeleteFunc(addresses, netip.Addr.Is6)
-			return invalidField("address",
-				fmt.Errorf("%s has %d IPv4 addresses, so check each: %s", host.Name, len(ipv4), strings.Trim(fmt.Sprint(ipv4), "[]")))
-		}
 		addr = addresses[0]
+		alike := slices.DeleteFunc(addresses, func(other netip.Addr) bool { return other.Is4() != addr.Is4() })
+		if len(alike) > 1 { // One clean address would not speak for the rest.
+			const format = "%s has %d IPv%d addresses, so check each: %s"
+			return invalidField("address", fmt.Errorf(format, host.Name, len(alike), ipaddr.Version(addr), strings.Trim(fmt.Sprint(alike), "[]")))
+		}
 	}
 	scope := s.Classifier.Scope(addr)
-	switch {
-	case !addr.Is4():
-		return invalidField("address", fmt.Errorf("this check is for IPv4 only, and %s is an IPv6 address", addr))
-	case scope != ipaddr.Public:
+	if scope != ipaddr.Public {
 		return invalidField("address", fmt.Errorf("%s is not a public address (%s), so no list is asked about it", addr, scope))
 	}
 	if err := chargeLimit(s.Tools.Limits.Blocklists, routing.Source(r), fromYou); err != nil {
@@ -95,16 +93,18 @@ func (s *site) checkBlocklists(w http.ResponseWriter, r *http.Request) error {
 	return routing.WriteJSON(w, http.StatusOK, report)
 }
 
-// resolve looks a name up for a visitor.
-func (s *site) resolve(r *http.Request, field, name string) ([]netip.Addr, error) {
+// resolve looks a name up for a visitor. Its public addresses come first.
+func (s *site) resolve(r *http.Request, field, name string) (addresses []netip.Addr, failedTypes []string, err error) {
 	if err := chargeLimit(s.Tools.Limits.Lookups, routing.Source(r), fromYou); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	addresses, err := s.Tools.Dialer.LookUp(r.Context(), name)
+	addresses, failedTypes, err = s.Tools.Dialer.LookUp(r.Context(), name)
 	if err != nil {
-		return nil, explainGuard(field, err)
+		return nil, nil, explainGuard(field, err)
 	}
-	return addresses, nil
+	isPublic := func(addr netip.Addr) bool { return s.Classifier.Scope(addr) == ipaddr.Public }
+	public := slices.DeleteFunc(slices.Clone(addresses), func(addr netip.Addr) bool { return !isPublic(addr) })
+	return append(public, slices.DeleteFunc(addresses, isPublic)...), failedTypes, nil
 }
 
 func (s *site) lookUpDNS(w http.ResponseWriter, r *http.Request) error {

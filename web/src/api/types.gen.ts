@@ -479,6 +479,7 @@ export interface components {
             address: string;
             addresses?: string[];
             classification: components["schemas"]["Classification"];
+            failed_types?: string[];
             findings: components["schemas"]["Finding"][];
             location: components["schemas"]["LocationSection"];
             name?: string;

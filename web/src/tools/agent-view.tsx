@@ -3,7 +3,7 @@ import { useEffect, useState } from "preact/hooks";
 import { readHints } from "../probes/hints";
 import { type Fact, Facts } from "../views/parts";
 import { parseAgent } from "./agent";
-import { Field, link, linked, Result } from "./form";
+import { CopyLink, Field, link, linked, Result } from "./form";
 
 const asked = ["architecture", "bitness", "formFactors", "fullVersionList", "model", "platformVersion"];
 
@@ -44,6 +44,7 @@ export function AgentTool(): VNode {
               ["Processor", processor ?? unknown],
             ]}
           />
+          <CopyLink values={{ agent: text }} />
         </Result>
       )}
       <section class="panel" id="hints" data-tone="measured" aria-labelledby="hints-title">

@@ -26,3 +26,11 @@ test("bots are named, and phones are not taken for them", () => {
     assert.equal(parseAgent(text).bot?.name, name, text);
   }
 });
+
+test("frozen values are not taken at their word", () => {
+  const iPhone = (safari: string): string =>
+    `Mozilla/5.0 (iPhone; CPU iPhone OS 18_6 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/${safari} Mobile/15E148 Safari/604.1`;
+  assert.equal(parseAgent(iPhone("26.0")).system, "iOS 26.0");
+  assert.equal(parseAgent(iPhone("18.6")).system, "iOS 18.6");
+  assert.equal(parseAgent(`Mozilla/5.0 (Linux; Android 10; K) ${chrome}`).device, "(mobile)");
+});

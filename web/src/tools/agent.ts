@@ -36,6 +36,13 @@ const bots: [kind: string, names: RegExp][] = [
 /** No real one comes near this, and the patterns stay quick. */
 const longest = 1000;
 
+/** Since iOS 26, Safari always claims iOS 18.6 or so. Its own version is still that of the system. */
+function systemVersion(agent: string, name: string | undefined, claimed: string | undefined): string | undefined {
+  const firstFrozen = 26;
+  const safari = /\bVersion\/(\d+[\d.]*)/.exec(agent)?.[1];
+  return name === "iOS" && safari && Number.parseInt(safari, 10) >= firstFrozen ? safari : claimed;
+}
+
 export function parseAgent(pasted: string): Agent {
   const text = pasted
     .slice(0, longest)
@@ -49,8 +56,9 @@ export function parseAgent(pasted: string): Agent {
   return {
     browser: join(browser.name, browser.version),
     engine: join(engine.name, engine.version),
-    system: join(os.name, os.version),
-    device: join(device.vendor, device.model, device.type && `(${device.type})`),
+    system: join(os.name, systemVersion(text, os.name, os.version)),
+    // Chrome on Android calls every model "K".
+    device: join(device.vendor, device.model === "K" ? undefined : device.model, device.type && `(${device.type})`),
     processor: cpu.architecture,
     bot,
   };

@@ -19,7 +19,9 @@ export function DNSTool(props: ToolProps): VNode {
       ]}
       action="Look up"
       note={whom(props)}
+      startsFromLink
       run={({ name = "", type = "" }) => lookUpDNS(name, type)}
+      linkOf={({ name }, { type = "" }) => ({ name, type })}
       show={(report) => <Comparison report={report} />}
     />
   );
@@ -31,11 +33,13 @@ export function ReverseTool(props: ToolProps): VNode {
       fields={[{ name: "name", label: "IP address", initial: ownAddress(props.page) }]}
       action="Look up"
       note={whom(props)}
+      startsFromLink
       run={async ({ name = "" }) => {
         // A name has no PTR record, which would read as an address with no reverse DNS.
         if (namesAHost(name)) throw new Refusal("This takes an address. The DNS lookup finds a name’s.", "name");
         return lookUpDNS(name, "PTR");
       }}
+      linkOf={({ name }) => ({ name })}
       show={(report) => <Comparison report={report} />}
     />
   );
@@ -74,8 +78,14 @@ function Comparison({ report }: { report: DNSReport }): VNode {
 
 function Answer({ answer, asked }: { answer: DNSAnswer; asked: string }): VNode {
   const { resolver, status, reason, records, transport, validated } = answer;
+  const target = records
+    .filter(({ type }) => type === "CNAME")
+    .at(-1)
+    ?.value.replace(/\.$/, "");
   const absence: Record<string, string> = {
-    nxdomain: "The name does not exist (NXDOMAIN).",
+    nxdomain: target
+      ? `The name is an alias for ${target}, which does not exist (NXDOMAIN).`
+      : "The name does not exist (NXDOMAIN).",
     no_data: `The name exists, and has no ${asked} record.`,
     failed: `The look-up failed, so nothing is known. ${reason}`,
   };

@@ -1,9 +1,9 @@
 // What the tools' forms share.
 import type { ComponentChildren, VNode } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { explain, Refusal } from "../api/client";
 import type { PageData, ToolData } from "../api/types.gen";
-import { type CardTone, Icon } from "../views/parts";
+import { type CardTone, Copyable, Icon } from "../views/parts";
 
 export interface ToolProps {
   page: PageData;
@@ -20,8 +20,27 @@ export function linked(name: string): string | undefined {
   return new URLSearchParams(location.hash.slice(1)).get(name) ?? undefined;
 }
 
+function linkTo(values: Record<string, string>): string {
+  return `${location.origin}${location.pathname}#${new URLSearchParams(values)}`;
+}
+
 export function link(values: Record<string, string>): void {
-  history.replaceState(null, "", `#${new URLSearchParams(values)}`);
+  history.replaceState(null, "", linkTo(values));
+}
+
+/** Lets Back return to the result before this one. */
+function linkAsNewPage(values: Record<string, string>): void {
+  const isFirst = location.hash.length <= 1;
+  if (isFirst || linkTo(values) === location.href) link(values);
+  else history.pushState(null, "", linkTo(values));
+}
+
+export function CopyLink({ values }: { values: Record<string, string> }): VNode {
+  return (
+    <p class="aside link">
+      Link to this: <Copyable name="link" text={linkTo(values)} />
+    </p>
+  );
 }
 
 /** The visitor's address, if it is one worth asking about. */
@@ -81,36 +100,53 @@ interface CheckProps<Result> {
   action: string;
   /** Said under the form, before anything is asked. */
   note?: ComponentChildren;
-  /** Keeps what was typed out of the link. */
+  /** Keeps what was asked out of the address bar, and so out of the browser's history. */
   confidential?: boolean;
+  /** Lets a link start it. That is only for look-ups, which connect to nothing that the link chooses. */
+  startsFromLink?: boolean;
+  /** The values that ask the same again. They come from the result, since what was typed may hold a login or a token. */
+  linkOf: (result: Result, typed: Record<string, string>) => Record<string, string>;
   run: (values: Record<string, string>) => Promise<Result>;
   show: (result: Result) => VNode;
 }
 
-/** A form whose work the server does. A link fills it in, and never starts it. */
-export function Check<Result>({ fields, action, note, confidential, run, show }: CheckProps<Result>): VNode {
-  const [state, setState] = useState<{ running?: boolean; result?: Result; mistake?: Mistake }>({});
-  const [initial] = useState(() => fields.map((field) => (!confidential && linked(field.name)) || field.initial));
+interface Progress<Result> {
+  running?: boolean;
+  result?: Result;
+  again?: Record<string, string>;
+  mistake?: Mistake;
+}
+
+/** A form whose work the server does. A link fills it in. */
+export function Check<Result>(props: CheckProps<Result>): VNode {
+  const { fields, action, note, confidential, startsFromLink, linkOf, run, show } = props;
+  const [isStarting] = useState(() => startsFromLink && Boolean(linked(fields[0]?.name ?? "")));
+  const [state, setState] = useState<Progress<Result>>({ running: isStarting });
+  const [initial] = useState(() => fields.map((field) => (!field.secret && linked(field.name)) || field.initial));
+  const formElement = useRef<HTMLFormElement>(null);
   const latest = useRef(0);
   const submit = async (form: HTMLFormElement): Promise<void> => {
     const values = Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value)]));
     const turn = ++latest.current;
     setState({ running: true });
-    const next = await run(values).then(
-      (result) => ({ result }),
+    const next: Progress<Result> = await run(values).then(
+      (result) => ({ result, again: linkOf(result, values) }),
       (error: unknown) => ({
         mistake: { text: explain(error), field: error instanceof Refusal ? error.field : undefined },
       }),
     );
     if (turn !== latest.current) return;
-    // A pasted URL may hold a login or a token, and so may what could not be read.
-    if (!confidential) link("result" in next && !/[@/?]/.test(Object.values(values).join()) ? values : {});
+    if (!confidential) linkAsNewPage(next.again ?? {});
     setState(next);
   };
-  const { running, result, mistake } = state;
+  useEffect(() => {
+    if (isStarting && formElement.current) void submit(formElement.current);
+  }, []);
+  const { running, result, again, mistake } = state;
   return (
     <div data-state={running ? "running" : "done"}>
       <form
+        ref={formElement}
         class="panel"
         onSubmit={(event) => {
           event.preventDefault();
@@ -134,6 +170,7 @@ export function Check<Result>({ fields, action, note, confidential, run, show }:
         {note && <p class="aside">{note}</p>}
       </form>
       <div aria-live="polite">{result !== undefined && show(result)}</div>
+      {again && <CopyLink values={again} />}
     </div>
   );
 }
@@ -145,10 +182,16 @@ export function required(values: Record<string, string>, name: string): string {
   return value;
 }
 
-export function Result(props: { title: ComponentChildren; tone?: CardTone; children: ComponentChildren }): VNode {
+export function Result(props: {
+  id?: string;
+  title: ComponentChildren;
+  tone?: CardTone;
+  children: ComponentChildren;
+}): VNode {
+  const { id = "result" } = props;
   return (
-    <section class="panel" id="result" data-tone={props.tone ?? "measured"} aria-labelledby="result-title">
-      <h2 id="result-title">
+    <section class="panel" id={id} data-tone={props.tone ?? "measured"} aria-labelledby={`${id}-title`}>
+      <h2 id={`${id}-title`}>
         {props.tone && <Icon tone={props.tone} />}
         <span>{props.title}</span>
       </h2>

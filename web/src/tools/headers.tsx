@@ -34,7 +34,8 @@ const notes: [name: RegExp, note: string][] = [
   [/^(priority|te|connection)$/, "About the connection. Browsers differ in what they send here."],
 ];
 
-function noteOn(name: string): string {
+function noteOn(name: string, value: string): string {
+  if (name.toLowerCase() === "dnt" && value.trim() === "0") return "You say that you consent to being tracked.";
   const found = notes.find(([pattern]) => pattern.test(name.toLowerCase()));
   return found?.[1] ?? "Not one that browsers usually send. An extension, an app or a proxy may have added it.";
 }
@@ -54,7 +55,7 @@ export function HeadersTool({ page }: ToolProps): VNode {
             name,
             <>
               {redacted ? <i>Sent; value dropped</i> : <code>{value}</code>}
-              <span class="line">{noteOn(name)}</span>
+              <span class="line">{noteOn(name, value)}</span>
             </>,
           ])}
         />

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { lookUp } from "../api/client";
-import type { Profile } from "../api/types.gen";
+import type { Endpoint, Profile } from "../api/types.gen";
 import { detailFacts, EndpointLines } from "../views/ip";
 import { breakable, Facts } from "../views/parts";
 import { placeName } from "../views/place";
@@ -14,18 +14,47 @@ export function LookupTool({ page }: ToolProps): VNode {
     <Check
       fields={[{ name: "address", label: "Address or host name", initial: ownAddress(page), example: "example.com" }]}
       action="Look up"
-      run={async (values) => lookUp(required(values, "address"), { reverseDNS: true })}
-      show={(profile) => <Found profile={profile} />}
+      startsFromLink
+      run={async (values) => lookUpEach(required(values, "address"))}
+      linkOf={([first]) => ({ address: first.name ?? first.address })}
+      show={([first, ...others]) => <Found profile={first} others={others} />}
     />
   );
 }
 
-function Found({ profile }: { profile: Profile }): VNode {
+/** A large site may have dozens of addresses. Those beyond this many are listed without their owners. */
+const mostDescribed = 12;
+
+async function lookUpEach(host: string): Promise<[Profile, ...Endpoint[]]> {
+  const first = await lookUp(host, { reverseDNS: true });
+  const rest = (first.addresses ?? []).slice(1, mostDescribed);
+  return [first, ...(await Promise.all(rest.map((address) => lookUp(address, { reverseDNS: false }))))];
+}
+
+export function FailedLookUp({ profile }: { profile: Profile }): VNode | null {
+  const [failed] = profile.failed_types ?? [];
+  if (!failed) return null;
+  return (
+    <p class="notice">
+      The look-up of its {failed} records failed, so it may have IPv{failed === "A" ? 4 : 6} addresses too.
+    </p>
+  );
+}
+
+function Found({ profile, others: described }: { profile: Profile; others: Endpoint[] }): VNode {
   const { address, name, addresses = [], scope, location, classification } = profile;
-  const others = addresses.slice(1).map((other) => <code class="stacked">{breakable(other)}</code>);
+  const others = [
+    ...described.map((endpoint) => (
+      <div>
+        <EndpointLines endpoint={endpoint} />
+      </div>
+    )),
+    ...addresses.slice(1 + described.length).map((other) => <code class="stacked">{breakable(other)}</code>),
+  ];
   const { latitude, longitude } = location.status === "known" ? location : {};
   return (
     <Result title={breakable(name ?? address)}>
+      <FailedLookUp profile={profile} />
       {scope === "public" ? (
         <>
           {latitude !== undefined && longitude !== undefined && (

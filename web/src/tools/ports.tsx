@@ -21,6 +21,7 @@ export function PortsTool({ page, tool }: ToolProps): VNode {
         </>
       }
       run={({ ports = "" }) => checkPorts(ports)}
+      linkOf={({ ports }) => ({ ports: ports.map(({ port }) => port).join(",") })}
       show={(report) => (
         <Result title={breakable(report.address)}>
           <Facts

@@ -33,6 +33,10 @@ export function ProxyTool(): VNode {
       note="You can also paste host:port:user:password or socks5://user:password@host:port as the host."
       confidential
       run={checkProxy}
+      linkOf={({ name, address, type }) => ({
+        host: name ? name + address.slice(address.lastIndexOf(":")) : address,
+        type,
+      })}
       show={(report) => <Outcome report={report} />}
     />
   );

@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { breakable, copyFact, type Fact, Facts } from "../views/parts";
 import { kindsIn } from "./block-kinds";
-import { Field, link, linked, Result } from "./form";
+import { CopyLink, Field, link, linked, Result } from "./form";
 import { meaningOf } from "./scopes";
 import { calculate, type Subnet, Unreadable } from "./subnet";
 
@@ -35,6 +35,7 @@ export function SubnetTool(): VNode {
         />
       </div>
       {subnet && <Block subnet={subnet} />}
+      {subnet && !text.includes("@") && <CopyLink values={{ block: text }} />}
     </div>
   );
 }

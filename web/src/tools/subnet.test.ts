@@ -73,3 +73,9 @@ test("the kind is the block's, whichever of its addresses was typed", () => {
   assert.equal(kindsIn(calculate("0.0.0.0/0"))[0].scope, "public");
   assert.equal(kinds("::/0").loopback, 1n);
 });
+
+test("a block from a configuration file is read without its quotes", () => {
+  for (const text of ['"10.1.0.0/16",', '["10.1.0.0/16"]', "(10.1.0.0/16);"]) {
+    assert.deepEqual(calculate(text), calculate("10.1.0.0/16"), text);
+  }
+});

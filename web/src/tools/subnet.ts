@@ -62,7 +62,9 @@ function readLength(text: string, { version }: Address, mapped: boolean): number
 
 /** Takes an address with a length or a netmask, after a slash or a space. Alone, it is a block of one. */
 export function calculate(typed: string): Subnet {
-  const text = typed.normalize("NFKC").replace(/\p{Cf}|^\s*[a-z]+:\/\//giu, "");
+  // Quotes, brackets and a comma come along from a configuration file. An IPv6 address's own brackets are read later.
+  const unquoted = typed.replace(/^[\s"'`“‘(<]*(?:\[\s*["'])?|(?:["']\s*\])?[\s"'`”’)>,;]*$/gu, "");
+  const text = unquoted.normalize("NFKC").replace(/\p{Cf}|^\s*[a-z]+:\/\//giu, "");
   const [, host = "", suffix] =
     /^\s*([^\s/]*)(?:(?:\s*\/\s*|\s+(?:(?:net)?mask\s+)?(?=\S))(.*?))?\s*$/is.exec(text) ?? [];
   const address = readAddress(host);

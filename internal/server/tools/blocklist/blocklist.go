@@ -1,4 +1,4 @@
-// Package blocklist asks DNS blocklists about an IPv4 address (RFC 5782). A list that
+// Package blocklist asks DNS blocklists about an address (RFC 5782). A list that
 // cannot be shown to work says nothing, whatever it answers.
 package blocklist
 
@@ -35,6 +35,9 @@ const (
 
 // Every list must hold the first of these, and must not hold the second (section 5).
 var testListed, testClean = netip.MustParseAddr("127.0.0.2"), netip.MustParseAddr("127.0.0.1")
+
+// testListed6 is the entry that a list of IPv6 addresses must hold.
+var testListed6 = netip.MustParseAddr("::ffff:7f00:2")
 
 // Reputation is what every list said.
 type Reputation struct {
@@ -94,7 +97,7 @@ func (c *Checker) Names() []string {
 	return names
 }
 
-// Check asks all lists at once about an IPv4 address.
+// Check asks all lists at once about an address.
 func (c *Checker) Check(ctx context.Context, addr netip.Addr) Reputation {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -159,14 +162,26 @@ func (c *Checker) ask(ctx context.Context, q question) (r reply) {
 // check asks one list, and tests the list's health at the same time. A list that has begun to refuse this resolver
 // may do so with the same answer that means "not listed".
 func (c *Checker) check(ctx context.Context, q question) Listing {
+	l := Listing{Zone: q.list.name, Status: Unchecked, Answers: []netip.Addr{}, CheckedAt: time.Now().UTC().Truncate(time.Second)}
+	holdsIPv6, isKnown := q.list.knownToHoldIPv6()
+	if q.addr.Is6() && isKnown && !holdsIPv6 {
+		l.Reason = "The list holds no IPv6 addresses."
+		return l
+	}
 	var asked, listed, clean reply
 	var group sync.WaitGroup
+	if q.addr.Is6() && !isKnown {
+		group.Go(func() {
+			holdsIPv6 = slices.ContainsFunc(c.ask(ctx, question{q.list, testListed6}).answers, listings.Contains)
+		})
+	}
 	group.Go(func() { listed = c.ask(ctx, question{q.list, q.list.testEntry()}) })
 	group.Go(func() { clean = c.ask(ctx, question{q.list, testClean}) })
 	asked = c.ask(ctx, q)
 	group.Wait()
 
-	l := Listing{Zone: q.list.name, Status: Clean, Answers: asked.answers, CheckedAt: time.Now().UTC().Truncate(time.Second)}
+	l.Status = Clean
+	l.Answers = asked.answers
 	gravity := []string{Clean, Policy, Listed, Unchecked}
 	for _, answer := range asked.answers {
 		status, meaning := q.list.read(answer)
@@ -180,6 +195,8 @@ func (c *Checker) check(ctx context.Context, q question) Listing {
 		l.Status, l.Reason = Unchecked, asked.failure
 	case l.Status != Unchecked && problem != "":
 		l.Status, l.Reason = Unchecked, problem
+	case l.Status == Clean && q.addr.Is6() && !holdsIPv6:
+		l.Status, l.Reason = Unchecked, "The list lacks the test entry for IPv6, so it probably holds no such addresses."
 	case l.Status == Listed || l.Status == Policy:
 		ctx, cancel := context.WithTimeout(ctx, noteTimeout)
 		defer cancel()

@@ -68,3 +68,25 @@ func TestAnswersAreKeptAndFailuresAreNot(t *testing.T) {
 		expect.Equal(t, zone, resolver.Queries.Load() > before, asksAgain)
 	}
 }
+
+func TestIPv6IsCheckedWhereAListHoldsIt(t *testing.T) {
+	asked6 := "7." + strings.Repeat("0.", 23) + "8.b.d.0.1.0.0.2.ZONE. A 127.0.0.2\n"
+	testEntry6 := "2.0.0.0.0.0.f.7.f.f.f.f." + strings.Repeat("0.", 20) + "ZONE. A 127.0.0.2\n"
+	cases := []struct{ zone, records, status string }{
+		{"listed.example", healthy() + testEntry6 + asked6, Listed},
+		{"clean.example", healthy() + testEntry6, Clean},
+		{"only-ipv4.example", healthy(), Unchecked},
+		{"bl.spamcop.net", healthy() + testEntry6, Unchecked},
+		{"all.s5h.net", healthy(), Clean},
+	}
+	var zones []string
+	records := ""
+	for _, c := range cases {
+		zones = append(zones, c.zone)
+		records += strings.ReplaceAll(c.records, "ZONE", c.zone)
+	}
+	resolver := rdns.Via(dnstest.Serve(t, records, dnstest.Options{}).Address)
+	for i, listing := range New(zones, resolver).Check(t.Context(), netip.MustParseAddr("2001:db8::7")).Lists {
+		expect.Equal(t, listing.Zone, listing.Status, cases[i].status)
+	}
+}

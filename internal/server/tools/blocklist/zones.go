@@ -1,7 +1,7 @@
 package blocklist
 
 import (
-	"fmt"
+	"encoding/hex"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -106,12 +106,24 @@ func (l *list) isAllowList() bool {
 
 // queryName may hold the key.
 func (l *list) queryName(addr netip.Addr) string {
-	b := addr.As4()
-	reversed := fmt.Sprintf("%d.%d.%d.%d", b[3], b[2], b[1], b[0])
+	labels := strings.Split(addr.String(), ".")
+	if addr.Is6() {
+		labels = strings.Split(hex.EncodeToString(addr.AsSlice()), "")
+	}
+	slices.Reverse(labels)
+	reversed := strings.Join(labels, ".")
 	if l.knownAs == honeyPotZone {
 		return strings.Join(slices.Concat(l.secrets, []string{reversed, honeyPotZone}), ".") + "."
 	}
 	return reversed + "." + l.zone + "."
+}
+
+// knownToHoldIPv6 says which of the lists that we know do. Their test entry for IPv6 cannot be trusted to: a common list server
+// answers for it from the IPv4 entry.
+func (l *list) knownToHoldIPv6() (holds, isKnown bool) {
+	isSpamhaus := strings.HasSuffix(l.knownAs, ".spamhaus.org") || strings.HasSuffix(l.knownAs, ".spamhaus.net")
+	holds = isSpamhaus || l.zone == "dnsbl.dronebl.org" || l.zone == "all.s5h.net"
+	return holds, holds || slices.Contains(DefaultZones(), l.zone) || l.knownAs == honeyPotZone
 }
 
 // testEntry is the address that the list must hold.

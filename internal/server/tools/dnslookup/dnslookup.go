@@ -9,10 +9,14 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/miekg/dns"
 
@@ -199,6 +203,9 @@ func (a *DNSAnswer) read(response *dns.Msg, kind uint16) {
 			TTL:   header.Ttl,
 			Value: fields[len(fields)-1],
 		}
+		if header.Rrtype == dns.TypeTXT {
+			record.Value = escapedBytes.ReplaceAllStringFunc(record.Value, readable)
+		}
 		record.key = record.Value
 		if !slices.Contains([]uint16{dns.TypeTXT, dns.TypeCAA, dns.TypeHTTPS}, header.Rrtype) {
 			record.key = strings.ToLower(record.Value) // it is names and numbers
@@ -214,8 +221,36 @@ func (a *DNSAnswer) read(response *dns.Msg, kind uint16) {
 	}
 	// Aliases stay first, in their order, and the rest is sorted so that the columns line up.
 	if i := slices.IndexFunc(a.Records, func(r DNSRecord) bool { return r.Type == dns.Type(kind).String() }); i >= 0 {
-		slices.SortFunc(a.Records[i:], func(x, y DNSRecord) int { return strings.Compare(x.key, y.key) })
+		slices.SortFunc(a.Records[i:], func(x, y DNSRecord) int {
+			return cmp.Or(cmp.Compare(x.priority(), y.priority()), strings.Compare(x.key, y.key))
+		})
 	}
+}
+
+// priority is the number that a record of mail or of a service begins with, and 0 for any other.
+func (r DNSRecord) priority() int {
+	first, _, _ := strings.Cut(r.Value, " ")
+	number, _ := strconv.Atoi(first)
+	return number
+}
+
+// escapedBytes is a run of bytes above ASCII, as a zone file writes them. It takes in an escaped backslash, which begins no such run.
+var escapedBytes = regexp.MustCompile(`\\\\|(?:\\[12]\d\d)+`)
+
+// readable decodes a run of escaped bytes, if it is UTF-8 that can be seen.
+func readable(escaped string) string {
+	var decoded []byte
+	for digits := range strings.SplitSeq(escaped[1:], `\`) {
+		value, err := strconv.ParseUint(digits, 10, 8)
+		if err != nil {
+			return escaped
+		}
+		decoded = append(decoded, byte(value))
+	}
+	if !utf8.Valid(decoded) || strings.ContainsFunc(string(decoded), func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return escaped
+	}
+	return string(decoded)
 }
 
 func (q *DNSQuestion) compare() {

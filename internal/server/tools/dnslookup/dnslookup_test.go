@@ -22,6 +22,10 @@ all.example. SOA ns.example. root.example. 1 2 3 4 5
 all.example. CAA 0 issue "ca.example"
 all.example. SRV 1 2 443 web.example.
 all.example. HTTPS 1 . alpn="h3"
+mail.example. MX 100 c.example.
+mail.example. MX 5 a.example.
+mail.example. MX 20 b.example.
+text.example. TXT "B\195\188cher \255 \226\128\174 \\195"
 alias.example. CNAME all.example.
 7.100.51.198.in-addr.arpa. PTR all.example.
 `
@@ -47,6 +51,8 @@ func TestAnswersSideBySide(t *testing.T) {
 		"all.example aaaa":    "found 2001:db8::7",
 		"all.example MX":      "found 10 mail.example.",
 		"all.example TXT":     `found "one" "two"`,
+		"mail.example MX":     "found 5 a.example. 20 b.example. 100 c.example.",
+		"text.example TXT":    `found "Bücher \255 \226\128\174 \\195"`,
 		"all.example NS":      "found ns.example.",
 		"all.example SOA":     "found ns.example. root.example. 1 2 3 4 5",
 		"all.example CAA":     `found 0 issue "ca.example"`,

@@ -131,30 +131,43 @@ func (d *Dialer) acquire() (release func(), err error) {
 // localEndings are those of names that mean something only inside a network.
 var localEndings = []string{"localhost", "local", "localdomain", "internal", "lan", "home", "arpa", "onion"}
 
-// LookUp returns a name's addresses, IPv4 first, without checking them.
-func (d *Dialer) LookUp(ctx context.Context, name string) ([]netip.Addr, error) {
+// LookUp returns a name's addresses, IPv4 first, without checking them. If only the look-up of A or of AAAA fails, it names that.
+func (d *Dialer) LookUp(ctx context.Context, name string) (addresses []netip.Addr, failedTypes []string, err error) {
 	if dot := strings.LastIndex(name, "."); dot < 0 || slices.Contains(localEndings, name[dot+1:]) {
-		return nil, refuse("%q is no IP address, and no name on the public internet", name)
+		return nil, nil, refuse("%q is no IP address, and no name on the public internet", name)
 	}
 	release, err := d.acquire()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
 	defer cancel()
-	addresses, err := d.resolver.LookupNetIP(ctx, "ip", name+".") // the dot keeps search domains out
-	if failure, ok := errors.AsType[*net.DNSError](err); ok && failure.IsNotFound {
-		return nil, refuse("the name %s has no address", name)
+	var found [2][]netip.Addr
+	var failures [2]error
+	var group sync.WaitGroup
+	for i, family := range []string{"ip4", "ip6"} {
+		group.Go(func() { found[i], failures[i] = d.resolver.LookupNetIP(ctx, family, name+".") }) // The dot keeps search domains out.
 	}
-	if err != nil || len(addresses) == 0 {
-		return nil, ErrResolver // Go's own text names the resolver
+	group.Wait()
+	for i, recordType := range []string{"A", "AAAA"} {
+		failure, isOfDNS := errors.AsType[*net.DNSError](failures[i])
+		if isOfDNS && !failure.IsNotFound {
+			failedTypes = append(failedTypes, recordType)
+		}
+	}
+	addresses = slices.Concat(found[0], found[1])
+	if len(addresses) == 0 && len(failedTypes) > 0 {
+		return nil, nil, ErrResolver // Go's own text names the resolver.
+	}
+	if len(addresses) == 0 {
+		return nil, nil, refuse("the name %s has no address", name)
 	}
 	for i, addr := range addresses {
 		addresses[i] = ipaddr.Normal(addr)
 	}
 	slices.SortFunc(addresses, netip.Addr.Compare)
-	return slices.Compact(addresses), nil
+	return slices.Compact(addresses), failedTypes, nil
 }
 
 // Target is a place that has been checked. Only this package can make one.
@@ -172,7 +185,7 @@ func (d *Dialer) Resolve(ctx context.Context, host userinput.Host, port uint16) 
 	}
 	addresses := []netip.Addr{host.Addr}
 	if host.Name != "" {
-		addresses, err = d.LookUp(ctx, host.Name)
+		addresses, _, err = d.LookUp(ctx, host.Name)
 		if err != nil {
 			return Target{}, err
 		}

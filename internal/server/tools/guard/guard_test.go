@@ -1,11 +1,16 @@
 package guard
 
 import (
+	"fmt"
 	"net/netip"
 	"testing"
 
+	"github.com/miekg/dns"
+
 	"dyetrace/internal/expect"
 	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/ipdata/rdns"
+	"dyetrace/internal/netsim/dnstest"
 )
 
 // Nothing is dialled here. The end-to-end tests watch the packets.
@@ -28,9 +33,24 @@ func TestConcurrencyIsBounded(t *testing.T) {
 	for range MaxInFlight {
 		release, _ = d.acquire()
 	}
-	_, err := d.LookUp(t.Context(), "name.example")
+	_, _, err := d.LookUp(t.Context(), "name.example")
 	expect.Equal(t, "when full", err, ErrBusy)
 	release()
 	_, err = d.acquire()
 	expect.NoError(t, err)
+}
+
+func TestAFailedLookUpIsNamedBesideOneThatWorks(t *testing.T) {
+	records := "half.example. AAAA 2001:db8::7\nonly6.example. AAAA 2001:db8::8\n"
+	resolver := dnstest.Serve(t, records, dnstest.Options{Change: func(response *dns.Msg) {
+		if response.Question[0].Name == "half.example." && response.Question[0].Qtype == dns.TypeA {
+			response.Rcode = dns.RcodeServerFailure
+		}
+	}})
+	d := New(ipaddr.Classifier{}, rdns.Via(resolver.Address), nil)
+	for name, want := range map[string]string{"half.example": "[2001:db8::7] [A]", "only6.example": "[2001:db8::8] []"} {
+		addresses, failedTypes, err := d.LookUp(t.Context(), name)
+		expect.NoError(t, err)
+		expect.Equal(t, name, fmt.Sprint(addresses, failedTypes), want)
+	}
 }

@@ -48,10 +48,19 @@ func trim(text string) string {
 	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
 }
 
+// inBrackets is anything but an IPv6 address between square brackets, as in a list that was copied from a log.
+var inBrackets = regexp.MustCompile(`^\[([^:\]]*(?::\d+)?)\]$`)
+
+// unwrap takes off the quotes, the brackets and the closing comma that come along from a sentence or a list.
+func unwrap(text string) string {
+	const wrappers = "<>()\"'`“”‘’,; "
+	return strings.Trim(inBrackets.ReplaceAllString(strings.Trim(trim(text), wrappers), "$1"), wrappers)
+}
+
 // hostAndPort takes off all else that a URL has. As in a browser, the scheme may be left out, and
 // the host ends at the first slash, backslash, question mark or hash.
 func hostAndPort(text string) (string, error) {
-	text = strings.Trim(trim(text), `<>"'`)
+	text = unwrap(text)
 	if secondHost.MatchString(text) {
 		return "", errors.New("this takes one address or host name, and there is more after a space")
 	}
@@ -107,6 +116,26 @@ func ParseHost(text string) (Host, error) {
 	return Host{Name: name}, nil
 }
 
+// WithoutReverseName turns a whole name of in-addr.arpa or ip6.arpa into the address that it stands for.
+func (h Host) WithoutReverseName() Host {
+	labels := strings.Split(h.Name, ".")
+	slices.Reverse(labels)
+	text := ""
+	switch {
+	case strings.HasSuffix(h.Name, ".in-addr.arpa"):
+		text = strings.Join(labels[2:], ".")
+	case strings.HasSuffix(h.Name, ".ip6.arpa") && len(labels) == 2+32:
+		for group := range slices.Chunk(labels[2:], 4) {
+			text += ":" + strings.Join(group, "")
+		}
+	}
+	addr, err := netip.ParseAddr(strings.TrimPrefix(text, ":"))
+	if err != nil {
+		return h
+	}
+	return Host{Addr: addr.Unmap()}
+}
+
 // ParsePort reads one number.
 func ParsePort(text string) (uint16, error) {
 	port, err := strconv.ParseUint(trim(text), 10, 16)
@@ -116,13 +145,24 @@ func ParsePort(text string) (uint16, error) {
 	return uint16(port), nil
 }
 
-var dash = regexp.MustCompile(`\s*[-–—]\s*`)
+var (
+	dash = regexp.MustCompile(`\s*[-–—]\s*`)
+	// labelledPort is a port as Docker, nmap or netstat print it, such as "443/tcp" or "0.0.0.0:443". The host is ignored.
+	labelledPort = regexp.MustCompile(`(?i)^(?:.*[^\d].*:|tcp/)?([\d-]+)(?:/tcp)?$`)
+)
 
 // ParsePorts reads a list such as "80, 443 8000-8003". A port that is repeated counts once.
 func ParsePorts(text string, most int) (ports []uint16, err error) {
-	isSeparator := func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }
+	isSeparator := func(r rune) bool { return strings.ContainsRune(`,;"'`, r) || unicode.IsSpace(r) }
 	for _, item := range strings.FieldsFunc(dash.ReplaceAllString(text, "-"), isSeparator) {
-		from, to, isRange := strings.Cut(item, "-")
+		item = strings.Trim(item, "[]()“”")
+		if item == "" {
+			continue
+		}
+		if strings.HasSuffix(strings.ToLower(item), "/udp") {
+			return nil, errors.New("only TCP ports can be checked, and one of these is for UDP")
+		}
+		from, to, isRange := strings.Cut(labelledPort.ReplaceAllString(item, "$1"), "-")
 		if !isRange {
 			to = from
 		}

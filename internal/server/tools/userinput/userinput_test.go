@@ -12,6 +12,8 @@ import (
 
 func TestHosts(t *testing.T) {
 	for text, want := range map[string]string{
+		`"example.com",`: "example.com", "(198.51.100.7)": "198.51.100.7", "[198.51.100.7]": "198.51.100.7", "[example.com:443];": "example.com",
+		`["example.com"]`: "example.com", "“[2001:db8::1]”,": "2001:db8::1", "//example.com/x": "example.com",
 		" 198.51.100.7 ":      "198.51.100.7",
 		"198.51.100.7:8080":   "198.51.100.7",
 		"::FFFF:198.51.100.7": "198.51.100.7",
@@ -50,17 +52,34 @@ func TestPorts(t *testing.T) {
 	ports, err := ParsePorts("80, 443 8000 – 8003;80\n65535", 10)
 	expect.NoError(t, err)
 	expect.Equal(t, "ports", ports, []uint16{80, 443, 8000, 8001, 8002, 8003, 65535})
+	ports, err = ParsePorts(`["22/TCP", tcp/25, my-host.example:443, [2001:db8::1]:993, 0.0.0.0:8080/tcp,]`, 10)
+	expect.NoError(t, err)
+	expect.Equal(t, "pasted ports", ports, []uint16{22, 25, 443, 993, 8080})
 	for text, want := range map[string]string{
-		"":      "no port",
-		"0":     "1 to 65535",
-		"65536": "1 to 65535",
-		"-1":    `"-1"`,
-		"ssh":   `"ssh"`,
-		"9-1":   "backwards",
-		"1-11":  "more than 10",
+		"":       "no port",
+		"0":      "1 to 65535",
+		"65536":  "1 to 65535",
+		"-1":     `"-1"`,
+		"53/udp": "only TCP",
+		"80:90":  `"80:90"`,
+		"ssh":    `"ssh"`,
+		"9-1":    "backwards",
+		"1-11":   "more than 10",
 	} {
 		_, err := ParsePorts(text, 10)
 		expect.Error(t, err, want)
+	}
+}
+
+func TestReverseNames(t *testing.T) {
+	for name, want := range map[string]string{
+		"7.100.51.198.IN-ADDR.ARPA.":                                 "198.51.100.7",
+		"100.51.198.in-addr.arpa":                                    "100.51.198.in-addr.arpa",
+		"1." + strings.Repeat("0.", 23) + "8.b.d.0.1.0.0.2.ip6.arpa": "2001:db8::1",
+	} {
+		host, err := ParseHost(name)
+		expect.NoError(t, err)
+		expect.Equal(t, name, host.WithoutReverseName().String(), want)
 	}
 }
 
