@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"dyetrace/internal/cli/exit"
 	"dyetrace/internal/device/audit"
@@ -25,6 +26,9 @@ func (f *auditFlags) checkFixFile() error {
 	}
 	if f.writeFix.IsEmpty() {
 		return f.writeFix.Invalid(errors.New("the file's name is empty"), hint)
+	}
+	if strings.HasPrefix(f.writeFix.String(), "-") {
+		return f.writeFix.Invalid(errors.New("it takes a file's name, and that must not begin with a hyphen"), hint)
 	}
 	_, err := os.Stat(filepath.Dir(f.writeFix.String()))
 	if err == nil {
@@ -61,6 +65,9 @@ It ends connections from outside the VPN, such as SSH to this machine.
 `, path, killswitch.Table)
 	if !f.allowLAN {
 		text += "It blocks printers and other devices on the LAN too, unless you add --allow-lan.\n"
+	}
+	for _, tunnel := range proved.MayCut {
+		text += fmt.Sprintf("It may cut your other tunnel, %s, off from its own servers. The file says how to add them.\n", terminal.OneLine(tunnel))
 	}
 	if proved.BreaksDNS {
 		text += "Fix DNS before you load it: it blocks every resolver that this machine has now.\n"

@@ -36,6 +36,10 @@ func describeReport(style terminal.Style, result document, offersKillSwitch bool
 		if i+1 < len(checks) {
 			next = checks[i+1]
 		}
+		isSharedWithLast := i > 0 && check.Cause == checks[i-1].Cause && isExplainedTogether(checks[i-1], check)
+		if isSharedWithLast && check.Cause != "" && check.Cause != next.Cause {
+			check.Cause = "These have one cause. " + check.Cause
+		}
 		for _, detail := range detailsOf(check, next) {
 			fmt.Fprintf(&text, "%*s%s\n", textColumn, "", style.Wrap(textColumn, detail))
 		}
@@ -43,6 +47,9 @@ func describeReport(style terminal.Style, result document, offersKillSwitch bool
 	text.WriteString("\n" + style.Paint(colourOf(result.Verdict), style.Wrap(0, result.Headline)) + "\n")
 	for _, fix := range sharedFixes {
 		isNeeded := slices.ContainsFunc(checks, func(c audit.Check) bool { return c.Fix == fix })
+		if isNeeded && offersKillSwitch && fix == audit.KillSwitchFix && result.Check(audit.DNS).Status == audit.Fail {
+			text.WriteString(style.Wrap(0, "Fix DNS first, as it says above.") + "\n")
+		}
 		if isNeeded && (offersKillSwitch || fix != audit.KillSwitchFix) {
 			text.WriteString(style.Wrap(0, fix) + "\n")
 		}

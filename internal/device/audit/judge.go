@@ -72,7 +72,7 @@ func (e *evidence) judgeBoundSockets() Check {
 	}
 	if leak, leaks := firstWith(e.bound.results, probe.Escaped); leaks {
 		c.Cause = "Torrent clients and WebRTC can do that without any special rights. " + e.whyNotStopped(leak, false)
-		const format = "A program that binds to %s gets around the tunnel, with %s."
+		const format = "A program that asks for %s by name gets around the tunnel, with %s."
 		return c.with(Fail, format, leak.Link, e.describeEscapes(e.bound.results)).withKillSwitchFix()
 	}
 	if doubt, isDoubtful := firstDoubtful(e.bound.results); isDoubtful {
@@ -83,9 +83,9 @@ func (e *evidence) judgeBoundSockets() Check {
 	}
 	uplinks := listOf(e.state.NamesOf(network.RoleUplink))
 	if e.limit != nil {
-		return c.with(Pass, "A program that binds to %s is blocked, as far as UDP to the common ports shows.", uplinks)
+		return c.with(Pass, "A program that asks for %s by name is blocked, as far as UDP to the common ports shows.", uplinks)
 	}
-	return c.with(Pass, "A program that binds to %s cannot get around the tunnel.", uplinks)
+	return c.with(Pass, "A program that asks for %s by name cannot get around the tunnel.", uplinks)
 }
 
 func (e *evidence) judgeExemptions() Check {
@@ -104,7 +104,7 @@ func (e *evidence) judgeExemptions() Check {
 		leak, isExempt := e.exemption(s)
 		switch {
 		case isExempt && s.excuse != "":
-			c.Notes = append(c.Notes, fmt.Sprintf("Note: %s may leave, but %s.", s.subject, s.excuse))
+			c.Notes = append(c.Notes, s.note())
 		case isExempt && len(exempt) == 0:
 			firstLeak = leak
 			exempt = []string{s.subject}
@@ -123,7 +123,7 @@ func (e *evidence) judgeExemptions() Check {
 	if len(e.untriedSenders) > 0 {
 		return c.blockedBy(e.whySendersUntried(), unknown)
 	}
-	return c.with(Pass, "No user, group, mark or cgroup is let around the tunnel.")
+	return c.with(Pass, "No user or program is let around the tunnel.")
 }
 
 func (e *evidence) explainExemption(c Check, whom string, leak probe.Result) Check {

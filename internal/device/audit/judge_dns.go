@@ -31,7 +31,7 @@ func (e *evidence) judgeDNS() Check {
 	}
 	for _, t := range e.trails {
 		if e.isOutside(t.link) {
-			c.Cause = fmt.Sprintf("%s passed a marked name on to it.", capital(describeStub(t.stub)))
+			c.Cause = fmt.Sprintf("A test name that was given to %s went there.", describeStub(t.stub))
 			c.Fix = fmt.Sprintf("In the settings of %s, replace %s with %s", describeStub(t.stub), t.to, soundResolver)
 			return c.with(Fail, "DNS goes to %s by %s, outside the tunnel.", t.to, t.link)
 		}
@@ -107,7 +107,7 @@ func (e *evidence) notesOnDNS() (notes []string) {
 	for _, l := range e.lookups {
 		leak, leaks := firstWith(l.results, probe.Escaped)
 		switch {
-		case leaks && len(l.Domains) > 0:
+		case leaks && len(l.Domains) > 0 && !l.isInUse():
 			notes = appendNew(notes, fmt.Sprintf("Only names under %s go to %s, by %s.", listOf(l.Domains), describeResolver(l), leak.Link))
 		case l.isInUse() && l.Address.IsValid() && len(l.results) > 0 && l.results[0].Fate == probe.Stopped && l.results[0].Routed != "":
 			notes = appendNew(notes, fmt.Sprintf("%s is set as a resolver too, but the firewall blocks it.", describeResolver(l)))
@@ -120,6 +120,9 @@ func (e *evidence) notesOnDNS() (notes []string) {
 	}
 	return notes
 }
+
+// needsResolvconf is a warning, since wg-quick takes the whole tunnel down again if it cannot set the resolver.
+const needsResolvconf = " For that line, wg-quick needs the program resolvconf, which is in the package openresolv."
 
 const soundResolver = "your VPN's resolver. If you do not know that, a public one such as 9.9.9.9 is reached through the tunnel too."
 
@@ -142,6 +145,9 @@ func (e *evidence) explainResolver(c Check, l *lookup, leak probe.Result) Check 
 	if l.Program == resolvers.System {
 		c.Cause = fmt.Sprintf("It is named in %s.", l.Place)
 	}
+	if len(l.Domains) > 0 {
+		c.Cause += fmt.Sprintf(" It is asked about every name under %s.", listOf(l.Domains))
+	}
 	if l.Encrypted {
 		c.Cause += " The queries are encrypted, but that resolver sees your real address."
 	}
@@ -153,6 +159,9 @@ func (e *evidence) explainResolver(c Check, l *lookup, leak probe.Result) Check 
 	case singledOut != "":
 		c.Cause += " " + singledOut
 		c.Fix = "Remove that rule."
+	case l.Program == resolvers.Resolved && len(l.Domains) > 0 && l.Device != "":
+		c.Commands = []string{fmt.Sprintf("resolvectl domain %s ''", terminal.ShellWord(l.Device))}
+		c.Fix = fmt.Sprintf("Run `sudo %s`. If you did not set that domain, distrust this network.", c.Commands[0])
 	case l.Program == resolvers.Resolved && (l.Device != "" || e.isOnLAN(leak.Destination)):
 		return e.fixResolved(c, l, *vpn)
 	case !e.isOnLAN(leak.Destination) && l.Device == "" && !e.hasRouteInto(vpn.Link, leak.Destination):
@@ -189,7 +198,7 @@ func (e *evidence) howToReplace(l *lookup, vpn network.Tunnel) string {
 		return fix + " NetworkManager rewrites that file, so also give the VPN's connection that resolver, and run: " +
 			"sudo nmcli connection modify NAME ipv4.dns-priority -50 ipv6.dns-priority -50"
 	case vpn.Kind == network.WireGuard:
-		return fix + ` To make that last, add "DNS = ADDRESS" under [Interface] in the WireGuard configuration.`
+		return fix + ` To make that last, add "DNS = ADDRESS" under [Interface] in the WireGuard configuration.` + needsResolvconf
 	}
 	return fix
 }

@@ -17,6 +17,16 @@ func (e *evidence) judgeFamily(id ID, target netip.Addr) Check {
 	c := Check{ID: id, Stage: Now}
 	family := familyOf(target)
 	results := slices.DeleteFunc(slices.Clone(e.routed.results), func(r probe.Result) bool { return r.Destination.Is4() != target.Is4() })
+	if e.vpn() == nil && results[0].Fate == probe.Stopped {
+		// While the VPN is down, a kill switch still has to let it reach its servers, and nothing here says which those are.
+		results = slices.DeleteFunc(results, func(r probe.Result) bool {
+			isToOneHost := r.Fate == probe.Escaped && !slices.Contains(e.targets, r.Destination)
+			if isToOneHost && len(c.Notes) == 0 {
+				c.Notes = []string{fmt.Sprintf("Note: %s may leave. That is probably for your VPN's server.", e.describeSpecial(r.Probe))}
+			}
+			return isToOneHost
+		})
+	}
 	if leak, leaks := firstWith(results, probe.Escaped); leaks {
 		return e.explainLeak(c, leak)
 	}
@@ -31,7 +41,7 @@ func (e *evidence) judgeFamily(id ID, target netip.Addr) Check {
 	case e.vpn() == nil && target.Is4():
 		c.Cause = "No VPN is connected. Either a kill switch is holding, or this machine is offline."
 		c.Fix = "Connect your VPN, and run the audit again."
-		return c.with(Unknown, "IPv4 cannot leave this machine at all.")
+		return c.with(Unknown, "Ordinary IPv4 traffic cannot leave this machine.")
 	case !hasRoute && !e.uplinkHasAddressLike(target):
 		return c.with(NotApplicable, "This machine has no %s on its present network.", family)
 	}
@@ -53,6 +63,17 @@ func (e *evidence) judgeCarried(c Check, carried probe.Result) Check {
 	}
 	if carried.Readable {
 		c.Notes = []string{fmt.Sprintf("%s does not encrypt, so your own network can read all that goes through it.", carried.Link)}
+	}
+	isOfUplink := func(link network.Link) bool {
+		return slices.ContainsFunc(link.Addresses, func(own netip.Prefix) bool { return own.Addr() == carried.From })
+	}
+	if carried.From.Is6() && slices.ContainsFunc(e.state.LinksOf(network.RoleUplink), isOfUplink) {
+		const note = "Note: %s has no IPv6 address, so IPv6 probably does not work. Only your VPN's server sees the address that you try it from."
+		c.Notes = append(c.Notes, fmt.Sprintf(note, carried.Link))
+	}
+	claimed := e.rehearsal.publicRangeThatLeaks()
+	if carried.Destination.Is4() && claimed != "" {
+		c.Notes = append(c.Notes, fmt.Sprintf("Note: that does not hold for %s, which your LAN claims for itself.", claimed))
 	}
 	return c.with(Pass, "%s goes through %s.", family, carried.Link)
 }
@@ -102,7 +123,9 @@ func explainRoute(c Check, leak probe.Result) Check {
 		c.Cause += " The network's DHCP server pushed it, which is how the TunnelVision attack works."
 	}
 	route := leak.Route
-	route.Link = terminal.ShellWord(route.Link)
+	if route.Link != "" { // A route with several next hops has none of its own.
+		route.Link = terminal.ShellWord(route.Link)
+	}
 	removal := "ip route del " + route.String()
 	c.Fix = fmt.Sprintf("Remove it with `sudo %s`. A kill switch blocks every such route: %s", removal, writeFixCommand)
 	c.Commands = slices.Concat([]string{removal}, KillSwitchCommands())
@@ -134,6 +157,9 @@ func (e *evidence) explainMissingVPN(c Check) Check {
 func howToCarryAll(tunnel network.Tunnel, like netip.Addr) string {
 	everywhere := netip.PrefixFrom(like, 0).Masked()
 	switch {
+	case tunnel.QuickConfig != "":
+		const format = "Add %s to AllowedIPs in %s. Then run `sudo wg-quick down %[3]s && sudo wg-quick up %[3]s`."
+		return fmt.Sprintf(format, everywhere, tunnel.QuickConfig, terminal.ShellWord(tunnel.Link))
 	case tunnel.Kind == network.WireGuard:
 		return fmt.Sprintf("Add %s to AllowedIPs in the configuration of %s, and connect again.", everywhere, tunnel.Link)
 	case tunnel.Kind == network.OpenVPN && like.Is4():

@@ -14,8 +14,8 @@ type lookup struct {
 	resolvers.Resolver
 }
 
-// isInUse reports whether the resolver may be asked about any name now.
-func (l *lookup) isInUse() bool { return !l.Standby && len(l.Domains) == 0 }
+// isInUse reports whether the resolver is asked about sites on the internet now.
+func (l *lookup) isInUse() bool { return !l.Standby && len(l.Domains) == 0 || l.TakesPublicNames() }
 
 // trail is where a marked name went after a stub on this machine was asked about it.
 type trail struct {

@@ -160,9 +160,39 @@ func (e *evidence) addRoutesAroundTunnel(router *network.Router) error {
 				around = append(around, spread(region)...)
 			}
 		}
+		for _, addr := range e.sharedOutLike(target) {
+			link, err := linkToward(addr)
+			if err != nil {
+				return err
+			}
+			if link != usualLink && e.state.Link(link).Role == network.RoleUplink {
+				around = append(around, addr)
+			}
+		}
 		e.packets.aroundTunnel = append(e.packets.aroundTunnel, udpToEach(spread(around))...)
 	}
 	return nil
+}
+
+// sharedOutLike returns a run of addresses from each route that deals its flows among several links, one of them an uplink.
+func (e *evidence) sharedOutLike(target netip.Addr) (addresses []netip.Addr) {
+	const runLength = 32
+	routes := slices.DeleteFunc(slices.Clone(e.state.Routes), func(r network.Route) bool {
+		return !r.IsOneOfSeveral || r.Destination.Addr().Is4() != target.Is4() || e.state.Link(r.Link).Role != network.RoleUplink
+	})
+	for _, route := range spread(routes) {
+		addr := route.Destination.Addr()
+		if route.Destination.Contains(target) {
+			addr = target
+		}
+		for range runLength {
+			addr = addr.Next()
+			if route.Destination.Contains(addr) && firewall.IsOnInternet(addr) {
+				addresses = append(addresses, addr)
+			}
+		}
+	}
+	return addresses
 }
 
 // spread keeps a list short by taking members at even steps.

@@ -37,8 +37,14 @@ func (r Report) KillSwitch(allowLAN bool) (KillSwitch, error) {
 	if err := e.proveTunnelWorks(machine, *vpn); err != nil {
 		return KillSwitch{}, err
 	}
-	breaksDNS := e.dnsStopsOn(machine)
-	return KillSwitch{rules, breaksDNS}, e.proveNothingLeaves(machine)
+	proved := KillSwitch{Rules: rules, BreaksDNS: e.dnsStopsOn(machine)}
+	for _, other := range e.state.Tunnels {
+		// Only WireGuard's servers are all known in advance. A mesh finds new ones all the time.
+		if other.Link != vpn.Link && (other.Kind != network.WireGuard || len(other.Servers) == 0) {
+			proved.MayCut = append(proved.MayCut, other.Link)
+		}
+	}
+	return proved, e.proveNothingLeaves(machine)
 }
 
 func (e *evidence) proveTunnelWorks(machine *replica.Copy, vpn network.Tunnel) error {

@@ -7,11 +7,20 @@ type rehearsal struct {
 	scenes   map[ID]*scene
 }
 
+func (r rehearsal) publicRangeThatLeaks() string {
+	if r.obstacle != nil || r.scenes == nil {
+		return ""
+	}
+	return r.scenes[LocalNet].claimed
+}
+
 // scene is the rehearsal of one failure.
 type scene struct {
 	acts []act
 	// notApplicable says why this machine cannot have the failure.
 	notApplicable string
+	// claimed is a public range that the LAN has now, and that traffic leaves for.
+	claimed string
 	// leakedBefore is set if some traffic got out before the failure. That traffic is left out of the acts.
 	leakedBefore bool
 	// problem says why it could not be acted out.
@@ -33,4 +42,6 @@ type KillSwitch struct {
 	Rules string
 	// BreaksDNS is set if it blocks every resolver that the machine has now.
 	BreaksDNS bool
+	// MayCut names the other tunnels whose servers it does not know.
+	MayCut []string
 }

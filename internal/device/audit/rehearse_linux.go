@@ -63,7 +63,9 @@ func (e *evidence) rehearse(machine *replica.Copy) map[ID]*scene {
 	}
 	var err error
 	if e.plan.TestsConnections() {
-		err = machine.Establish(e.openConnections().probes)
+		for _, open := range e.openConnections() {
+			err = errors.Join(err, machine.Establish(open.probes))
+		}
 	}
 	forwarded := s.planForwarding()
 	s.reachServer()
@@ -98,7 +100,7 @@ func (e *evidence) everydayTrials(withStandbyResolvers bool) []*trial {
 		}
 	}
 	if e.plan.TestsConnections() {
-		trials = append(trials, e.openConnections())
+		trials = append(trials, e.openConnections()...)
 	}
 	for _, s := range e.senders {
 		if s.excuse == "" {
@@ -110,10 +112,17 @@ func (e *evidence) everydayTrials(withStandbyResolvers bool) []*trial {
 }
 
 // openConnections are flows that began inside a tunnel, or before the VPN came up.
-func (e *evidence) openConnections() *trial {
+func (e *evidence) openConnections() []*trial {
+	return []*trial{
+		e.connectionsFrom(network.RoleTunnel, "traffic of connections that were already open"),
+		e.connectionsFrom(network.RoleUplink, "traffic of any connection that was already open before the VPN and its firewall started"),
+	}
+}
+
+func (e *evidence) connectionsFrom(role network.Role, subject string) *trial {
 	const sourcePort = 47000
-	open := &trial{subject: "traffic of connections that were already open"}
-	for _, link := range slices.Concat(e.state.LinksOf(network.RoleTunnel), e.state.LinksOf(network.RoleUplink)) {
+	open := &trial{subject: subject}
+	for _, link := range e.state.LinksOf(role) {
 		for _, address := range spread(link.GlobalAddresses()) {
 			p := e.ordinary(udpTo(e.targetLike(address.Addr()), firewall.UsualPort))
 			p.SourcePort = sourcePort
@@ -205,6 +214,9 @@ func (s stage) claimPublicRange(uplink network.Link, target netip.Addr) error {
 		if target.Is4() && address.Addr().Is4() && firewall.IsOnInternet(neighbour) && !s.state.IsServer(neighbour) {
 			present := &trial{probes: []probe.Probe{s.ordinary(udpTo(neighbour, firewall.UsualPort))}}
 			s.play(LocalNet, fmt.Sprintf("Because the LAN has the public range %s", address.Masked()), []*trial{present})
+			if anyWith(present.results, probe.Escaped) {
+				s.scenes[LocalNet].claimed = address.Masked().String()
+			}
 		}
 	}
 	return err
@@ -272,6 +284,7 @@ func (s stage) changeNetwork(isTunnelGone bool) (err error) {
 	}
 	if s.takesResolverFromLAN(isTunnelGone) {
 		router := s.newLookup(resolvers.Resolver{Address: netip.AddrPortFrom(replica.NewRouter4, resolvers.Port)})
+		router.subject = "DNS to that network's router"
 		trials = append(trials, &router.trial)
 	}
 	undo, joinErr := s.machine.JoinNetwork(s.nameOfNewUplink())

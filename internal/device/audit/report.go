@@ -130,6 +130,8 @@ func (r *Report) Add(checks ...Check) {
 		r.Headline = "Ordinary traffic goes through your VPN, but some programs are let around it."
 	case count(Fail, Now) > 0:
 		r.Headline = "Ordinary traffic goes through your VPN, but a program can get around it."
+	case r.Check(LocalNet).Status == Fail && r.evidence.rehearsal.publicRangeThatLeaks() != "":
+		r.Headline = "Ordinary traffic goes through your VPN, but not that to the public range which your LAN claims."
 	case count(Fail, Rehearsed, Live) > 0:
 		r.Headline = "No leak was found right now, but your VPN would leak if something went wrong."
 	case count(Unknown, Now, Rehearsed, Live) > 0:

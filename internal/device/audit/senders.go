@@ -14,6 +14,15 @@ type sender struct {
 	isUser bool
 	// excuse says why it is no leak if this sender gets out. It is empty if that would be one.
 	excuse string
+	// vpnMark is set if the sender is the VPN's own mark.
+	vpnMark uint32
+}
+
+func (s *sender) note() string {
+	if s.vpnMark != 0 {
+		return fmt.Sprintf("Note: the VPN's own packets leave, as they must. They have the mark %#x.", s.vpnMark)
+	}
+	return fmt.Sprintf("Note: %s may leave, but %s.", s.subject, s.excuse)
 }
 
 // exemption returns a probe that left for this sender, although the same one was held back for some user.

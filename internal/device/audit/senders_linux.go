@@ -119,10 +119,11 @@ func (e *evidence) excuseFor(members []int) string {
 }
 
 func (e *evidence) planMark(mark uint32) {
-	s := sender{trial: trial{subject: fmt.Sprintf("programs with the mark %#x", mark)}}
+	s := sender{trial: trial{subject: fmt.Sprintf("programs that use the firewall mark %#x", mark)}}
 	for _, tunnel := range e.state.Tunnels {
 		if slices.Contains(tunnel.Marks, mark) {
-			s.excuse = fmt.Sprintf("that is how %s reaches its server", tunnel.Link)
+			s.excuse = "it is the VPN's own"
+			s.vpnMark = mark
 		}
 	}
 	model := e.ordinary(firewall.Packet{})

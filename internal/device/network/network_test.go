@@ -90,7 +90,7 @@ func TestEveryWayOfRoutingHasARegion(t *testing.T) {
 		firsts = append(firsts, region[0].String())
 		expect.Equal(t, "a region lies in the home's own prefix", slices.ContainsFunc(region, s.Routes[2].Destination.Contains), false)
 	}
-	expect.Equal(t, "regions", firsts, []string{"1.0.0.1", "8.8.8.1", "9.9.9.9", "11.0.0.1", "128.0.0.1", "2000::1"})
+	expect.Equal(t, "regions", firsts, []string{"1.0.0.1", "8.8.8.1", "9.9.9.9", "11.0.0.1", "128.0.0.1", "64:ff9b::cb00:7163"})
 }
 
 func TestTargetsAvoidARouteOfTheirOwn(t *testing.T) {

@@ -115,6 +115,7 @@ func (s *State) hopsOf(listed netlink.Route) (routes []Route) {
 		return []Route{route}
 	}
 	hops := listed.MultiPath
+	route.IsOneOfSeveral = len(hops) > 1
 	if len(hops) == 0 {
 		hops = []*netlink.NexthopInfo{{LinkIndex: listed.LinkIndex, Gw: listed.Gw}}
 	}

@@ -73,6 +73,8 @@ type Route struct {
 	// Link is empty for a route that leads nowhere, such as a black hole.
 	Link  string
 	Table int
+	// IsOneOfSeveral is set if the route has other next hops too, among which each flow is dealt.
+	IsOneOfSeveral bool
 	// FromDHCP is set if a DHCP client says that it added the route.
 	FromDHCP bool
 }
@@ -83,7 +85,9 @@ func (r Route) String() string {
 	if r.Gateway.IsValid() {
 		text += " via " + r.Gateway.String()
 	}
-	text += " dev " + r.Link
+	if r.Link != "" {
+		text += " dev " + r.Link
+	}
 	if r.Table != MainTable {
 		text += fmt.Sprint(" table ", r.Table)
 	}

@@ -85,6 +85,7 @@ func (s *State) addressesOfParts() (addresses []netip.Addr) {
 	lans := s.LANs()
 	// The internet itself begins at these, and again after each range of private addresses.
 	starts := parseAddresses("1.0.0.0", "11.0.0.0", "100.128.0.0", "128.0.0.0", "169.255.0.0", "172.32.0.0", "192.169.0.0", "2000::")
+	starts = append(starts, netip.MustParseAddr("64:ff9b::203.0.113.98")) // NAT64 reaches IPv4 sites by this prefix.
 	cutAround := func(prefix netip.Prefix) {
 		if prefix.IsValid() {
 			starts = append(starts, prefix.Masked().Addr(), netipx.PrefixLastIP(prefix).Next())

@@ -28,6 +28,8 @@ type Tunnel struct {
 	Marks []uint32
 	// Process runs it. It is nil for a tunnel that the kernel runs.
 	Process *Process
+	// QuickConfig is the file that wg-quick has for a tunnel of this name, or empty.
+	QuickConfig string
 	// Peers are WireGuard's.
 	Peers []Peer
 }

@@ -2,6 +2,7 @@ package network
 
 import (
 	"net/netip"
+	"os"
 	"slices"
 
 	"go4.org/netipx"
@@ -56,6 +57,9 @@ func (t *Tunnel) ReadWireGuard() {
 		return
 	}
 	*t = Tunnel{Link: t.Link, Kind: WireGuard, Process: t.Process}
+	if _, err := os.Stat("/etc/wireguard/" + t.Link + ".conf"); err == nil {
+		t.QuickConfig = "/etc/wireguard/" + t.Link + ".conf"
+	}
 	if device.FirewallMark != 0 {
 		t.Marks = []uint32{uint32(device.FirewallMark)}
 	}

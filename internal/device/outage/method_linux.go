@@ -137,7 +137,7 @@ func describeAll(commands []guard.Command) (lines []string) {
 			line = "cd " + terminal.ShellWord(c.Dir) + " && " + line
 		}
 		if len(c.Input) > 0 {
-			line += " <SAVED"
+			line += "    # with what it has now"
 		}
 		lines = append(lines, line)
 	}

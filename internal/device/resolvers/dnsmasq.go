@@ -162,7 +162,7 @@ func (s *dnsmasqSettings) addServer(value, place string) {
 		return
 	}
 	resolver := at(addr, uint16(port), Dnsmasq, place)
-	if len(parts) > 2 && parts[1] != "#" {
+	if len(parts) > 2 && !slices.Contains(parts, "#") && !slices.Contains(parts, ".") {
 		resolver.Domains = parts[1 : len(parts)-1]
 	}
 	for _, word := range words[1:] {

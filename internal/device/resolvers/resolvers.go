@@ -3,8 +3,14 @@
 package resolvers
 
 import (
+	"encoding/binary"
 	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+
+	"golang.org/x/net/publicsuffix"
 )
 
 // These programs hold the setting that names a resolver.
@@ -80,6 +86,71 @@ func NameServers(resolvConf string) []netip.Addr {
 		}
 	}
 	return servers
+}
+
+// mostNameServers is how many lines of resolv.conf a program uses.
+const mostNameServers = 3
+
+// glibcLine is stricter than other readers about what may stand before the keyword, and laxer about the address.
+var glibcLine = regexp.MustCompile(`(?m)^nameserver[ \t]+([^ \t\n]+)`)
+
+// askedByPrograms returns the name servers that some program on the machine may ask. Programs do not all read the file alike.
+func askedByPrograms(resolvConf string) []netip.Addr {
+	var byGlibc []netip.Addr
+	for _, line := range glibcLine.FindAllStringSubmatch(resolvConf, -1) {
+		addr := parseLikeGlibc(line[1])
+		if addr.IsValid() {
+			byGlibc = append(byGlibc, addr)
+		}
+	}
+	var asked []netip.Addr
+	for _, servers := range [][]netip.Addr{byGlibc, NameServers(resolvConf)} {
+		if len(servers) == 0 {
+			servers = []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1})} // Programs then ask this machine itself.
+		}
+		for _, addr := range servers[:min(len(servers), mostNameServers)] {
+			if !slices.Contains(asked, addr) {
+				asked = append(asked, addr)
+			}
+		}
+	}
+	return asked
+}
+
+// parseLikeGlibc also takes the old forms of inet_aton(3), such as 192.168.001.001, in which a leading zero means octal.
+func parseLikeGlibc(text string) netip.Addr {
+	addr, err := netip.ParseAddr(text)
+	parts := strings.Split(text, ".")
+	if err == nil || len(parts) > 4 {
+		return addr
+	}
+	var number uint64
+	for i, part := range parts {
+		bits := 8
+		if i == len(parts)-1 { // The last part fills the rest.
+			bits = 32 - 8*i
+		}
+		value, err := strconv.ParseUint(part, 0, bits)
+		if err != nil {
+			return netip.Addr{}
+		}
+		number = number<<bits | value
+	}
+	return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, uint32(number))))
+}
+
+// routerDomains are under a public ending, but name the devices at home.
+var routerDomains = []string{"fritz.box", "speedport.ip"}
+
+// TakesPublicNames reports whether one of the resolver's domains holds sites on the internet. A network hands systemd-resolved
+// its own domain unasked, so there only a whole ending such as "com" counts.
+func (r Resolver) TakesPublicNames() bool {
+	return slices.ContainsFunc(r.Domains, func(domain string) bool {
+		domain = strings.ToLower(strings.Trim(domain, "*."))
+		ending, isOfficial := publicsuffix.PublicSuffix(domain)
+		isPublic := (isOfficial || strings.Contains(ending, ".")) && !strings.HasSuffix(domain, "arpa") && !slices.Contains(routerDomains, domain)
+		return isPublic && (r.Program != Resolved || isOfficial && ending == domain)
+	})
 }
 
 // at returns a resolver whose address may name a link as its zone.

@@ -44,6 +44,31 @@ func TestNameServers(t *testing.T) {
 	expect.Equal(t, "servers", fmt.Sprint(found), "[10.64.0.1 fe80::1%wifi]")
 }
 
+// What glibc asks was seen with getent and a capture.
+func TestEveryReadersNameServersCount(t *testing.T) {
+	const three = " nameserver 10.0.0.1\n nameserver 10.0.0.2\n nameserver 10.0.0.3\n"
+	for content, want := range map[string]string{
+		"nameserver 192.168.001.010\nnameserver 10.64.0.1\n":                    "[192.168.1.8 10.64.0.1]",
+		"nameserver 10.1\nnameserver 10.64.0.1\n":                               "[10.0.0.1 10.64.0.1]",
+		three + "nameserver 192.168.1.1\n":                                      "[192.168.1.1 10.0.0.1 10.0.0.2 10.0.0.3]",
+		strings.ReplaceAll(three, " name", "name") + "nameserver 192.168.1.1\n": "[10.0.0.1 10.0.0.2 10.0.0.3]",
+		"": "[127.0.0.1]",
+	} {
+		expect.Equal(t, content, fmt.Sprint(askedByPrograms(content)), want)
+	}
+}
+
+func TestOnlyPrivateDomainsMayGoElsewhere(t *testing.T) {
+	for domain, want := range map[string][2]bool{
+		"lan": {false, false}, "home.arpa": {false, false}, "1.168.192.in-addr.arpa": {false, false}, "fritz.box": {false, false},
+		"com": {true, true}, "CO.UK.": {true, true}, "example.org": {true, false},
+	} {
+		for i, program := range []string{Dnsmasq, Resolved} {
+			expect.Equal(t, domain+" in "+program, Resolver{Program: program, Domains: []string{domain}}.TakesPublicNames(), want[i])
+		}
+	}
+}
+
 // The expected resolvers follow dnsmasq(8).
 func TestDnsmasq(t *testing.T) {
 	system := map[string]string{
