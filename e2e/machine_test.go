@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -90,4 +91,32 @@ func TestAuditShowsAddressesOnRequest(t *testing.T) {
 	}
 	expect.Contains(t, "on request", audit("--addresses"), "Asking 203.0.113.10:3478", "The internet sees "+vpn4, "Example VPN")
 	expect.Lacks(t, "by default", audit(""), "Asking", "The internet sees")
+}
+
+func TestAuditOfUnusualMachines(t *testing.T) {
+	t.Parallel()
+	const lanAllowed = `"$0" audit --write-fix "$HOME/fix.nft" --allow-lan >/dev/null; nft -f "$HOME/fix.nft"
+		nft insert rule inet dyetrace_killswitch leaving ip daddr 192.168.1.1 accept`
+	const splitDNS = `dnsmasq --conf-file=/dev/null --no-resolv --user=root --group= --pid-file= --server=10.64.0.1 --server=/%s/192.168.1.1
+		echo nameserver 127.0.0.1 >/etc/resolv.conf`
+	for name, c := range map[string]struct{ script, says string }{
+		"the router is asked about .com": {fmt.Sprintf(splitDNS, "com"), "LEAK     DNS goes to your router"},
+		"the router is asked about .lan": {fmt.Sprintf(splitDNS, "lan"), "Only names under lan go to 192.168.1.1"},
+		"a resolver with leading zeros": {
+			lanAllowed + "\nprintf 'nameserver 192.168.001.001\\nnameserver 10.64.0.1\\n' >/etc/resolv.conf", "LEAK     DNS goes to your router",
+		},
+		"a route over both links": {
+			"ip route add 198.20.0.0/16 nexthop dev vpn nexthop via 192.168.1.1 dev wifi", "LEAK     Traffic to 198.20.0.0/16 leaves by wifi",
+		},
+		"the kill switch holds without a VPN": {
+			`"$0" audit --write-fix "$HOME/fix.nft" >/dev/null; nft -f "$HOME/fix.nft"; ip link delete vpn`,
+			"unknown  Ordinary IPv4 traffic cannot leave",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := &site{Network: network(t, simnet.Options{})}
+			expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+			expect.Contains(t, "audit", s.run(t, "", "sh", "-c", c.script+"\n"+`"$0" audit || true`, binary()), c.says)
+		})
+	}
 }

@@ -21,6 +21,9 @@ var listKinds = []evidence.Kind{
 	evidence.KindRelay, evidence.KindResidentialProxy, evidence.KindISP,
 }
 
+// spelling writes a kind as a sentence does.
+var spelling = strings.NewReplacer("vpn", "VPN", "isp", "ISP", "tor", "Tor", "-", " ")
+
 // Reload takes in the files that are new or changed, and drops those that are gone.
 // It returns the names of those it could read, and the problems that are new.
 func (d *Data) Reload() (loaded []string, problems []error) {
@@ -136,7 +139,7 @@ func (d *Data) ownLists() []*file {
 		for _, kind := range listKinds {
 			if strings.HasSuffix(lower, ".txt") && (strings.HasPrefix(lower, string(kind)+".") || strings.HasPrefix(lower, string(kind)+"-")) {
 				f.kind = kind
-				f.title = fmt.Sprintf("this site's own %s list", kind)
+				f.title = "this site's own " + spelling.Replace(string(kind)) + " list"
 			}
 		}
 		if f.kind == "" {
