@@ -40,7 +40,7 @@ func (f *liveFlags) check() error {
 func (f *liveFlags) run(command *cobra.Command, report audit.Report) audit.Check {
 	remarks := command.ErrOrStderr()
 	confirm := func(proposal outage.Proposal) bool {
-		_, _ = io.WriteString(remarks, describeProposal(terminal.StyleOf(remarks), proposal))
+		_, _ = io.WriteString(remarks, describeProposal(terminal.StyleOf(remarks), proposal, report))
 		if f.isAgreed {
 			return true
 		}
@@ -53,7 +53,7 @@ func (f *liveFlags) run(command *cobra.Command, report audit.Report) audit.Check
 	return outage.Run(command.Context(), report, outage.Options{Guard: restore, Confirm: confirm})
 }
 
-func describeProposal(style terminal.Style, proposal outage.Proposal) string {
+func describeProposal(style terminal.Style, proposal outage.Proposal, report audit.Report) string {
 	var text strings.Builder
 	text.WriteString(style.Wrap(0, fmt.Sprintf("The live test drops %s for a few seconds. %s", proposal.Tunnel, proposal.Manner)))
 	list := func(heading string, commands []string) {
@@ -64,8 +64,11 @@ func describeProposal(style terminal.Style, proposal outage.Proposal) string {
 	}
 	list("To drop it:", proposal.Drop)
 	list("To bring it back, even if this program is killed:", proposal.Restore)
-	const warning = "If no kill switch holds, your other programs will show your real address meanwhile. Close them first if that matters."
-	return text.String() + "\n" + style.Wrap(0, warning) + "\n\n"
+	warning := "If no kill switch holds, your other programs will show your real address meanwhile."
+	if report.Check(audit.TunnelDown).Status == audit.Fail {
+		warning = "This machine leaked in the rehearsal, so expect your other programs to show your real address meanwhile."
+	}
+	return text.String() + "\n" + style.Wrap(0, warning+" Close them first if that matters.") + "\n\n"
 }
 
 func readsYes(ctx context.Context, input io.Reader) bool {

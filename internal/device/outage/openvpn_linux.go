@@ -49,7 +49,9 @@ func openVPNMethod(ctx context.Context, subject *audit.Subject) (method, *refusa
 		start.Args = append(start.Args, "--daemon")
 		m.manner += " From then on it runs in the background, until: sudo killall openvpn"
 	}
-	m.drop = []guard.Command{command("sh", "-c", fmt.Sprint("kill -KILL ", running.ID))}
+	// The new process needs the old one's port and link.
+	kill := fmt.Sprintf("kill -KILL %d; while [ -e %s ]; do sleep 0.01; done", running.ID, running.Path("ns/net"))
+	m.drop = []guard.Command{command("sh", "-c", kill)}
 	m.restore = []guard.Command{start}
 	m.reconnect = "as root, " + describeAll(m.restore)[0]
 	return m, nil
