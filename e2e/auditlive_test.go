@@ -125,7 +125,7 @@ func TestLiveAuditDropsAndRestores(t *testing.T) {
 		{planted{name: "OpenVPN with a login", quick: true, vpn: openVPNByHand("auth-user-pass login"), setUp: guardOpenVPN}, killed, ""},
 		{planted{name: "OpenVPN with a script", vpn: openVPNByHand("down /bin/true"), setUp: guardOpenVPN}, linkDown, ""},
 		{planted{name: "OpenVPN under another program", vpn: openVPNOver("udp"), setUp: guardOpenVPN}, linkDown, ""},
-		{planted{name: "another tun device", vpn: socatTunnel()}, linkDown, "(DNS, IPv4, IPv6) left by wifi"},
+		{planted{name: "another tun device", vpn: socatTunnel()}, "route flush dev corp", "(DNS, IPv4, IPv6) left by wifi"},
 		{
 			planted{name: "DNS let out", vpn: fullWireGuard(), setUp: nftDropsAllBut(allowWireGuard, "ip daddr 10.0.0.0/8 accept")},
 			linkDown, "(DNS) left by wifi",

@@ -40,38 +40,62 @@ func chooseMethod(ctx context.Context, subject *audit.Subject) (method, *refusal
 	case tunnel.Kind == network.WireGuard:
 		return wireGuardMethod(ctx, subject)
 	}
-	return linkMethod(ctx, subject)
+	return routesMethod(ctx, subject)
 }
 
 // linkMethod takes the link down. The kernel then removes its routes as it would after a crash, and the link keeps its settings.
 func linkMethod(ctx context.Context, subject *audit.Subject) (method, *refusal) {
 	link := subject.Tunnel.Link
-	m := method{
+	parts := routesOf(subject.State, link)
+	// IPv4 addresses stay on a link that is down.
+	if slices.ContainsFunc(subject.State.Link(link).Addresses, func(address netip.Prefix) bool { return address.Addr().Is6() }) {
+		parts = slices.Insert(parts, 0, part{family: "-6", kind: "address"})
+	}
+	restore, problem := save(ctx, link, parts)
+	return method{
 		manner:  fmt.Sprintf("This tests a crash: %s goes down and loses its routes, and no script of the VPN runs.", link),
 		drop:    []guard.Command{command("ip", "link", "set", "dev", link, "down")},
-		restore: []guard.Command{command("ip", "link", "set", "dev", link, "up")},
-	}
-	for _, part := range partsOf(subject.State, link) {
-		saved, err := ask(ctx, "ip", slices.Concat([]string{part.family, part.kind, "save", "dev", link}, part.selector)...)
-		if err != nil {
-			return method{}, &refusal{fmt.Sprintf("The addresses and routes of %s could not be saved: %v.", link, err), "Install iproute2."}
-		}
-		m.restore = append(m.restore, guard.Command{Args: []string{"ip", part.family, part.kind, "restore"}, Input: []byte(saved)})
-	}
-	return m, nil
+		restore: slices.Insert(restore, 0, command("ip", "link", "set", "dev", link, "up")),
+	}, problem
 }
 
-// part is some of what a link loses when it goes down, in the words of ip(8).
+// routesMethod is for a program that is not known here. It leaves the link up, since some programs end if they cannot write to theirs.
+func routesMethod(ctx context.Context, subject *audit.Subject) (m method, problem *refusal) {
+	link := subject.Tunnel.Link
+	m.manner = fmt.Sprintf("This tests a crash: %s loses all its routes, and no script of the VPN runs.", link)
+	parts := routesOf(subject.State, link)
+	for _, routes := range parts {
+		m.drop = append(m.drop, command(routes.commandLine("flush", link)...))
+	}
+	m.restore, problem = save(ctx, link, parts)
+	return m, problem
+}
+
+// save returns the commands that put some parts of a link back as they are now.
+func save(ctx context.Context, link string, parts []part) (restore []guard.Command, problem *refusal) {
+	for _, p := range parts {
+		line := p.commandLine("save", link)
+		saved, err := ask(ctx, line[0], line[1:]...)
+		if err != nil {
+			return nil, &refusal{fmt.Sprintf("The addresses and routes of %s could not be saved: %v.", link, err), "Install iproute2."}
+		}
+		restore = append(restore, guard.Command{Args: []string{"ip", p.family, p.kind, "restore"}, Input: []byte(saved)})
+	}
+	return restore, nil
+}
+
+// part is some of a link's addresses or routes, in the words of ip(8).
 type part struct {
 	family, kind string
 	selector     []string
 }
 
-// partsOf leaves out IPv4 addresses, which stay, and the table of local routes, which the kernel fills by itself.
-func partsOf(state *network.State, link string) (parts []part) {
-	if slices.ContainsFunc(state.Link(link).Addresses, func(address netip.Prefix) bool { return address.Addr().Is6() }) {
-		parts = append(parts, part{family: "-6", kind: "address"})
-	}
+func (p part) commandLine(verb, link string) []string {
+	return slices.Concat([]string{"ip", p.family, p.kind, verb, "dev", link}, p.selector)
+}
+
+// routesOf has a part for each table and family. It leaves out the table of local routes, which the kernel fills by itself.
+func routesOf(state *network.State, link string) (parts []part) {
 	for _, route := range state.Routes {
 		table := part{"-6", "route", []string{"table", fmt.Sprint(route.Table)}}
 		if route.Destination.Addr().Is4() {
