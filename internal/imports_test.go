@@ -57,7 +57,10 @@ var boundaries = []boundary{
 	{"lab/vpn", "device netsim server/certs lab/snapshot lab/testbed " + recording, "A VPN client must not know what verdict it should get."},
 	{"lab/rig", "api capture device netsim lab/snapshot lab/testbed lab/vpn " + recording, "A rig does what the runner asks of it."},
 	{"lab/run", "api capture device netsim/process lab/judge lab/rig lab/vpn " + recording, "Only a rig may build or touch a network."},
-	{"lab/launch", "device/system netsim lab/rig lab/run lab/snapshot lab/testbed " + recording, "It starts a run, and leaves the rest to the runner."},
+	{
+		"lab/launch", "device/system netsim lab/rig lab/run lab/snapshot lab/testbed " + recording,
+		"It starts a run, and leaves the rest to the runner.",
+	},
 	{"lab/importer", "api/evidence capture device/system " + reading, "It turns other tools' files into evidence, and runs nothing."},
 	{"lab/judge", "api/evidence capture device/firewall " + reading, "A verdict follows from the bundle alone."},
 	{"lab/report", "lab/bundle lab/judge", "A report shows a result, and decides nothing."},

@@ -114,5 +114,6 @@ func TestToolsAreFoundWithASlashAtTheEnd(t *testing.T) {
 	for path, want := range map[string]string{"/tools/": "/tools", "/tools/subnet/": "/tools/subnet", "/tools/nothing/": ""} {
 		expect.Equal(t, path, r.ask(client, "GET", path).header.Get("Location"), want)
 	}
-	expect.Contains(t, "a pasted URL without its scheme", r.ask(client, "GET", "/api/v1/ip/%2F%2Fname.example%2Fx").body, `"name":"name.example"`)
+	withoutScheme := r.ask(client, "GET", "/api/v1/ip/%2F%2Fname.example%2Fx")
+	expect.Contains(t, "a pasted URL without its scheme", withoutScheme.body, `"name":"name.example"`)
 }

@@ -67,7 +67,8 @@ It ends connections from outside the VPN, such as SSH to this machine.
 		text += "It blocks printers and other devices on the LAN too, unless you add --allow-lan.\n"
 	}
 	for _, tunnel := range proved.MayCut {
-		text += fmt.Sprintf("It may cut your other tunnel, %s, off from its own servers. The file says how to add them.\n", terminal.OneLine(tunnel))
+		name := terminal.OneLine(tunnel)
+		text += fmt.Sprintf("It may cut your other tunnel, %s, off from its own servers. The file says how to add them.\n", name)
 	}
 	if proved.BreaksDNS {
 		text += "Fix DNS before you load it: it blocks every resolver that this machine has now.\n"
