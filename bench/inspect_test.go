@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 	"testing"
 	"time"
@@ -83,7 +84,9 @@ func writeCapture(b *testing.B, path string, size int) (connections int) {
 func fingerprinting(b *testing.B, connections int, peak, each string, args ...string) func() float64 {
 	path := filepath.Join(b.TempDir(), "output")
 	return func() float64 {
-		// A child's peak begins at its parent's, so what it prints does not pass through this process.
+		// A child's peak begins at its parent's. So this process resets its own, and what the child prints does not pass through it.
+		debug.FreeOSMemory()
+		expect.NoError(b, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))
 		output, err := os.Create(path)
 		expect.NoError(b, err)
 		command := exec.Command(args[0], args[1:]...)

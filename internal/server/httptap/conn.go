@@ -48,6 +48,8 @@ type conn struct {
 	summary  atomic.Pointer[h2.Summary]
 	describe sync.Once
 	sections *evidence.Fingerprints
+	hash     sync.Once
+	hashed   *evidence.Hashes
 }
 
 func newConn(socket net.Conn) *conn {
@@ -174,4 +176,12 @@ func (c *conn) fingerprints() evidence.Fingerprints {
 		}
 	})
 	return *c.sections
+}
+
+func (c *conn) hashes() *evidence.Hashes {
+	c.hash.Do(func() {
+		message, _ := c.hello.Message() // Without TLS there is no message, and so there are no hashes.
+		c.hashed = evidence.HashesOf(message, c.summary.Load())
+	})
+	return c.hashed
 }

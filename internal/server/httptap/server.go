@@ -90,6 +90,7 @@ func observing(next http.Handler, proxies Proxies) http.Handler {
 		}
 		next.ServeHTTP(w, observe.Attach(r, observe.Request{
 			Encrypted: c.tls != nil,
+			Hashes:    c.hashes,
 			Connection: func() evidence.Connection {
 				fields, _ := wire.ParseTapValue(encoded)
 				return evidence.NewConnection(c.peer, r.Proto, r.Method, fields, c.fingerprints())

@@ -18,6 +18,8 @@ type Request struct {
 	Encrypted bool
 	// Connection does the parsing, so routes that show no fingerprint do not pay for it.
 	Connection func() evidence.Connection
+	// Hashes is a cheaper way to get only the hashes of Connection. It may be nil, and it may return nil.
+	Hashes func() *evidence.Hashes
 }
 
 // HealthPath is the one route that needs no visitor, so a proxy may ask for it in its own name.

@@ -161,7 +161,7 @@ func tlsRoutes() []routing.Route {
 	also := []string{http.MethodHead, http.MethodPost}
 	return []routing.Route{
 		{
-			Pattern: "GET /api/clean", AlsoBy: also, Handle: describing(peetClean),
+			Pattern: "GET /api/clean", AlsoBy: also, Handle: clean,
 			Summary: "As tls.peet.ws: the fingerprints",
 			Answer:  PeetClean{},
 		},

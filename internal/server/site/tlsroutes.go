@@ -112,6 +112,16 @@ func describing(describe func(evidence.Connection) any) routing.Handler {
 	}
 }
 
+// clean is the route that scripts ask most, so it takes the short cut where there is one.
+func clean(w http.ResponseWriter, r *http.Request) error {
+	if hashes := observe.From(r).Hashes; hashes != nil && hashes() != nil {
+		h := hashes()
+		return routing.WriteJSON(w, http.StatusOK,
+			PeetClean{PeetHashes{h.JA3, h.JA3Hash, h.JA4, h.JA4Raw}, cmp.Or(h.Akamai, "-"), cmp.Or(h.AkamaiHash, "-"), peetVersion(r.Proto)})
+	}
+	return describing(peetClean)(w, r)
+}
+
 func akamai(c evidence.Connection, none string) (text, hash string) {
 	if c.HTTP2.HTTP2 == nil {
 		return none, none
