@@ -107,6 +107,9 @@ async function read() {
   return {
     // biome-ignore lint/performance/useDomNodeTextContent: only what is visible counts
     text: document.body.innerText,
+    title: document.title,
+    location: location.href,
+    step: text(document.querySelector('[aria-current="step"]')),
     problems: window.problems ?? [],
     stored: localStorage.getItem("dyetrace.baseline") ?? "",
     downloads: await Promise.all((window.downloads ?? []).map(base64)),
@@ -222,6 +225,14 @@ async function call(page, { path, fill, audit: audited }, requests) {
   return seen;
 }
 
+/** Clicks something that opens a new tab, and returns that tab once its page is done. */
+async function follow(page, selector, warned) {
+  const [opened] = await Promise.all([new Promise((resolve) => page.once("popup", resolve)), page.click(selector)]);
+  if (warned) await acceptCertificate(opened);
+  await until(opened, isDone);
+  return opened;
+}
+
 /** Does what each line of input says, a `step` of watch_test.go, and answers with a line of what the page then shows. */
 async function converse(first) {
   const tabs = [first];
@@ -231,6 +242,7 @@ async function converse(first) {
       tabs.push(await browser.newPage());
       await tabs.at(-1).evaluateOnNewDocument(watch);
     }
+    if (step.follow) tabs.push(await follow(tabs.at(-1), step.follow, step.acceptCertificate));
     const page = tabs.at(step.earlierTab ? -2 : -1);
     const dialogs = [];
     page.removeAllListeners("dialog");
@@ -241,7 +253,9 @@ async function converse(first) {
     if (step.open) await page.goto(step.open, { timeout });
     if (step.reload) await page.reload({ timeout });
     if (step.open || step.reload) await until(page, isDone);
+    if (step.click && step.earlierTab) await page.bringToFront();
     if (step.click) await page.click(step.click);
+    if (step.click && step.earlierTab) await tabs.at(-1).bringToFront();
     if (step.script) await page.evaluate(step.script);
     const seen = { ...(await until(page, read)), dialogs };
     const name = options.screenshots && `${options.screenshots}-${step.audit}`;

@@ -93,6 +93,9 @@ type stop struct {
 // page is what the browser showed.
 type page struct {
 	Text            string
+	Title           string
+	Location        string // what the address bar holds
+	Step            string // the one that the guide to remembering a network is at
 	URL             string
 	Mistakes        []string // each under the id of its field's message
 	Addresses       []string

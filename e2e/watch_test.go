@@ -33,14 +33,16 @@ const watchKey = "a-key-for-the-watch-page"
 
 // step is what a browser does next, in the order of these fields.
 type step struct {
-	NewTab     bool   `json:"newTab"`
-	EarlierTab bool   `json:"earlierTab"`
-	Open       string `json:"open"`
-	Reload     bool   `json:"reload"`
-	Click      string `json:"click"`
-	Script     string `json:"script"`
-	Audit      string `json:"audit"` // names its screenshots
-	Agree      bool   `json:"agree"` // is the answer to whatever the page asks meanwhile
+	NewTab            bool   `json:"newTab"`
+	Follow            string `json:"follow"`            // is clicked, and opens a new tab
+	AcceptCertificate bool   `json:"acceptCertificate"` // in that tab
+	EarlierTab        bool   `json:"earlierTab"`
+	Open              string `json:"open"`
+	Reload            bool   `json:"reload"`
+	Click             string `json:"click"`
+	Script            string `json:"script"`
+	Audit             string `json:"audit"` // names its screenshots
+	Agree             bool   `json:"agree"` // is the answer to whatever the page asks meanwhile
 }
 
 // converse opens a browser that stays open, and returns the way to direct and read it.

@@ -1,7 +1,6 @@
 import { render } from "preact";
 import { askForAudit, explain } from "./api/client";
 import type { PageData } from "./api/types.gen";
-import { loadBaseline } from "./baseline-storage";
 import { measureDevice } from "./device/measure";
 import { Remembering } from "./remember";
 import { Run } from "./run";
@@ -19,7 +18,7 @@ function start(root: HTMLElement, page: PageData): void {
   const single = singles[page.tool?.id ?? ""];
   const initial = initialState(page);
   const running = single?.tests ?? initial.running;
-  const store = new Store({ ...initial, running, baseline: loadBaseline() }, show);
+  const store = new Store({ ...initial, running }, show);
   const run = new Run(store);
   const remembering = new Remembering(store, run);
 

@@ -31,6 +31,9 @@ type PageData struct {
 	// BetterURL, if set, is where this page can run more of its tests.
 	BetterURL     string         `json:"better_url,omitempty"`
 	TreatAsPublic []netip.Prefix `json:"treat_as_public"`
+	// TwinOrigin is set in local mode: it is the HTTPS page's origin on the plain page, and the other way round.
+	// The two share a remembered network with each other, and with no other origin.
+	TwinOrigin string `json:"twin_origin,omitempty"`
 	// Findings are those of the rules that need only the connection.
 	Findings []rules.Finding `json:"findings"`
 	// Forwarded holds the addresses that forwarding headers pass on.
@@ -69,6 +72,7 @@ func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 	case !s.servesPage(host):
 		data.BetterURL = s.Origin(string(s.Domain)) + path
 	}
+	data.TwinOrigin = s.twinOrigin(r)
 	data.Connection = s.observed(r)
 	data.Agent = rules.ReadAgent(data.Connection.HTTP.UserAgent)
 	data.Findings = append(rules.JudgeClues(data.Connection, s.Classifier), rules.JudgeClient(data.Connection)...)
@@ -82,6 +86,18 @@ func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 		data.Watch = s.watchData()
 	}
 	return s.render(w, r, http.StatusOK, template, data)
+}
+
+// twinOrigin returns the origin of the same site under the other scheme, if local mode serves both.
+func (s *site) twinOrigin(r *http.Request) string {
+	switch {
+	case s.Domain != "" || s.HTTPPort == 0 || s.HTTPSPort == 0:
+		return ""
+	case observe.From(r).Encrypted:
+		return s.PlainOrigin(hostOf(r))
+	default:
+		return s.Origin(hostOf(r))
+	}
 }
 
 // dropSlash sends a visitor from a tool's path with a slash at its end to the one without.

@@ -352,6 +352,7 @@ export interface components {
             outside?: components["schemas"]["OutsideOffer"];
             tool?: components["schemas"]["ToolData"];
             treat_as_public: string[];
+            twin_origin?: string;
             watch?: components["schemas"]["WatchData"];
         };
         PageLabels: {

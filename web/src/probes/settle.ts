@@ -16,10 +16,15 @@ function quietAt(): number {
   return typeof lastUsed === "number" ? lastUsed + quietMs : 0;
 }
 
-/** Waits first, because the fingerprint cards describe the connection that loads the page. */
-export async function reloadOverTCP(): Promise<void> {
+/** Waits until the server has dropped the HTTP/3 connection of a run that has ended. */
+export async function awaitEndOfHTTP3(): Promise<void> {
   const remaining = quietAt() - Date.now();
   if (remaining > 0 && remaining <= quietMs) await sleep(remaining + 100);
+}
+
+/** Waits first, because the fingerprint cards describe the connection that loads the page. */
+export async function reloadOverTCP(): Promise<void> {
+  await awaitEndOfHTTP3();
   location.reload();
 }
 

@@ -2,9 +2,9 @@
 import type { State } from "../state";
 import { type Baseline, makeBaseline } from "./baseline";
 import { isAboutPaths, isAlarm } from "./finding";
-import { exposures, findingsOf } from "./findings";
+import { exposures, findingsOf, standing } from "./findings";
 import { closest, isOneNetwork, type Source } from "./relation";
-import { hasPublicAddress, sightings } from "./sightings";
+import { hasPublicAddress, lookOf, sightings } from "./sightings";
 
 export type Decision = { baseline: Baseline } | { doubt: string } | { failure: string };
 
@@ -23,6 +23,17 @@ export function decideOnRemembering(state: State, confirmed: Source[], now: Date
   const isConfirmed = addresses.every((address) => isOneNetwork(closest(address, confirmed)));
   if (doubt && !isConfirmed) return { doubt };
   return { baseline: makeBaseline(addresses, sightings(state)?.resolvers ?? [], now) };
+}
+
+/**
+ * The step that the visitor is at: 1 to turn the VPN off, 2 to remember, 3 to turn it on. Step 4, to test again, is
+ * never seen: the page learns that the VPN is on only by that test. After it there is no step.
+ */
+export function guideStep(state: State): number | undefined {
+  if (state.baseline) return standing(state) === "own" ? 3 : undefined;
+  if (state.remembering === "measuring") return 2;
+  const looksLikeHome = addressesOf(state).some(({ address }) => lookOf(state, address) === "home");
+  return looksLikeHome && !doubtAbout(state) ? 2 : 1;
 }
 
 /** Why the VPN may not be off. Remembering its address would turn later verdicts upside down. */

@@ -78,13 +78,14 @@ export function buildExport(state: State, masked: boolean, now: Date): Export {
 const terminalEscapes = /(\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[\]P^_X][^\x07\x1b]*(\x07|\x1b\\)/g;
 const controlCharacters = /[\p{Cc}\p{Bidi_Control}]/gu;
 
-/** Keeps text from outside from becoming a link, a tag, a mention, another table cell or a command to a terminal. */
+/** Keeps text from outside from becoming another line or a command to a terminal. */
+export function oneLine(text: string): string {
+  return text.replace(terminalEscapes, "").replace(/\s+/g, " ").replace(controlCharacters, "");
+}
+
+/** Also keeps it from becoming a link, a tag, a mention or another table cell. */
 function plain(text = ""): string {
-  return text
-    .replace(terminalEscapes, "")
-    .replace(/\s+/g, " ")
-    .replace(controlCharacters, "")
-    .replace(/[\\`*_[\]<>|&~@]|:(?=\/\/)/g, "\\$&");
+  return oneLine(text).replace(/[\\`*_[\]<>|&~@]|:(?=\/\/)/g, "\\$&");
 }
 
 function table(title: string, columns: string[], rows: (string | undefined)[][]): string[] {

@@ -96,7 +96,12 @@ function sourcesOf(state: State): Source[] {
 }
 
 export function masker(state: State): (text: string) => string {
-  const sources = sourcesOf(state);
+  const hostNames = state.profiles.flatMap(({ classification }) => classification.reverse_dns.name || []);
+  return maskerOf(sourcesOf(state), hostNames);
+}
+
+/** Masks texts that may name these sources, their operators, their places or these hosts. */
+export function maskerOf(sources: Source[], hostNames: string[]): (text: string) => string {
   const places = [...new Set(sources.flatMap(({ location }) => placesWithinCountry(location)))];
   const isLocal = ([name = ""]: string[]): boolean => places.some((place) => isNamedAfter(name, place));
   const operators = sources.map(namesOfOperator);
@@ -109,7 +114,6 @@ export function masker(state: State): (text: string) => string {
     }
     return places.some((place) => standingAlone(place).test(rest));
   };
-  const hostNames = state.profiles.flatMap(({ classification }) => classification.reverse_dns.name || []);
   const names = [...hostNames.map((name) => name.replace(/\.$/, "")), ...localOperators.flat()];
   return (text) => {
     let rest = text.replace(timeZone, `$1/${hidden}`);

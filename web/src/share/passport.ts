@@ -10,7 +10,7 @@ export interface Stamp {
   tone: CardTone;
 }
 
-const inks: Record<CardTone, string> = {
+export const inks: Record<CardTone, string> = {
   leak: "#ff8f8f",
   warning: "#ffb273",
   mismatch: "#ffb273",
@@ -24,8 +24,8 @@ const inks: Record<CardTone, string> = {
   consistent: "#66d9a8",
 };
 
-const margin = 64;
-const sans = "system-ui, sans-serif";
+export const margin = 64;
+export const sans = "system-ui, sans-serif";
 
 export function drawPassport(canvas: HTMLCanvasElement, report: Export, stamps: Stamp[]): void {
   const pen = canvas.getContext("2d");

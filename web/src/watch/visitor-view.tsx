@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { createVisit, explain } from "../api/client";
 import type { PageData, WatchData } from "../api/types.gen";
-import { loadBaseline } from "../baseline-storage";
+import { ownStorage } from "../baseline-storage";
 import type { Baseline } from "../rules/baseline";
 import { judgeWatch, showsLeak, type WatchVerdict } from "../rules/watch";
 import { download } from "../share/download";
@@ -82,9 +82,9 @@ function Test({ page, targets }: Props): VNode {
   const [watcher, setWatcher] = useState<Watcher>();
   const [failure, setFailure] = useState<string>();
   const [, redraw] = useState({});
-  const [stored, setStored] = useState(loadBaseline);
+  const [stored, setStored] = useState(ownStorage.load);
   // The report, in another tab, may remember or forget a network.
-  useEffect(() => addEventListener("storage", () => setStored(loadBaseline())), []);
+  useEffect(() => addEventListener("storage", () => setStored(ownStorage.load())), []);
   const baseline = typeof stored === "object" ? stored : undefined;
   const verdict =
     watcher && judgeWatch({ ...watcher.record, forwarded: forwardedBy(page) }, baseline, page.treat_as_public);
