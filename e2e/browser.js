@@ -253,10 +253,12 @@ async function converse(first) {
     if (step.open) await page.goto(step.open, { timeout });
     if (step.reload) await page.reload({ timeout });
     if (step.open || step.reload) await until(page, isDone);
+    const saved = step.click && (await page.evaluate(() => window.downloads?.length));
     if (step.click && step.earlierTab) await page.bringToFront();
     if (step.click) await page.click(step.click);
     if (step.click && step.earlierTab) await tabs.at(-1).bringToFront();
     if (step.script) await page.evaluate(step.script);
+    if (step.click?.startsWith("#save-")) await until(page, (before) => window.downloads.length > before, saved);
     const seen = { ...(await until(page, read)), dialogs };
     const name = options.screenshots && `${options.screenshots}-${step.audit}`;
     if (step.audit) seen.problems.push(...(await audit(page, name, true)));

@@ -287,12 +287,12 @@ func TestWatchShowsAVisitorTheOutageAndTheLeak(t *testing.T) {
 		do(step{NewTab: true, Open: s.url + "/watch"})
 		do(step{Click: "#toggle"})
 		await("timeline", "HTTPS from "+vpn4, "HTTPS from "+vpn6, "WebRTC from "+vpn4, "DNS from ")
-		steady := await("summary", "No outage or change of exit so far")
+		steady := await("summary", "Not tested yet: your VPN has not dropped")
 		expect.Lacks(t, "through a steady tunnel", steady.Text, home4, home6, "Example Broadband")
 
 		expect.NoError(t, s.Block(""))
 		expect.Equal(t, "the exit while the tunnel is cut",
-			await("summary", "An outage, and no other exit seen").Sections["summary"].fact("Exit now"), "No answer")
+			await("summary", notBack).Sections["summary"].fact("Exit now"), "No answer")
 		expect.NoError(t, s.Router.Firewall("flush chain inet home block"))
 		await("timeline", "Outage of ", "HTTPS again from "+vpn4)
 		expect.Equal(t, "after the outage", do(audit("outage")).Sections["summary"].Tone, "informational")
@@ -300,7 +300,7 @@ func TestWatchShowsAVisitorTheOutageAndTheLeak(t *testing.T) {
 		expect.NoError(t, s.Router.Firewall(`table ip dns { chain answer { type nat hook prerouting priority dstnat;
 			iifname "lan" udp dport 53 dnat to `+simnet.ProviderResolverAddress.V4.String()+`; }; }`))
 		expect.NoError(t, s.Device.IP("link delete "+simnet.Tunnel))
-		await("summary", "Leak: your own network showed", "HTTPS shows your own address: "+home4,
+		await("summary", "Exposed: your own address showed", "HTTPS shows your own address: "+home4,
 			"WebRTC shows your own address: "+home4, "Your own provider answers your DNS")
 		do(step{Click: "#toggle"})
 		expect.Eventually(t, "it has stopped", func() bool { return strings.Contains(do(step{}).Text, "Start again") })
@@ -316,7 +316,7 @@ func TestWatchShowsAVisitorTheOutageAndTheLeak(t *testing.T) {
 
 		// The same record, with no baseline to hold it against.
 		do(step{EarlierTab: true, Script: "localStorage.clear()"})
-		unknown := await("summary", "Possible leak", "(Example Broadband, AS64500), on a different network") // in whichever family came first
+		unknown := await("summary", "Possibly exposed", "(Example Broadband, AS64500), on a different network") // in whichever family came first
 		expect.Equal(t, "without a baseline", unknown.Sections["summary"].Tone, "warning")
 		expect.Lacks(t, "the page", strings.ToLower(steady.Text+unknown.Text), "pass")
 	})

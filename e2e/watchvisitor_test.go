@@ -15,6 +15,8 @@ import (
 	"dyetrace/internal/netsim/simnet"
 )
 
+const notBack = "Not tested yet: your connection has not come back"
+
 const withoutWebRTC = `delete window.RTCPeerConnection`
 
 // readPageEvery paces a test that waits for the page to show something. Reading it without a pause would slow its probes.
@@ -139,7 +141,7 @@ func (v watchVisitor) savedSpans(lane string, addresses ...string) (spans [][2]i
 func TestWatchSaysNotProtectedWithoutAVPN(t *testing.T) {
 	t.Parallel()
 	v := publicSite(t, simnet.Options{}).startWatch(t, launch{Browser: "chromium"})
-	v.await("summary", "Not protected", "Connect your VPN")
+	v.await("summary", "Exposed: sites see your own address", "Connect your VPN")
 	shown := v.do(step{Audit: "unprotected"})
 	expect.Lacks(t, "the findings", fmt.Sprint(shown.Sections["summary"].Findings), "consistent", "compatible")
 }
@@ -152,14 +154,16 @@ func TestWatchWarnsOfAProvidersResolverWithoutABaseline(t *testing.T) {
 	expect.NoError(t, s.SplitTunnel("udp dport 53"))
 	v := watchVisitor{site: s, t: t, do: s.converse(t, launch{Browser: "chromium", URL: s.url + "/watch"})}
 	v.do(step{Click: "#toggle"})
-	v.await("summary", "Possible leak: your DNS", "(Example Broadband, AS64500), a home or mobile provider")
+	v.await("summary", "Possibly exposed: your site look-ups", "Example Broadband could see which sites you look up",
+		"(Example Broadband, AS64500), a home or mobile provider")
+	v.do(step{Audit: "possibly"})
 }
 
 func TestStopFreezesAWatch(t *testing.T) {
 	t.Parallel()
 	v := startWatchBehindVPN(t, launch{Browser: "chromium", Preload: countProbes})
 	expect.NoError(t, v.Block(""))
-	v.await("summary", "An outage, and no other exit seen")
+	v.await("summary", notBack)
 	v.do(step{Click: "#toggle"})
 	expect.Eventually(t, "the page has taken the click", func() bool {
 		text := v.do(step{}).Text
@@ -169,7 +173,7 @@ func TestStopFreezesAWatch(t *testing.T) {
 	v.unblock()
 	awaitText(t, v.do, "Start again")
 	shown := v.do(step{Script: "probesEnded()"})
-	expect.Contains(t, "the page", shown.Text, "Start again", "An outage, and no other exit seen")
+	expect.Contains(t, "the page", shown.Text, "Start again", notBack)
 	expect.Lacks(t, "the page", shown.Text, home4, home6)
 }
 
@@ -178,10 +182,10 @@ func TestWatchAsksBeforeItDiscardsALeak(t *testing.T) {
 		v := startWatchBehindVPN(t, launch{Browser: browser})
 		v.stop()
 		expect.Equal(t, "questions about a record without a leak", len(v.do(step{Click: "#toggle"}).Dialogs), 0)
-		expect.Eventually(t, "it watches again", func() bool { return strings.Contains(v.do(step{}).Text, "Exit now") })
+		expect.Eventually(t, "it watches again", func() bool { return strings.Contains(v.do(step{}).Sections["summary"].Text, "Exit now") })
 		v.await("timeline", "HTTPS from "+simnet.VPNAddress.V4.String())
 		expect.NoError(t, v.SplitTunnel("meta nfproto ipv4 tcp dport 443"))
-		v.await("summary", "Leak: ")
+		v.await("summary", "Exposed: ")
 		v.stop()
 
 		for name, next := range map[string]step{
@@ -194,11 +198,11 @@ func TestWatchAsksBeforeItDiscardsALeak(t *testing.T) {
 			}
 			shown := v.do(next)
 			expect.Equal(t, "questions after "+name, len(shown.Dialogs), 1)
-			expect.Contains(t, "the page after declining "+name, shown.Text, "Leak: ", "Start again")
+			expect.Contains(t, "the page after declining "+name, shown.Text, "Exposed: ", "Start again")
 		}
 		v.do(step{Click: "#save-record"})
 		expect.Equal(t, "questions about a saved record", len(v.do(step{Click: "#toggle"}).Dialogs), 0)
-		v.await("summary", "Leak: ", "Exit now")
+		v.await("summary", "Exposed: ", "Exit now")
 		left := v.do(step{Click: `a[href="/tools"]`, Agree: true})
 		expect.Equal(t, "questions before leaving a running watch", left.Dialogs, []string{"confirm"})
 		expect.Eventually(t, "the link is followed", func() bool { return strings.Contains(v.do(step{}).Text, "Subnet calculator") })

@@ -10,14 +10,12 @@ import {
   type WatchRecord,
   webRTCSilences,
 } from "../watch/record";
-import { lengthOf, type Span, without } from "../watch/spans";
-import { finding, laneNames, type Remark, sourceOf } from "./watch-remark";
+import { joined, lengthOf, type Span, without } from "../watch/spans";
+import { finding, laneNames, list, type Remark, sourceOf } from "./watch-remark";
 
 /** A shorter gap is drawn, but a busy device has those too, so it does not change the headline. */
 const notableMs = 5000;
 const spansNamed = 3;
-
-const list = (items: string[]): string => new Intl.ListFormat("en-GB").format(items);
 
 function during(spans: Span[]): string {
   const named = spans.slice(0, spansNamed).map(([from, to]) => `from ${stamp(from)} to ${stamp(to)}`);
@@ -81,17 +79,28 @@ export function blindStretches(record: WatchRecord): Remark[] {
   return remarks;
 }
 
-/** The headline for a watch that was blind for another reason than an outage of the whole connection. */
-export function blindHeadline(record: WatchRecord): string | undefined {
-  if (record.unrecorded !== undefined) return "Incomplete: the server may have missed probes";
-  const down = [4, 6].filter((version) => downAlone(record, version).length > 0).map((version) => `IPv${version}`);
-  if (down.length > 0) return `Incomplete: an outage of ${list(down)} left the page blind there`;
-  if (record.pauses.some((pause) => lengthOf(pause) > notableMs)) return "Incomplete: the page was blind in a pause";
-  if (blindToDNS(record).length > 0) return "Incomplete: the page was blind to DNS for a time";
-  if ([4, 6].some((version) => blindToWebRTC(record, version).length > 0)) {
-    return "Incomplete: the page was blind to WebRTC for a time";
-  }
-  return undefined;
+export interface Blindness {
+  /** In everyday words. */
+  reason: string;
+  spans: Span[];
+  isPause?: boolean;
+}
+
+/** Why and when the page was blind, other than in an outage of the whole connection. The gravest comes first. */
+export function blindSpans(record: WatchRecord): Blindness[] {
+  const { unrecorded, duration, pauses } = record;
+  const noWebRTC = joined([...blindToWebRTC(record, 4), ...blindToWebRTC(record, 6)], 0);
+  const all: Blindness[] = [
+    { reason: "the test server had a fault", spans: unrecorded === undefined ? [] : [[unrecorded, duration]] },
+    ...[4, 6].map((version) => ({
+      reason: `IPv${version}, one of the two kinds of address, got no answer`,
+      spans: downAlone(record, version),
+    })),
+    { reason: "the page was paused", spans: pauses.filter((pause) => lengthOf(pause) > notableMs), isPause: true },
+    { reason: "site look-ups got no answer", spans: blindToDNS(record) },
+    { reason: "the browser’s video-call feature got no answer", spans: noWebRTC },
+  ];
+  return all.filter(({ spans }) => spans.length > 0);
 }
 
 function showed(exits: Track[], lane: Lane, version: number): boolean {

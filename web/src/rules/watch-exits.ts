@@ -1,11 +1,11 @@
 // Compares a watch's exits with each other, which needs no baseline.
 import { firstSeen, roundMs, seenFrom, stamp, type Track } from "../watch/record";
 import type { Status } from "./finding";
-import { closest, describe, isOneNetwork } from "./relation";
-import { finding, laneNames, type Remark, sharesNetwork, sourceOf } from "./watch-remark";
+import { closest, describe, isOneNetwork, type Source } from "./relation";
+import { finding, laneNames, type Remark, type Showing, sharesNetwork, showingOf, sourceOf } from "./watch-remark";
 
 /** While a VPN connects, probes that left just before it are still being answered. */
-const connectingMs = 4 * roundMs;
+export const connectingMs = 4 * roundMs;
 
 /** A VPN that came up after the watch had begun. */
 export interface Takeover {
@@ -49,7 +49,7 @@ function afterTakeover(track: Track, { since }: Takeover): Remark[] {
   const summary =
     `At ${stamp(time)} ${laneNames[track.lane]} ${stayed ? "still came out at" : "came back to"} ` +
     `${describe(sourceOf(track))}, on the network that showed before the VPN. If that is your own, sites could see it.`;
-  return [[finding("returned", "warning", summary, track.sources), track]];
+  return [[finding("returned", "warning", summary, track.sources), track, [showingOf(track, since)]]];
 }
 
 /** Compares each address with those before it. */
@@ -62,9 +62,9 @@ function changesOfExit(exits: Track[], disguises: string[]): Remark[] {
     const [first] = [...family, ...earlier];
     if (!first) return [];
     const relation = closest(source, earlier);
-    const say = (rule: string, status: Status, rest: string): Remark[] => {
+    const say = (rule: string, status: Status, rest: string, showings?: Showing[]): Remark[] => {
       const summary = `At ${stamp(firstSeen(track))} ${laneNames[track.lane]} came out at ${describe(source)}, ${rest}`;
-      return [[finding(rule, status, summary, [source, first]), track]];
+      return [[finding(rule, status, summary, [source, first]), track, showings]];
     };
     if (relation === "same_address" || relation === "same_prefix") return []; // as a privacy address is
     if (relation === "same_operator") {
@@ -81,18 +81,28 @@ function changesOfExit(exits: Track[], disguises: string[]): Remark[] {
       return say("families", "unknown", rest);
     }
     const left = exits.slice(0, i).filter((exit) => isOneNetwork(closest(sourceOf(exit), [first])));
-    const roundTrip = disguises.includes(first.address) ? [] : thereAndBack(left, track);
+    const showings = suspectsOf(exits, disguises, source, first);
+    const roundTrip = disguises.includes(first.address) ? [] : thereAndBack(left, track, showings);
     if (roundTrip.length > 0) return roundTrip;
     const rest =
       relation === "other_operator"
         ? `on a different network than ${describe(first)}. If either is your own, sites could see it.`
         : `and not at ${first.address}. Whether they share an operator is unknown: check that neither is your own.`;
-    return say("networks", "warning", rest);
+    return say("networks", "warning", rest, showings);
   });
 }
 
+/** Of two networks, all exits of the one that does not look like a VPN's. If neither does, those of the later one. */
+function suspectsOf(exits: Track[], disguises: string[], later: Source, first: Source): Showing[] {
+  const [suspect, other] = disguises.includes(later.address) ? [first, later] : [later, first];
+  const rival = disguises.includes(other.address) ? undefined : other;
+  return exits
+    .filter((exit) => isOneNetwork(closest(sourceOf(exit), [suspect])))
+    .map((exit) => ({ ...showingOf(exit), rival }));
+}
+
 /** Where nothing says which of two networks is the VPN, either the change or the return may be the leak. */
-function thereAndBack(left: Track[], other: Track): Remark[] {
+function thereAndBack(left: Track[], other: Track, showings: Showing[]): Remark[] {
   const changed = firstSeen(other);
   for (const track of left) {
     const ceased = !track.spans.some(([from, to]) => from <= changed && to > changed + connectingMs);
@@ -105,7 +115,7 @@ function thereAndBack(left: Track[], other: Track): Remark[] {
     const found = finding("returned", "warning", summary, [sourceOf(track), sourceOf(other)]);
     return [
       [found, track],
-      [found, other],
+      [found, other, showings],
     ];
   }
   return [];

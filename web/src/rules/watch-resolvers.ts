@@ -12,7 +12,7 @@ import {
 } from "../watch/record";
 import { contains, parseAddress } from "./address";
 import { closest, describe, isOneNetwork, type Source } from "./relation";
-import { finding, type Remark, sharesNetwork, sourceOf } from "./watch-remark";
+import { finding, type Remark, sharesNetwork, showingOf, showingOfSubnet, sourceOf } from "./watch-remark";
 
 /** A resolver that first shows up later than this after the first has taken over, or joined in. */
 const lateResolverMs = 10 * roundMs;
@@ -71,7 +71,7 @@ function judgeOwner({ roles }: WatchRecord, track: Track, exits: Exits, since: n
     : owners[role ?? ""];
   if (owner) {
     const found = finding("provider_resolver", "warning", `${answered}, ${owner}. ${ifYours}`, track.sources);
-    return [[{ ...found, cause: "dns" }, track]];
+    return [[{ ...found, cause: "dns" }, track, [showingOf(track, since)]]];
   }
   if (role !== "unclear") return [];
   const summary = `${answered}, and the data does not show whether that is a home provider. ${ifYours}`;
@@ -82,18 +82,18 @@ function judgeOwner({ roles }: WatchRecord, track: Track, exits: Exits, since: n
 function judgeOutages(record: WatchRecord, track: Track, exits: Exits, since: number): Remark[] {
   if (!isElsewhere(sourceOf(track), exits)) return [];
   const udp = record.tracks.filter((each) => each.lane === "webrtc" && sharesNetwork(sourceOf(each), exits.hiding));
-  for (const [began, ended] of outages(record)) {
+  return outages(record).flatMap(([began, ended]): Remark[] => {
     // Queries are still on their way as an outage begins, and get through before HTTPS as it ends.
     const [from, to] = [Math.max(began + outageMs, since), ended - outageMs];
     const time = seenFrom(track, from);
     const tunnelWorked = udp.some((each) => (seenFrom(each, from) ?? to) < to);
-    if (time === undefined || time >= to || tunnelWorked) continue;
+    if (time === undefined || time >= to || tunnelWorked) return [];
     const summary =
       `At ${stamp(time)} your DNS reached ${describe(sourceOf(track))}, while your other traffic was cut off. ` +
       "So DNS has another way out, on which your own provider may see it.";
-    return [[{ ...finding("dns_in_outage", "warning", summary, track.sources), cause: "dns" }, track]];
-  }
-  return [];
+    const showing = { ...showingOf(track, from, to), inOutage: true };
+    return [[{ ...finding("dns_in_outage", "warning", summary, track.sources), cause: "dns" }, track, [showing]]];
+  });
 }
 
 /** A public resolver may pass on where a query came from, which shows the way that it took. */
@@ -113,7 +113,11 @@ function judgeSubnets(track: Track, exits: Exits, since: number): Remark[] {
       const summary =
         `At ${stamp(seenFrom(subnet, since) ?? since)} your resolver told name servers that you are in ${subnet.prefix}, ` +
         "which is not your exit’s network. If it is your own, DNS goes around the VPN.";
-      return [{ ...finding("client_subnet", "warning", summary, [subnet]), cause: "dns" }, track];
+      return [
+        { ...finding("client_subnet", "warning", summary, [subnet]), cause: "dns" },
+        track,
+        [showingOfSubnet(subnet, since)],
+      ];
     });
 }
 
@@ -121,5 +125,5 @@ function lateResolver(track: Track): Remark {
   const summary =
     `At ${stamp(firstSeen(track))} a resolver of ${track.name} began to answer your DNS. ` +
     "That is a leak if it is your own provider’s, and usual for a second resolver that you or your VPN chose.";
-  return [finding("resolver", "informational", summary, track.sources), track];
+  return [{ ...finding("resolver", "informational", summary, track.sources), subject: sourceOf(track).address }, track];
 }

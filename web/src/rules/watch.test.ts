@@ -1,35 +1,10 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import {
-  dnsSilences,
-  familyOutages,
-  newRecord,
-  noteRead,
-  noteRound,
-  noteSighting,
-  noteSubnet,
-  outages,
-} from "../watch/record";
+import { dnsSilences, familyOutages, noteRound, noteSubnet, outages } from "../watch/record";
 import { makeBaseline } from "./baseline";
 import { from, isp4, isp6, vpn4, vpn6 } from "./states.fixture";
 import { judgeWatch, showsLeak } from "./watch";
-
-const examples = ["198.51.100.0/24", "203.0.113.0/24", "198.18.0.0/15", "2001:db8::/32"];
-const ispResolver = from("203.0.113.53", 64501);
-const baseline = makeBaseline([isp4, isp6], [ispResolver], new Date());
-
-/** Thirty seconds, in which each source is seen in its lane from one second to another. */
-function watched(...stretches) {
-  const record = { ...newRecord(new Date()), reachable: [4, 6] };
-  for (let time = 0; time <= 30_000; time += 500) {
-    noteRound(record, time);
-    noteRead(record, [0, time]);
-    for (const [lane, source, start = 0, end = 30] of stretches) {
-      if (time >= start * 1000 && time <= end * 1000) noteSighting(record, lane, source, time);
-    }
-  }
-  return record;
-}
+import { baseline, examples, ispResolver, watched } from "./watch.fixture";
 
 function judged(record, known) {
   const { status, findings } = judgeWatch(record, known, examples);
@@ -121,7 +96,7 @@ test("a late resolver of unknown role is a leak only against a baseline", () => 
 
 test("silence is unknown", () => {
   const { status, headline, findings } = judgeWatch(watched(), baseline, examples);
-  assert.deepEqual([status, headline], ["unknown", "No public address was seen"]);
+  assert.deepEqual([status, headline], ["unknown", "Not tested: no public address was seen"]);
   assert.match(findings[0].summary, /HTTPS over IPv4, .* and DNS/);
 });
 
@@ -153,15 +128,18 @@ test("one family down is an outage of that family, and the page says that it was
   const record = watched(["https", vpn6], ["https", vpn4, 0, 8], ["https", vpn4, 24]);
   assert.deepEqual([familyOutages(record, 4), familyOutages(record, 6)], [[[8000, 24_000]], []]);
   const { status, headline, findings } = judgeWatch(record, baseline, examples);
-  assert.deepEqual([status, headline], ["unknown", "Incomplete: an outage of IPv4 left the page blind there"]);
+  assert.deepEqual(
+    [status, headline],
+    ["unknown", "Not tested in full: IPv4, one of the two kinds of address, got no answer"],
+  );
   assert.match(findings[0].summary, /over IPv4 was answered from 0:08 to 0:24/);
 });
 
 test("a family that stays down after an outage is blind, and one that comes back with the other is not", () => {
   const backAt = (second) =>
     watched(["https", vpn4, 0, 5], ["https", vpn6, 0, 5], ["https", vpn6, 12], ["https", vpn4, second]);
-  assert.match(headlineOf(backAt(26), baseline), /^Incomplete: an outage of IPv4/);
-  assert.equal(headlineOf(backAt(13), baseline), "An outage, and no other exit seen");
+  assert.match(headlineOf(backAt(26), baseline), /^Not tested in full: IPv4/);
+  assert.deepEqual(judged(backAt(13), baseline), ["informational", "watch.outage informational"]);
 });
 
 test("DNS or WebRTC that falls silent, an unread account and a pause are all blind stretches", () => {
@@ -171,12 +149,12 @@ test("DNS or WebRTC that falls silent, an unread account and a pause are all bli
   ];
   const noDNS = watched(...web, ["dns", vpn4, 0, 10], ["dns", vpn4, 20]);
   assert.deepEqual(dnsSilences(noDNS), [[10_000, 20_000]]);
-  assert.match(headlineOf(noDNS), /^Incomplete: .* blind to DNS/);
-  assert.match(headlineOf(watched(...web, ["webrtc", vpn4, 0, 10])), /^Incomplete: .* blind to WebRTC/);
-  assert.match(headlineOf({ ...watched(...web), read: [[0, 20_000]] }), /^Incomplete: .* blind to DNS/);
+  assert.match(headlineOf(noDNS), /^Not tested in full: site look-ups/);
+  assert.match(headlineOf(watched(...web, ["webrtc", vpn4, 0, 10])), /^Not tested in full: .* video-call/);
+  assert.match(headlineOf({ ...watched(...web), read: [[0, 20_000]] }), /^Not tested in full: site look-ups/);
   const slept = watched(...web);
   noteRound(slept, 90_000);
-  assert.match(headlineOf(slept), /^Incomplete: .* blind in a pause/);
+  assert.match(headlineOf(slept), /^Not tested in full: the page was paused/);
 });
 
 test("without a baseline, the return to the first address is the alarm, and connecting is not", () => {
@@ -207,22 +185,28 @@ test("the remembered network alone is not protected, with what to do", () => {
   const record = watched(["https", isp4], ["https", isp6], ["webrtc", isp4], ["dns", ispResolver]);
   const verdict = judgeWatch(record, baseline, examples);
   assert.match(
-    `${verdict.status} ${verdict.headline} ${verdict.remedies}`,
-    /^warning Not protected.* Connect your VPN/,
+    `${verdict.status} ${verdict.headline} ${verdict.advice}`,
+    /^warning Exposed: sites see your own address Connect your VPN/,
   );
   assert.equal(showsLeak(verdict), false);
   // IPv6 from a tunnel broker, which the baseline never saw, hides nothing.
   const broker = watched(["https", isp4], ["https", from("2001:db8:9::1", 64509)]);
-  assert.match(headlineOf(broker, makeBaseline([isp4], [], new Date())), /^Not protected/);
+  assert.match(headlineOf(broker, makeBaseline([isp4], [], new Date())), /^Exposed: sites see/);
 });
 
 test("a family that never answers is untested, unless others reach the server by it", () => {
   const blocked = watched(["https", vpn4, 0, 10], ["https", vpn4, 20]);
-  assert.equal(headlineOf(blocked, baseline), "An outage, and no other exit seen over IPv4");
+  assert.deepEqual(judged(blocked, baseline), ["informational", "watch.outage informational"]);
   const { status, headline, findings } = judgeWatch({ ...blocked, reachable: [4] }, baseline, examples);
-  assert.deepEqual([status, headline], ["unknown", "An outage, and no other exit seen over IPv4. IPv6 is untested"]);
+  assert.deepEqual(
+    [status, headline],
+    ["unknown", "Not tested in full: IPv6, one of the two kinds of address, got no answer"],
+  );
   assert.ok(findings.some(({ rule }) => rule === "watch.reach"));
-  assert.match(headlineOf(watched(["https", vpn4], ["webrtc", vpn6]), baseline), /IPv6 is untested$/);
+  assert.match(
+    headlineOf(watched(["https", vpn4, 0, 10], ["https", vpn4, 20], ["webrtc", vpn6]), baseline),
+    /in full: IPv6/,
+  );
 });
 
 test("a resolver beside a VPN is judged by what its network is for", () => {
@@ -238,9 +222,9 @@ test("a resolver beside a VPN is judged by what its network is for", () => {
   assert.deepEqual(judged({ ...beside("provider"), disguises: [] }), alarm);
   assert.deepEqual(judged(beside("unclear")), ["unknown", "watch.unclear_resolver unknown"]);
   assert.deepEqual(judged(beside("public_resolver")), ["unknown"]);
-  const { headline, findings, remedies } = judgeWatch(beside("provider"), undefined, examples);
-  assert.equal(headline, "Possible leak: your DNS may go around the VPN");
-  assert.match(`${findings[0].summary} ${remedies}`, /AS64501\), a home or mobile provider.* DNS leak protection/);
+  const { headline, findings, advice } = judgeWatch(beside("provider"), undefined, examples);
+  assert.equal(headline, "Possibly exposed: your site look-ups may go around the VPN");
+  assert.match(`${findings[0].summary} ${advice}`, /AS64501\), a home or mobile provider.* DNS leak protection/);
 });
 
 test("a provider's resolver is no alarm without a VPN, or before it came up", () => {
@@ -313,7 +297,7 @@ test("an outage of a bare connection is not put down to a kill switch", () => {
   const mobile = from("198.18.0.9", 64502);
   const roles = { [isp4.address]: "provider", [mobile.address]: "provider" };
   const headline = (known, ...stretches) => judgeWatch({ ...watched(...stretches), roles }, known, examples).headline;
-  assert.match(headline(undefined, ["https", isp4, 0, 10], ["https", isp4, 15]), /^No VPN seems to hide you/);
-  assert.match(headline(baseline, ["https", isp4, 0, 10], ["https", mobile, 10.5]), /^No VPN seems to hide you/);
-  assert.doesNotMatch(headline(undefined, ["https", vpn4, 0, 10], ["https", vpn4, 15]), /^No VPN/);
+  assert.match(headline(undefined, ["https", isp4, 0, 10], ["https", isp4, 15]), /no VPN seems to hide you/);
+  assert.match(headline(baseline, ["https", isp4, 0, 10], ["https", mobile, 10.5]), /no VPN seems to hide you/);
+  assert.doesNotMatch(headline(undefined, ["https", vpn4, 0, 10], ["https", vpn4, 15]), /no VPN/);
 });

@@ -1,30 +1,45 @@
 // Judges a visitor's watch. It can show a leak, and never that there is none.
-import { firstSeen, lastSeen, outages, seenFrom, stamp, type Track, type WatchRecord } from "../watch/record";
+import { firstSeen, lastSeen, stamp, type Track, type WatchRecord } from "../watch/record";
 import { parseAddress, scopeOf } from "./address";
 import { type Baseline, type Exposure, judgeBaseline } from "./baseline";
 import { areaOf, byGravity, type Finding, gravest, isAlarm, type Status } from "./finding";
-import { fixFor } from "./fixes";
 import { closest, describe, isOneNetwork } from "./relation";
-import { blindHeadline, blindStretches, neverSeen, untestedVersion } from "./watch-blind";
+import { type Answer, answerTo, type Word } from "./watch-answer";
+import { blindSpans, blindStretches, neverSeen, untestedVersion } from "./watch-blind";
 import { findTakeover, judgeExits, type Takeover } from "./watch-exits";
-import { finding, laneNames, type Remark, sharesNetwork, sourceOf } from "./watch-remark";
+import { type Leak, leaksOf } from "./watch-leaks";
+import {
+  finding,
+  holds,
+  laneNames,
+  type Remark,
+  type Showing,
+  sharesNetwork,
+  showingOf,
+  showingOfSubnet,
+  sourceOf,
+} from "./watch-remark";
 import { judgeResolvers } from "./watch-resolvers";
 
-const connectFirst =
-  "Connect your VPN, and wait until its address shows here. If it says that it is connected, this browser’s traffic " +
-  "goes around it: reconnect it, and turn off split tunnelling.";
-
-export interface WatchVerdict {
+export interface WatchVerdict extends Answer {
+  /** What the saved JSON says. It is never a pass. */
   status: Status;
-  headline: string;
+  /** The colour of the answer, which follows its word. */
+  tone: Status;
   findings: Finding[];
-  /** What to do about the alarms, each once. */
-  remedies: string[];
+  leaks: Leak[];
   /** The tracks that an alarm is about. */
   alarms: Map<Track, Status>;
+  /** When an exit that looks like a VPN's first showed, or 0. */
+  vpnFrom: number;
 }
 
-type Conclusion = Pick<WatchVerdict, "status" | "headline">;
+const tones: Record<Word, Status> = {
+  Hidden: "consistent",
+  Exposed: "leak",
+  "Possibly exposed": "warning",
+  "Not tested": "unknown",
+};
 
 export function judgeWatch(record: WatchRecord, baseline: Baseline | undefined, treatAsPublic: string[]): WatchVerdict {
   const tracks = [...record.tracks].sort((a, b) => firstSeen(a) - firstSeen(b));
@@ -43,10 +58,19 @@ export function judgeWatch(record: WatchRecord, baseline: Baseline | undefined, 
     if (track && isAlarm(status) && alarms.get(track) !== "leak") alarms.set(track, status);
   }
   const findings = byGravity([...new Map(remarks.map(([f]) => [f.summary, f])).values()]);
-  const remedies = findings
-    .filter(({ status }) => isAlarm(status))
-    .flatMap((found) => (found.rule === "watch.unprotected" ? connectFirst : (fixFor(found) ?? [])));
-  return { ...conclude(record, findings, exits), findings, remedies: [...new Set(remedies)], alarms };
+  const leaks = leaksOf(record, remarks);
+  const firstDisguised = exits.find(({ name }) => record.disguises.includes(name));
+  const vpnFrom = firstDisguised ? firstSeen(firstDisguised) : 0;
+  const answer = answerTo({ record, findings, exits, leaks, vpnFrom, hasBaseline: baseline !== undefined });
+  return {
+    ...answer,
+    status: statusOf(record, findings, exits),
+    tone: tones[answer.word],
+    findings,
+    leaks,
+    alarms,
+    vpnFrom,
+  };
 }
 
 /** Whether the record is evidence against a VPN. That none was at work can be seen again at any time. */
@@ -96,42 +120,15 @@ function alsoShown(away: Track[]): Remark[] {
   });
 }
 
-function conclude(record: WatchRecord, findings: Finding[], exits: Track[]): Conclusion {
+function statusOf(record: WatchRecord, findings: Finding[], exits: Track[]): Status {
   const alarms = findings.filter(({ status }) => isAlarm(status));
-  if (alarms.length > 0) return concludeFromAlarms(alarms);
-  if (exits.length === 0) return { status: "unknown", headline: "No public address was seen" };
-  if (holds(findings, "watch.no_vpn")) return { status: "informational", headline: "No VPN seems to hide you" };
-  const blind = blindHeadline(record);
-  if (blind) return { status: "unknown", headline: blind };
-  const calm = concludeCalmly(record, findings, exits);
-  const untested = untestedVersion(record, exits);
-  if (untested) return { status: "unknown", headline: `${calm.headline}. IPv${untested} is untested` };
-  if (holds(findings, "watch.unclear_resolver")) {
-    return { status: "unknown", headline: `${calm.headline}. Whose resolver answers is unknown` };
-  }
-  return calm;
-}
-
-const holds = (findings: Finding[], rule: string): boolean => findings.some((found) => found.rule === rule);
-
-function concludeFromAlarms(alarms: Finding[]): Conclusion {
-  if (gravest(alarms) === "leak") return { status: "leak", headline: "Leak: your own network showed" };
-  if (holds(alarms, "watch.unprotected"))
-    return { status: "warning", headline: "Not protected: sites see your own address" };
-  const onlyDNS = alarms.every((found) => (found.cause ?? areaOf(found)) === "dns");
-  const what = onlyDNS ? "your DNS may go around the VPN" : "traffic came out in more than one place";
-  return { status: "warning", headline: `Possible leak: ${what}` };
-}
-
-function concludeCalmly(record: WatchRecord, findings: Finding[], exits: Track[]): Conclusion {
-  const note = (headline: string): Conclusion => ({ status: "informational", headline });
-  if (holds(findings, "watch.other_exit")) return note("Your exit address changed");
-  if (holds(findings, "watch.resolver")) return note("Another resolver showed up");
-  const versions = [...new Set(exits.map((exit) => sourceOf(exit).version))];
-  const scope = versions.length === 1 ? ` over IPv${versions[0]}` : "";
-  if (outages(record).length > 0) return note(`An outage, and no other exit seen${scope}`);
-  if (holds(findings, "watch.before")) return note(`No other exit seen${scope} since the VPN came up`);
-  return { status: "unknown", headline: `No outage or change of exit so far${scope}` };
+  if (alarms.length > 0) return gravest(alarms) === "leak" ? "leak" : "warning";
+  if (exits.length === 0) return "unknown";
+  if (holds(findings, "watch.no_vpn")) return "informational";
+  const isIncomplete = blindSpans(record).length > 0 || untestedVersion(record, exits) !== undefined;
+  if (isIncomplete || holds(findings, "watch.unclear_resolver")) return "unknown";
+  const notes = ["watch.other_exit", "watch.resolver", "watch.outage", "watch.before"];
+  return notes.some((rule) => holds(findings, rule)) ? "informational" : "unknown";
 }
 
 /** What was seen before the VPN came up is no leak. */
@@ -147,25 +144,30 @@ function againstBaseline(
     const source = sourceOf(track);
     return { via: track.lane === "https" ? "http" : "webrtc", source, disguise: disguises.includes(source.address) };
   });
-  const asked = resolvers
-    .filter(counts)
-    .flatMap(({ sources, subnets }) =>
-      sources.map((source) => ({ ...source, role: roles[source.address], client_subnets: subnets.filter(counts) })),
-    );
   // The page may have been loaded through a proxy that is no longer in use.
   const passedOn = forwarded && sharesNetwork(forwarded.exit, away) ? forwarded.addresses : [];
-  const remarks = judgeBaseline(baseline, exposures, asked, passedOn, laneNames.https).map((found): Remark => {
+  const aboutExits = judgeBaseline(baseline, exposures, [], passedOn, laneNames.https).map((found): Remark => {
     const lane = found.rule.startsWith("http") ? "https" : found.rule.split(".")[0];
-    for (const track of [...own, ...resolvers].filter((each) => each.lane === lane)) {
-      const subnet = track.subnets.find(({ prefix }) => prefix === found.subject);
-      const seen = track.sources.some(({ address }) => address === found.subject) ? track : subnet;
-      const time = seen && seenFrom(seen, since);
-      if (time !== undefined) return [{ ...found, summary: `${found.summary} First at ${stamp(time)}.` }, track];
-    }
-    return [found];
+    const track = own.find((each) => each.lane === lane && each.name === found.subject);
+    return track ? dated(found, track, showingOf(track, since)) : [found];
   });
+  // Each operator's resolvers are judged apart, since each may have leaked at another time.
+  const aboutResolvers = resolvers.filter(counts).flatMap((track) => {
+    const subnets = track.subnets.filter(counts);
+    const asked = track.sources.map((source) => ({ ...source, role: roles[source.address], client_subnets: subnets }));
+    const aboutDNS = judgeBaseline(baseline, exposures, asked, []).filter((found) => areaOf(found) === "dns");
+    return aboutDNS.map((found) => {
+      const subnet = subnets.find(({ prefix }) => prefix === found.subject);
+      return dated(found, track, subnet ? showingOfSubnet(subnet, since) : showingOf(track, since));
+    });
+  });
+  const remarks = [...aboutExits, ...aboutResolvers];
   if (!takeover) return remarks;
   const connected = stamp(firstSeen(takeover.by));
   const before = `Your own network showed before another took over at ${connected}. That part is not counted.`;
   return [...remarks, [finding("before", "informational", before)]];
+}
+
+function dated(found: Finding, track: Track, showing: Showing): Remark {
+  return [{ ...found, summary: `${found.summary} First at ${stamp(firstSeen(showing))}.` }, track, [showing]];
 }

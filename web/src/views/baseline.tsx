@@ -18,14 +18,14 @@ interface Props {
   /** The step that the visitor is at, counted from 1, unless all are done. */
   step: number | undefined;
   lastStep: string;
-  /** Whether something else is under way that measuring would spoil. */
-  occupied?: boolean;
+  /** What the visitor has to do before anything can be remembered. */
+  obstacle?: string;
 }
 
 /** The steps to a certain answer. Once a network is remembered, only what is left of them shows. */
-export function Guide({ state, actions, step, lastStep, occupied }: Props): VNode {
+export function Guide({ state, actions, step, lastStep, obstacle }: Props): VNode {
   const { baseline, running, remembering } = state;
-  const isBusy = remembering === "measuring" || (!baseline && (running.length > 0 || occupied === true));
+  const isBusy = remembering === "measuring" || (!baseline && (running.length > 0 || obstacle !== undefined));
   const notice = noticeOf(remembering);
   const hasDoubt = typeof remembering === "object" && "doubt" in remembering;
   const steps = ["Turn your VPN off", "Remember this network, with the button below", "Turn your VPN on", lastStep];
@@ -58,6 +58,7 @@ export function Guide({ state, actions, step, lastStep, occupied }: Props): VNod
         >
           {baseline ? "Forget" : "My VPN is off: remember this network"}
         </button>
+        {!baseline && obstacle}
         {hasDoubt && (
           <button type="button" id="remember-anyway" onClick={once(() => actions.remember(true))}>
             This is my own network: remember it anyway

@@ -40,6 +40,10 @@ export interface WatchRecord {
   read: Span[];
   /** When the server first could not keep what it saw. */
   unrecorded?: number;
+  /** Whether the browser has ever offered a candidate, or has only ended its gatherings without one. */
+  webRTC?: "offered" | "restricted";
+  /** One source from each place that was seen, so that an export can mask the names of those places. */
+  located: Source[];
 }
 
 /** Sightings this close are one span: it forgives one lost probe. */
@@ -48,6 +52,8 @@ const joinedMs: Record<Lane, number> = { https: 2.5 * roundMs, dns: 2.5 * roundM
 export const outageMs = 4 * roundMs;
 /** The server is asked every other round, so its account lags by that much more. */
 const unreadMs = outageMs + 2 * roundMs;
+/** An exit that was seen this recently is the present one. */
+const recentMs = 3 * roundMs;
 
 export function newRecord(now: Date): WatchRecord {
   return {
@@ -60,6 +66,7 @@ export function newRecord(now: Date): WatchRecord {
     roles: {},
     reachable: [],
     read: [[0, 0]],
+    located: [],
   };
 }
 
@@ -72,6 +79,13 @@ export function noteRound(record: WatchRecord, time: number): void {
 
 export function noteRead(record: WatchRecord, span: Span): void {
   record.read = joined([...record.read, span], 0);
+}
+
+export function notePlace({ located }: WatchRecord, { address, version, location }: Source): void {
+  if (location?.status !== "known") return;
+  const isSame = ({ location: other }: Source): boolean =>
+    other?.status === "known" && other.city === location.city && other.subdivision === location.subdivision;
+  if (!located.some(isSame)) located.push({ address, version, location });
 }
 
 /** A large resolver asks from a new address for almost every query. */
@@ -126,6 +140,14 @@ function silences(tracks: Track[], { pauses, duration }: WatchRecord, longerThan
 
 function tracksOf({ tracks }: WatchRecord, lane: Lane, version?: number): Track[] {
   return tracks.filter((track) => track.lane === lane && (!version || track.sources[0].version === version));
+}
+
+/** The address of each IP version that sites saw at the end of the record, if they saw one. */
+export function presentExits(record: WatchRecord): Track[] {
+  return [4, 6].flatMap((version) => {
+    const [latest] = tracksOf(record, "https", version).sort((a, b) => lastSeen(b) - lastSeen(a));
+    return latest && record.duration - lastSeen(latest) <= recentMs ? latest : [];
+  });
 }
 
 /** When no HTTPS probe was answered in either family. */

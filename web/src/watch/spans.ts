@@ -15,6 +15,13 @@ export function joined(spans: Span[], within: number): Span[] {
   return result;
 }
 
+/** The parts of some spans that lie within another. */
+export function clipped(spans: Span[], [start, end]: Span): Span[] {
+  return spans
+    .filter(([from, to]) => to >= start && from <= end)
+    .map(([from, to]) => [Math.max(from, start), Math.min(to, end)]);
+}
+
 /** The gaps of more than `within` that follow the first span, until the end. */
 export function gapsBetween(spans: Span[], end: number, within: number): Span[] {
   const covered = joined([...spans, [end, end]], within);

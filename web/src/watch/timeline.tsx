@@ -1,22 +1,22 @@
 import type { VNode } from "preact";
 import type { Status } from "../rules/finding";
-import { describe, operatorName } from "../rules/relation";
+import { describe } from "../rules/relation";
 import { laneNames } from "../rules/watch-remark";
-import { breakable, count, Icon, toneLabels } from "../views/parts";
+import { breakable, count, Icon } from "../views/parts";
+import { laneTitles } from "./export";
 import {
   dnsSilences,
   familyOutages,
   firstSeen,
-  type Lane,
   lastSeen,
   roundMs,
   seconds,
-  stamp,
   type Track,
   type WatchRecord,
   webRTCSilences,
 } from "./record";
 import { lengthOf, type Span } from "./spans";
+import { organisationOf, timeOfDay } from "./story";
 
 /** The scale stands still until this much has passed. */
 const shortestScaleMs = 20_000;
@@ -24,8 +24,6 @@ const shortestScaleMs = 20_000;
 const narrowestBar = 0.006;
 const maxRows = 8;
 const maxEvents = 100;
-
-const laneTitles: Record<Lane, string> = { https: "HTTPS exits", webrtc: "WebRTC addresses", dns: "DNS resolvers" };
 
 interface Props {
   record: WatchRecord;
@@ -53,14 +51,14 @@ export function Timeline({ record, alarms }: Props): VNode {
       <li class={`tone-${alarm ?? "informational"}`}>
         <div>
           {alarm && <Icon tone={alarm} />}
-          {alarm && <span class="sr-only">{toneLabels[alarm]}: </span>}
+          {alarm && <span class="sr-only">{alarm === "leak" ? "Exposed" : "Possibly exposed"}: </span>}
           <code>{breakable(source.address)}</code>
-          {others} <small>{operatorName(source.network)}</small>
+          {others} <small>{organisationOf(source)}</small>
         </div>
         <svg
           class="bars"
           role="img"
-          aria-label={`Seen between ${stamp(firstSeen(track))} and ${stamp(lastSeen(track))}`}
+          aria-label={`Seen between ${timeOfDay(record, firstSeen(track))} and ${timeOfDay(record, lastSeen(track))}`}
         >
           {bars("outage", blindFor(track))}
           {bars("pause", record.pauses)}
@@ -73,8 +71,8 @@ export function Timeline({ record, alarms }: Props): VNode {
     <section class="panel timeline" id="timeline" data-tone="measured" aria-labelledby="timeline-title">
       <h2 id="timeline-title">Timeline</h2>
       <p class="key">
-        <span class="seen tone-informational">Seen</span> <span class="outage">Blind: no answer</span>{" "}
-        <span class="pause">Blind: page paused</span>
+        <span class="seen tone-informational">Seen</span> <span class="outage">No answer</span>{" "}
+        <span class="pause">Page paused</span>
       </p>
       {(["https", "webrtc", "dns"] as const).map((lane) => {
         const tracks = record.tracks.filter((track) => track.lane === lane);
@@ -90,7 +88,9 @@ export function Timeline({ record, alarms }: Props): VNode {
         );
       })}
       <p class="axis" aria-hidden="true">
-        <span>0:00</span> <span>{stamp(scale / 2)}</span> <span>{stamp(scale)}</span>
+        {[0, scale / 2, scale].map((time) => (
+          <span>{timeOfDay(record, time)}</span>
+        ))}
       </p>
       <Events record={record} />
     </section>
@@ -118,7 +118,7 @@ function Events({ record }: { record: WatchRecord }): VNode {
       <ol class="events">
         {events.slice(-maxEvents).map(({ time, text }) => (
           <li>
-            <code>{stamp(time)}</code> {text}
+            <code>{timeOfDay(record, time)}</code> {text}
           </li>
         ))}
       </ol>

@@ -15,6 +15,7 @@ import { keepPace } from "./pace";
 import {
   type Lane,
   newRecord,
+  notePlace,
   noteRead,
   noteRound,
   noteSighting,
@@ -151,8 +152,10 @@ export class Watcher {
     }
   }
 
-  private see(lane: Lane, { address, version, network }: Source, time: number): Track | undefined {
+  private see(lane: Lane, source: Source, time: number): Track | undefined {
     if (time > this.stoppedAt) return undefined;
+    notePlace(this.growing, source);
+    const { address, version, network } = source;
     return noteSighting(this.growing, lane, { address, version, network }, time);
   }
 
@@ -181,13 +184,17 @@ export class Watcher {
   private gather(token: string): void {
     const end = this.gatherer.start(token, {
       found: (candidate) => {
+        this.growing.webRTC = "offered";
         for (const source of publicAddresses([readCandidate(candidate)], this.treatAsPublic)) {
           this.see("webrtc", source, this.now());
         }
       },
-      ended: () => undefined,
+      ended: (complete) => {
+        if (complete) this.growing.webRTC ??= "restricted";
+      },
     });
     if (end) setTimeout(end, probeTimeoutMs);
+    else if (this.targets.stun.length > 0) this.growing.webRTC ??= "restricted";
   }
 
   private async poll(visit: Visit): Promise<void> {
@@ -247,6 +254,7 @@ export class Watcher {
       if (!profile) return;
       this.profiles.set(asked, profile);
       sources[0].network = profile.network;
+      notePlace(this.growing, profile);
       if (isDisguise(profile) && !disguises.includes(address)) disguises.push(address);
       if (profile.classification.verdict === "home_or_mobile") roles[address] = "provider";
     }
