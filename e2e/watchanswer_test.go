@@ -44,6 +44,9 @@ func TestWatchGuidesANewcomer(t *testing.T) {
 		expect.Equal(t, "the next step", audit("remembered").Step, "Turn your VPN on")
 
 		expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+		// A running browser does not notice that the mounted resolv.conf has changed, so DNS is redirected, as many VPN apps do it.
+		expect.NoError(t, s.Device.Firewall(`table ip dns { chain redirect_dns { type nat hook output priority -100;
+			udp dport 53 dnat to `+simnet.TunnelServer.V4.String()+`; }; }`))
 		v.do(step{Click: "#toggle"})
 		v.await("timeline", "HTTPS from "+vpn4, "HTTPS from "+vpn6, "WebRTC from "+vpn4, "DNS from ")
 		v.await("summary", "Not tested yet: your VPN has not dropped", "which looks like a VPN")
