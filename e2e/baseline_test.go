@@ -119,7 +119,7 @@ const (
 	isRemembered  = "Your own network is remembered"
 	notRemembered = "For a certain answer, remember your network"
 	httpsPage     = "https://localhost:8443/"
-	httpsLink     = `#summary a[href="` + httpsPage + `"]`
+	httpsLink     = `a[href="` + httpsPage + `"]`
 )
 
 // inEarlierTab directs the tab before the last.

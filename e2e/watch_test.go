@@ -287,7 +287,7 @@ func TestWatchShowsAVisitorTheOutageAndTheLeak(t *testing.T) {
 		do(step{NewTab: true, Open: s.url + "/watch"})
 		do(step{Click: "#toggle"})
 		await("timeline", "HTTPS from "+vpn4, "HTTPS from "+vpn6, "WebRTC from "+vpn4, "DNS from ")
-		steady := await("summary", "Not tested yet: your VPN has not dropped")
+		steady := await("summary", "Not tested yet: no drop of your VPN was seen")
 		expect.Lacks(t, "through a steady tunnel", steady.Text, home4, home6, "Example Broadband")
 
 		expect.NoError(t, s.Block(""))

@@ -49,10 +49,11 @@ func TestWatchGuidesANewcomer(t *testing.T) {
 			udp dport 53 dnat to `+simnet.TunnelServer.V4.String()+`; }; }`))
 		v.do(step{Click: "#toggle"})
 		v.await("timeline", "HTTPS from "+vpn4, "HTTPS from "+vpn6, "WebRTC from "+vpn4, "DNS from ")
-		v.await("summary", "Not tested yet: your VPN has not dropped", "which looks like a VPN")
+		v.await("summary", "Not tested yet: no drop of your VPN was seen", "which looks like a VPN")
 		expect.Lacks(t, "behind the VPN", audit("steady").Sections["timeline"].Text, home4, home6)
 		expect.NoError(t, s.Block(""))
 		v.await("summary", notBack)
+		audit("cut")
 		v.unblock()
 		v.await("summary", "Hidden: ", "and your address did not show. That is what a working kill switch looks like.")
 		expect.Equal(t, "green on the picture", hasGreen(t, v.save("#save-picture", "hidden.png")), true)
@@ -110,4 +111,26 @@ func TestWatchDoubtsAVPNsAddressAndFollowsOtherTabs(t *testing.T) {
 	awaitText(t, watch, "Possibly exposed: no VPN seems to hide you")
 	rememberWhenReady(t, do)
 	awaitText(t, watch, "Exposed: sites see your own address")
+}
+
+func TestRememberingAsksBeforeItDiscardsALeak(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := publicSite(t, simnet.Options{})
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+	v := watchVisitor{site: s, t: t, do: s.converse(t, launch{Browser: "chromium", URL: s.url + "/watch"})}
+	v.do(step{Click: "#toggle"})
+	v.await("timeline", "HTTPS from "+vpn4, "HTTPS from "+vpn6)
+	expect.NoError(t, s.Device.IP("link delete "+simnet.Tunnel))
+	v.await("summary", "Possibly exposed: a second address showed", home4)
+	v.do(step{Audit: "second"})
+	expect.Contains(t, "the page after Remember during a watch", v.do(step{Click: "#remember"}).Text, "Press Stop first", "Possibly exposed")
+	v.stop()
+
+	declined := v.do(step{Click: "#remember"})
+	expect.Equal(t, "questions", declined.Dialogs, []string{"confirm"})
+	expect.Contains(t, "the page after declining", declined.Text, "Possibly exposed")
+	expect.NoError(t, resolver(simnet.ProviderResolverAddress)(s))
+	expect.Equal(t, "questions on agreeing", v.do(step{Click: "#remember", Agree: true}).Dialogs, []string{"confirm"})
+	expect.Contains(t, "the baseline", awaitText(t, v.do, isRemembered).Stored, home4)
 }

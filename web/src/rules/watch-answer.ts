@@ -107,7 +107,7 @@ function answerToCalm(judged: Judged): Answer {
   const lastCut = outages(record)
     .filter(([from]) => from >= vpnFrom)
     .at(-1);
-  if (!lastCut) return answer("Not tested", " yet: your VPN has not dropped", advice.provoke);
+  if (!lastCut) return answer("Not tested", " yet: no drop of your VPN was seen", advice.provoke);
   if (!web.some((exit) => lastSeen(exit) >= lastCut[1])) {
     return answer("Not tested", " yet: your connection has not come back", advice.wait);
   }

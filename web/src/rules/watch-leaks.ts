@@ -76,9 +76,10 @@ function absorb(whole: Episode, part: Episode): void {
   whole.showings.push(...part.showings);
 }
 
-/** Whether a leak was there from the start, or went on for a while in which the VPN's own addresses answered. */
+/** Whether the VPN's own addresses answered for most of a leak. A short one may be a quick drop, unless it was there from the start. */
 function isBeside(span: Span, sound: Track[]): boolean {
   const answered = sound.flatMap(({ spans }) => spans);
   const alone = without([span], answered, 0).reduce((sum, piece) => sum + lengthOf(piece), 0);
-  return span[0] <= outageMs || lengthOf(span) - alone > Math.max(slackMs, alone);
+  const together = lengthOf(span) - alone;
+  return together >= alone && (together > slackMs || span[0] <= outageMs);
 }

@@ -53,10 +53,7 @@ export function judgeWatch(record: WatchRecord, baseline: Baseline | undefined, 
     ...blindStretches(record),
     ...neverSeen(record, exits, resolvers),
   ];
-  const alarms = new Map<Track, Status>();
-  for (const [{ status }, track] of remarks) {
-    if (track && isAlarm(status) && alarms.get(track) !== "leak") alarms.set(track, status);
-  }
+  const alarms = alarmsOf(remarks, exits);
   const findings = byGravity([...new Map(remarks.map(([f]) => [f.summary, f])).values()]);
   const leaks = leaksOf(record, remarks);
   const firstDisguised = exits.find(({ name }) => record.disguises.includes(name));
@@ -71,6 +68,21 @@ export function judgeWatch(record: WatchRecord, baseline: Baseline | undefined, 
     alarms,
     vpnFrom,
   };
+}
+
+/** Marks the addresses that a leak's line names, and else the track that the finding is about. */
+function alarmsOf(remarks: Remark[], exits: Track[]): Map<Track, Status> {
+  const alarms = new Map<Track, Status>();
+  for (const [{ rule, status }, track, showings = []] of remarks.filter(([found]) => isAlarm(found.status))) {
+    const named = exits.filter((exit) =>
+      showings.some(({ lane, source }) => lane === exit.lane && source.address === exit.name),
+    );
+    const isCertain = status === "leak" || rule === "watch.unprotected";
+    for (const marked of named.length > 0 ? named : [track]) {
+      if (marked && alarms.get(marked) !== "leak") alarms.set(marked, isCertain ? "leak" : status);
+    }
+  }
+  return alarms;
 }
 
 /** Whether the record is evidence against a VPN. That none was at work can be seen again at any time. */

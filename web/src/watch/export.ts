@@ -7,7 +7,7 @@ import { oneLine } from "../share/export";
 import { maskerOf } from "../share/mask";
 import { dnsSilences, familyOutages, type Lane, outages, roundMs, type WatchRecord, webRTCSilences } from "./record";
 import type { Span } from "./spans";
-import { type Line, lengthInWords, tell, timeOfDay } from "./story";
+import { inWholeSeconds, type Line, lengthInWords, tell, timeOfDay } from "./story";
 
 /** A support desk's logs are in UTC, and the visitor's own zone would tell where they are. */
 const timeZone = "UTC";
@@ -57,7 +57,8 @@ export function accountOf(record: WatchRecord, verdict: WatchVerdict, masked: bo
   const hide = maskerOf([...seen, ...record.located, ...(record.forwarded?.addresses ?? [])], []);
   const quote = (text: string): string => oneLine(masked ? hide(text) : text);
   const at = (time: number): string => timeOfDay(record, time, timeZone);
-  const ran = `Started on ${record.started.slice(0, 10)} at ${at(0)}, and ran for ${lengthInWords(record.duration)}.`;
+  const [start, end] = inWholeSeconds(record, [0, record.duration]);
+  const ran = `Started on ${record.started.slice(0, 10)} at ${at(0)}, and ran for ${lengthInWords(end - start)}.`;
   const lanes = Object.keys(laneNames);
   const tracks = [...record.tracks].sort((a, b) => lanes.indexOf(a.lane) - lanes.indexOf(b.lane));
   return {
@@ -67,7 +68,7 @@ export function accountOf(record: WatchRecord, verdict: WatchVerdict, masked: bo
     lines: tell(record, verdict, { isLive: false, timeZone, quote }),
     advice: verdict.advice,
     duration: record.duration,
-    ends: [at(0), at(record.duration)],
+    ends: [at(start), at(end)],
     cuts: outages(record),
     pauses: record.pauses,
     rows: tracks.map((track) => ({
@@ -75,7 +76,7 @@ export function accountOf(record: WatchRecord, verdict: WatchVerdict, masked: bo
       label: quote(describe(sourceOf(track))),
       alarm: verdict.alarms.get(track),
       spans: track.spans,
-      times: track.spans.map(([from, to]) => `${at(from)} to ${at(to)}`),
+      times: track.spans.map((span) => inWholeSeconds(record, span).map(at).join(" to ")),
     })),
     findings: verdict.findings.map(({ rule, status, summary }) => `${rule}, ${status}: ${quote(summary)}`),
   };

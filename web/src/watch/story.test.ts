@@ -49,10 +49,10 @@ const slept = listed(...cut);
 noteRound(slept, 90_000);
 
 for (const [name, record, known, headline] of [
-  ["nothing was cut", listed(...tunnel()), baseline, /has not dropped/],
+  ["nothing was cut", listed(...tunnel()), baseline, /no drop/],
   ["the connection is not back", listed(...tunnel(0, 8)), baseline, /has not come back/],
   ["a second cut is not over", listed(...tunnel(0, 8), ...tunnel(14, 20)), baseline, /has not come back/],
-  ["only connecting the VPN cut it", listed(...home(0, 5), ...tunnel(10)), baseline, /has not dropped/],
+  ["only connecting the VPN cut it", listed(...home(0, 5), ...tunnel(10)), baseline, /no drop/],
   ["the address is on no list", watched(...cut), baseline, /not known to be a VPN’s/],
   ["no look-up arrived", listed(...lacking("dns")), baseline, /look-ups got no answer/],
   ["WebRTC got no answer", { ...listed(...lacking("webrtc")), webRTC: "offered" }, baseline, /video-call/],
@@ -137,7 +137,12 @@ test("what showed before the VPN connected is no part of a leak", () => {
 });
 
 test("the address that is named is not the VPN's, even if that answered second", () => {
-  const [line] = told(listed(["https", isp6], ["https", vpn4])).leakLines;
+  const { leakLines, alarms } = told(listed(["https", isp6], ["https", vpn4]));
+  const [line] = leakLines;
+  assert.deepEqual(
+    [...alarms.keys()].map(({ name }) => name),
+    [isp6.address],
+  );
   assert.match(line, /second address: 2001:db8:2::7\. If that is your own/);
   assert.match(
     told(watched(["https", isp6], ["https", vpn4])).leakLines[0],
@@ -155,6 +160,7 @@ for (const [name, record, advice] of [
   ["look-ups beside the VPN", listed(...tunnel(), ["dns", ispResolver]), /DNS leak protection/],
   ["a client subnet", passingOn, /DNS leak protection/],
   ["look-ups during a cut", listed(...cut, ["dns", ispResolver, 10, 18]), /kill switch\. It blocks/],
+  ["a VPN that dies at once", listed(...tunnel(0, 1), ...home(1.5)), /kill switch\. It blocks/],
   ["a proxy's header", { ...listed(...tunnel()), forwarded: { exit: vpn4, addresses: [isp4] } }, /Set your proxy/],
 ]) {
   test(`the first thing to do about ${name}`, () => {

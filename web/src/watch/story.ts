@@ -36,6 +36,16 @@ export function timeOfDay({ started }: WatchRecord, time: number, timeZone?: str
   return new Date(Date.parse(started) + time).toLocaleTimeString("en-GB", { timeZone });
 }
 
+/**
+ * From the second of a first sighting to that of the round after the last one. Both are seconds of the clock, so that
+ * the length that is told is the difference of the times that are told.
+ */
+export function inWholeSeconds({ started, duration }: WatchRecord, [first, last]: Span): Span {
+  const floor = (time: number): number => time - ((Date.parse(started) + time) % 1000);
+  const from = floor(first);
+  return [from, Math.max(floor(Math.min(last + roundMs, duration)), from + 1000)];
+}
+
 /** The leaks come first, since they are the answer. */
 export function tell(record: WatchRecord, verdict: WatchVerdict, voice: Voice): Line[] {
   const teller = new Teller(record, verdict, voice);
@@ -52,8 +62,7 @@ class Teller {
   leaks(): Line[] {
     const open = this.voice.isLive ? "It is still going on." : "It had not ended when the test did.";
     return this.verdict.leaks.map((leak) => {
-      const [from, last] = leak.span;
-      const to = Math.max(Math.min(last + roundMs, this.record.duration), last);
+      const [from, to] = inWholeSeconds(this.record, leak.span);
       const sentences = [
         `From ${this.at(from)} to ${this.at(to)} (${lengthInWords(to - from)}), ${this.whatShowed(leak)}.`,
       ];
