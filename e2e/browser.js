@@ -1,7 +1,7 @@
 // Opens one page in a real browser with a clean profile, and prints what a visitor would see there as JSON.
 // Its one argument is a JSON object: the `launch` struct in browser_test.go.
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync } from "node:fs";
+import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -11,6 +11,8 @@ import puppeteer from "puppeteer-core";
 const options = JSON.parse(process.argv[2]);
 const chromium = options.browser === "chromium";
 const timeout = 60_000;
+/** What an iPhone 14 leaves for a page between Safari's bars. */
+const phone = { width: 390, height: 664 };
 
 /** Chromium would draw its address bar's pop-ups in advance and keep a spare process, though no test uses either. */
 const unusedFeatures = ["WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"];
@@ -18,6 +20,7 @@ const unusedFeatures = ["WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRende
 function ownArguments() {
   if (!chromium) return [];
   const args = [`--disable-features=${unusedFeatures.join(",")}`];
+  if (options.extension) args.push(`--load-extension=${options.extension}`);
   if (process.getuid() === 0) args.push("--no-sandbox");
   return args;
 }
@@ -27,6 +30,10 @@ function launch() {
   const profile = join(home, "profile");
   const trustStore = chromium ? join(home, ".pki", "nssdb") : profile;
   mkdirSync(trustStore, { recursive: true });
+  if (chromium && options.prefs) {
+    mkdirSync(profile);
+    writeFileSync(join(profile, "Local State"), JSON.stringify(options.prefs));
+  }
   if (options.authority) {
     execFileSync("certutil", ["-N", "--empty-password", "-d", `sql:${trustStore}`]);
     execFileSync("certutil", ["-A", "-n", "test", "-t", "C,,", "-i", options.authority, "-d", `sql:${trustStore}`]);
@@ -38,7 +45,8 @@ function launch() {
     env: { ...process.env, HOME: home, TZ: options.timeZone },
     args: [...ownArguments(), ...(options.args ?? [])],
     extraPrefsFirefox: options.prefs ?? {},
-    defaultViewport: { width: 1280, height: 900 },
+    enableExtensions: Boolean(options.extension),
+    defaultViewport: options.phone ? phone : { width: 1280, height: 900 },
     timeout,
     // In a conversation a tab in the background is slowed as a user's would be, and the driver follows no requests.
     ...(options.converse && {
@@ -120,17 +128,53 @@ async function read() {
   };
 }
 
+/** Runs in the page. Returns the words that show without scrolling, and how long the page is. */
+function readFirstScreen() {
+  scrollTo(0, 0);
+  const words = [];
+  const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+  const range = document.createRange();
+  while (walker.nextNode()) {
+    const node = walker.currentNode;
+    if (!node.parentElement.checkVisibility() || node.parentElement.closest(".sr-only")) continue;
+    for (const word of node.data.matchAll(/\S+/g)) {
+      range.setStart(node, word.index);
+      range.setEnd(node, word.index + word[0].length);
+      if (range.getBoundingClientRect().bottom <= innerHeight) words.push(word[0]);
+    }
+  }
+  return {
+    firstScreen: words.join(" "),
+    advice: [...document.querySelectorAll("#advice > :is(h3, p), #advice > ol > li")]
+      .map((e) => e.textContent)
+      .join(" "),
+    height: document.documentElement.scrollHeight,
+  };
+}
+
+/** Reads the page, and on a phone its first screen too. */
+async function look(page, name) {
+  const seen = await page.evaluate(read);
+  if (!options.phone) return seen;
+  Object.assign(seen, await page.evaluate(readFirstScreen));
+  for (const scheme of options.screenshots && chromium ? ["dark", "light"] : []) {
+    await page.emulateMediaFeatures([{ name: "prefers-color-scheme", value: scheme }]);
+    await page.screenshot({ path: `${options.screenshots}-${name}-${scheme}.png` });
+  }
+  return seen;
+}
+
 /** Runs in the page, before its own script. Notes when the summary first lacks only DNS or WebRTC, and when it is final. */
 function stopwatch() {
   window.times = {};
-  const look = () => {
+  const check = () => {
     const summary = document.querySelector("#summary");
     const { tone = "running", awaited = "quic" } = summary?.dataset ?? {};
     if (tone !== "running" || !awaited.includes("quic")) window.times.summary ??= performance.now();
     if (document.querySelector('[data-state="done"]')) window.times.final = performance.now();
-    else requestAnimationFrame(look);
+    else requestAnimationFrame(check);
   };
-  requestAnimationFrame(look);
+  requestAnimationFrame(check);
 }
 
 /** Starts to measure the next page load, and returns the way to read the result: a `cost` of reportbench_test.go. */
@@ -294,7 +338,7 @@ try {
 
   if (options.converse) await converse(page);
 
-  const result = await page.evaluate(read);
+  const result = await look(page, "phone");
   if (readCost) result.cost = await readCost();
   if (options.screenshots) await page.screenshot({ path: `${options.screenshots}.png`, fullPage: true });
   result.after = [];
@@ -303,7 +347,7 @@ try {
     await Promise.all([selector === "#test-again" && page.waitForNavigation({ timeout }), page.click(selector)]);
     if (selector.startsWith("#save-")) await until(page, (before) => window.downloads.length > before, saved);
     await until(page, isDone);
-    result.after.push(await page.evaluate(read));
+    result.after.push(await look(page, selector.slice(1)));
   }
   for (const stop of options.tour ?? []) result.after.push(await call(page, stop, requests));
   if (options.keyboard) result.keyboard = await useKeyboard(page);

@@ -64,15 +64,17 @@ type launch struct {
 	URL         string         `json:"url"`
 	Authority   string         `json:"authority"`
 	Args        []string       `json:"args"`
-	Prefs       map[string]any `json:"prefs"`
+	Prefs       map[string]any `json:"prefs"`     // Firefox's preferences, or Chromium's Local State
+	Extension   string         `json:"extension"` // a folder; Chromium only
 	UserAgent   string         `json:"userAgent"`
 	Preload     string         `json:"preload"` // runs before the page's own script
 	TimeZone    string         `json:"timeZone"`
-	Click       []string       `json:"click"` // selectors; the page is read again after each
-	Tour        []stop         `json:"tour"`  // the page is read again at each
-	Screenshots string         `json:"screenshots"`
+	Click       []string       `json:"click"`       // selectors; the page is read again after each
+	Tour        []stop         `json:"tour"`        // the page is read again at each
+	Screenshots string         `json:"screenshots"` // a test with several visits tells their pictures apart by this
 
 	AcceptCertificate bool `json:"acceptCertificate"`
+	Phone             bool `json:"phone"` // gives the window the size of a phone, and fills in the page's FirstScreen
 	NoScript          bool `json:"noScript"`
 	Keyboard          bool `json:"keyboard"`
 	Audit             bool `json:"audit"`
@@ -93,6 +95,9 @@ type stop struct {
 // page is what the browser showed.
 type page struct {
 	Text            string
+	FirstScreen     string // the text that shows without scrolling
+	Advice          string // all of what the page says to do first
+	Height          int
 	Title           string
 	Location        string // what the address bar holds
 	Step            string // the one that the guide to remembering a network is at
@@ -152,7 +157,7 @@ func (s *site) visit(t testing.TB, l launch) (p page) {
 		l.URL = s.url
 	}
 	if dir := os.Getenv("E2E_SCREENSHOTS"); dir != "" {
-		l.Screenshots = filepath.Join(dir, strings.ReplaceAll(t.Name(), "/", "-"))
+		l.Screenshots = filepath.Join(dir, strings.ReplaceAll(t.Name(), "/", "-")) + l.Screenshots
 	}
 	l.EveryView = l.EveryView || expect.IsFullRun()
 	l.TimeZone = cmp.Or(l.TimeZone, "Europe/Amsterdam")

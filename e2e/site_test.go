@@ -31,6 +31,8 @@ type site struct {
 	*simnet.Network
 	url       string
 	authority string // the certificate that clients trust, in public mode
+	// certificate is the server's own, in public mode.
+	certificate certs.Files
 }
 
 // serve starts the binary, and checks at the end that it lived, stopped cleanly,
@@ -56,12 +58,19 @@ func publicSiteAt(t testing.TB, url string, options simnet.Options, args ...stri
 	t.Helper()
 	s := &site{Network: network(t, options), url: url}
 	writeIPData(t, s.Server.Dir)
+	s.servePublicly(t, args...)
+	return s
+}
+
+// servePublicly starts the server with the IP data that is in its folder.
+func (s *site) servePublicly(t testing.TB, args ...string) {
+	t.Helper()
 	files := s.issue(t)
+	s.certificate = files
 	serve(t, s.Server, s.url, append([]string{
 		"--domain", simnet.Domain, "--tls-cert", files.Certificate, "--tls-key", files.Key,
 		"--treat-as-public", strings.Join(simnet.PublicRanges(), ","),
 	}, args...)...)
-	return s
 }
 
 // issue writes a certificate into the server's folder, and makes the site's clients trust it.

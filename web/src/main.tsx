@@ -10,6 +10,8 @@ import { SinglePage, singles } from "./views/single";
 import "./style/base.css";
 import "./style/top.css";
 import "./style/cards.css";
+import "./style/fold.css";
+import "./style/answer.css";
 import "./style/article.css";
 import "./style/tools.css";
 import "./style/watch.css";

@@ -3,7 +3,7 @@ import { askOutside, createVisit, explain, isUnavailable, lookUp, readVisit } fr
 import type { OutsideOffer, OutsideReport, Plan } from "./api/types.gen";
 import { probeDNS } from "./probes/dns";
 import { probeQUIC } from "./probes/quic";
-import { deviceRefusesIPv6 } from "./probes/refusal";
+import { browserRefusesQUIC, deviceRefusesIPv6 } from "./probes/refusal";
 import { noteHTTP3, outlastHTTP3 } from "./probes/settle";
 import { probeRoundTrip, probeWeb } from "./probes/web";
 import { iceServers, probeWebRTC } from "./probes/webrtc";
@@ -129,11 +129,14 @@ export class Run {
   private async quic(plan: Plan): Promise<void> {
     this.usedHTTP3 = plan.paths.some((path) => path.http3);
     if (this.usedHTTP3) noteHTTP3(Number.POSITIVE_INFINITY);
-    const ends = await Promise.all(
+    const attempts = await Promise.all(
       plan.paths.map((path) => probeQUIC(path, plan.webtransport_certificate_hashes).finally(() => this.refresh(plan))),
     );
     const ipv6IsSilent = !this.store.state.connections.some(({ ip }) => ip.version === 6);
-    if (ipv6IsSilent && ends.includes("refused")) this.store.update({ ipv6Refused: await deviceRefusesIPv6(plan) });
+    if (ipv6IsSilent && attempts.some(({ byAddress }) => byAddress === "refused")) {
+      this.store.update({ ipv6Refused: await deviceRefusesIPv6(plan) });
+    }
+    this.store.update({ quicRestricted: await browserRefusesQUIC(plan, attempts, this.store.state.page.agent) });
   }
 
   private async dns(plan: Plan): Promise<void> {

@@ -28,6 +28,8 @@ export interface State {
   dualStack?: Connection;
   /** Set once the device is known to refuse every IPv6 destination. */
   ipv6Refused?: boolean;
+  /** Set once the browser is known to make no QUIC connection to any site. */
+  quicRestricted?: boolean;
   /** The shortest time that a request took, as the page sees it. */
   roundTripMs?: number;
   profiles: Profile[];

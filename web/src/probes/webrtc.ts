@@ -1,11 +1,15 @@
 import type { Plan } from "../api/types.gen";
 import { type Candidate, readCandidate } from "../rules/candidate";
-import { succeeds } from "./wait";
+import { sleep } from "./wait";
 
 /** Gathering takes a few round trips, but Chromium keeps trying a blocked STUN server for 40 s. */
 const gatherTimeoutMs = 6000;
 
-export type Gathering = "complete" | "timed_out" | "unsupported" | "failed";
+/**
+ * "restricted" and "unsupported" are the browser's own choice, which holds for every site.
+ * "timed_out" and "failed" say nothing about what another site would get.
+ */
+export type Gathering = "complete" | "restricted" | "unsupported" | "timed_out" | "failed";
 
 export function iceServers(plan: Plan): RTCIceServer[] {
   if (plan.stun_urls.length === 0) return [];
@@ -15,24 +19,56 @@ export function iceServers(plan: Plan): RTCIceServer[] {
 
 /** Gathers ICE candidates for a data channel, which asks for no permission. */
 export async function probeWebRTC(servers: RTCIceServer[], found: (candidate: Candidate) => void): Promise<Gathering> {
-  if (typeof globalThis.RTCPeerConnection !== "function") return "unsupported";
+  const inPage = await gather(globalThis.RTCPeerConnection, servers, found);
+  if (inPage === "complete" || inPage === "timed_out") return inPage;
+  // Some extensions block WebRTC only in the page itself. Any site can get around them with an empty frame.
+  const frame = Object.assign(document.createElement("iframe"), { hidden: true });
+  document.body.append(frame);
+  try {
+    return await gather((frame.contentWindow as typeof window | null)?.RTCPeerConnection, servers, found);
+  } catch {
+    return "failed"; // The browser does not let the page reach into the frame.
+  } finally {
+    frame.remove();
+  }
+}
+
+async function gather(
+  Connection: typeof RTCPeerConnection | undefined,
+  servers: RTCIceServer[],
+  found: (candidate: Candidate) => void,
+): Promise<Gathering> {
+  if (typeof Connection !== "function") return "unsupported";
   let peer: RTCPeerConnection | undefined;
   try {
-    const connection = new RTCPeerConnection({ iceServers: servers });
+    const connection = new Connection({ iceServers: servers });
     peer = connection;
-    const gathered = new Promise<void>((resolve) => {
-      connection.onicecandidate = ({ candidate }) => {
-        if (!candidate) resolve();
-        else if (candidate.candidate) found(readCandidate(candidate)); // an empty one only ends a generation
+    // A browser that is allowed to use UDP either offers it, or reports that a server did not answer.
+    let triedUDP = false;
+    connection.onicecandidateerror = () => {
+      triedUDP = true;
+    };
+    const ended = new Promise<void>((resolve) => {
+      connection.onicecandidate = ({ candidate: fields }) => {
+        if (!fields) resolve();
+        if (!fields?.candidate) return; // An empty one only ends a generation.
+        const candidate = readCandidate(fields);
+        triedUDP ||= candidate.protocol !== "tcp";
+        found(candidate);
       };
+      // Firefox gives up like this when it may use no network at all.
+      connection.oniceconnectionstatechange = () => connection.iceConnectionState === "failed" && resolve();
     });
     connection.createDataChannel("dyetrace");
-    const offered = connection.createOffer().then((offer) => connection.setLocalDescription(offer));
-    if (!(await succeeds(offered, gatherTimeoutMs))) return "failed";
-    return (await succeeds(gathered, gatherTimeoutMs)) ? "complete" : "timed_out";
+    const gathered = connection
+      .createOffer()
+      .then((offer) => connection.setLocalDescription(offer))
+      .then(() => ended)
+      .then((): Gathering => (triedUDP || servers.length === 0 ? "complete" : "restricted"));
+    return await Promise.race([gathered, sleep(gatherTimeoutMs).then((): Gathering => "timed_out")]);
   } catch {
     return "failed";
   } finally {
-    peer?.close?.(); // a blocking extension's stand-in may have no methods
+    peer?.close?.(); // A blocking extension's stand-in may have no methods.
   }
 }

@@ -83,26 +83,37 @@ function judgeBrands(sent: Sent, { agent_data: data }: Traits): Finding {
   const brands = data?.brands ?? [];
   const finding = rule("device.brands", claimsOnly, {
     [headerLabel]: sent.header,
-    "Page’s brands": data && brands.map(({ brand, version }) => `${brand} ${version}`).join(", "),
+    "Names that pages are told": data && brands.map(({ brand, version }) => `${brand} ${version}`).join(", "),
   });
   const { engine, version } = sent;
   const chromium = brands.find(({ brand }) => brand === "Chromium")?.version.split(".")[0];
   if (data?.brands.length === 0) {
-    return finding("informational", "The page’s brands are empty, as they are when the User-Agent is overridden.");
+    return finding(
+      "informational",
+      "Your browser does not tell pages its name. That happens when it is set to pose as another browser.",
+    );
   }
-  if (!chromium) return finding("unknown", "The page was given no browser brands. Only Chromium browsers have them.");
-  if (!engine) return finding("unknown", "The User-Agent names no known browser to compare with the page’s brands.");
+  if (!chromium)
+    return finding(
+      "unknown",
+      "Your browser gives pages no second name to compare. Only browsers built on Chromium do.",
+    );
+  if (!engine)
+    return finding("unknown", "The User-Agent names no known browser to compare with the name that pages are told.");
   if (engine !== "Chromium" || version !== chromium) {
     const claim = [engine, version].filter(Boolean).join(" ");
-    return finding("mismatch", `The User-Agent claims ${claim}, but the page’s brands say Chromium ${chromium}.`);
+    return finding("mismatch", `The User-Agent claims ${claim}, but pages are told Chromium ${chromium}.`);
   }
   if (edgeOrOpera.test(sent.header) && brands.some(({ brand }) => brand === "Google Chrome")) {
-    return finding("mismatch", "The User-Agent claims Edge or Opera, but the page’s brands say Google Chrome.");
+    return finding("mismatch", "The User-Agent claims Edge or Opera, but pages are told Google Chrome.");
   }
   const own = brands.find(({ brand }) => !plainBrand.test(brand));
   return own
-    ? finding("compatible", `The page’s brands name ${own.brand}, built on the Chromium that the User-Agent claims.`)
-    : finding("consistent", `The User-Agent and the page’s brands agree on Chromium ${chromium}.`);
+    ? finding(
+        "compatible",
+        `Your browser calls itself ${own.brand}, which is built on the Chromium that the User-Agent claims.`,
+      )
+    : finding("consistent", `Your browser tells the server and the page that it is Chromium ${chromium}.`);
 }
 
 function judgePlatform(sent: Sent, traits: Traits): Finding {

@@ -5,6 +5,7 @@ import { type Exposure, judgeBaseline, judgeUnprotected, type Standing, standing
 import { judgeDevice } from "./device";
 import { areaOf, byGravity, type Finding, isAboutPaths } from "./finding";
 import { judgePageAddress, judgeReach, judgeRoundTrip } from "./reach";
+import { explainRestrictions, explainTor } from "./restricted";
 import { isPublic, lookOf, type Sightings, sightings, webEndpoints } from "./sightings";
 import { judgeWebRTC } from "./webrtc";
 
@@ -60,7 +61,8 @@ function aboutPaths(state: State): Finding[] {
     ...seen.findings,
     ...headers,
   ];
-  return [...alarms, ...others.filter((other) => !alarms.some((alarm) => supersedes(alarm, other)))];
+  const explained = explainTor(state, explainRestrictions(state, others));
+  return [...alarms, ...explained.filter((other) => !alarms.some((alarm) => supersedes(alarm, other)))];
 }
 
 function againstBaseline(state: State, seen: Sightings): Finding[] {

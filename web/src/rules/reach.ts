@@ -53,7 +53,7 @@ function whyMissing(state: State, seen: Sightings, version: number): [Status, st
   if (outside) {
     return outside.attempts.every((attempt) => attempt.version !== version || attempt.failure === "no_route")
       ? ["informational", `This computer has no ${ip} route to the internet.`]
-      : ["unknown", `No STUN server answered over ${ip}, so your ${ip} address is unknown.`];
+      : ["unknown", `No public service answered over ${ip}, so your ${ip} address is unknown.`];
   }
   if (page.local || !plan?.paths.some((path) => path.version === version)) {
     return ["unknown", `This server cannot test ${ip}, so whether that takes another path is unknown.`];

@@ -32,17 +32,19 @@ export function stateOf({
   roles = {},
   suspects = [],
   reachable = [],
+  quic = [],
+  agent = { engine: "Firefox", system: "Linux" },
   ...changes
 } = {}) {
   const none = { status: "unavailable" };
   const connection = { ip: page, network: page.network, location: page.location, tcp: none, tls: none, http2: none };
   return {
-    ...initialState({ connection, local: false, treat_as_public: [], findings: clues, forwarded }),
+    ...initialState({ connection, agent, local: false, treat_as_public: [], findings: clues, forwarded }),
     plan: { paths: [{ version: 4 }, { version: 6 }], dual_stack: "https://leak.example" },
     report: {
       http,
       stun,
-      quic: [],
+      quic: quic.map(({ location, network, ...ip }) => ({ ip, location, network })),
       resolvers,
       roles,
       suspects,

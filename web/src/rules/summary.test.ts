@@ -175,7 +175,7 @@ const atHome = { page: isp4, http: [isp4, isp6], profiles: looking("home_or_mobi
 test("with the VPN off, every test says so, and what to do", () => {
   const state = stateOf({ ...atHome, baseline: home, resolvers: [resolver(google)] });
   assert.match(summarise(state).headline, /^Not protected/);
-  assert.match(fixFor(summarise(state).findings[0]), /^Connect your VPN/);
+  assert.match(fixFor(summarise(state).findings[0], state), /^Connect your VPN/);
   for (const area of ["http", "webrtc", "dns"]) {
     const statuses = findingsOf(state)
       .filter(({ rule }) => rule.startsWith(area))

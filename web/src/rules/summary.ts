@@ -63,7 +63,7 @@ const testing: Words = [
 ];
 
 const udpOnly =
-  "This test uses UDP from this computer: it does not see TCP routed another way, a proxy or secure DNS set only in the browser, or QUIC.";
+  "This test sees only some of your traffic. It misses web requests that go another way, and a proxy or secure DNS set in the browser.";
 
 function headlineFor(state: State, findings: Pick<Finding, "rule" | "status">[]): Headline {
   const exits = looksOf(state).map((look) => (look === "home" ? "provider" : (look ?? "unclear")));
@@ -98,7 +98,7 @@ function caveatOf(state: State): string | undefined {
   const looks = looksOf(state);
   if (looks.every((look) => look === "home")) return undefined;
   return looks.every((look) => look === "disguise")
-    ? "Your address looks like a VPN’s, a relay’s or a data centre’s."
+    ? "Your address looks like a VPN’s, Tor’s or a data centre’s."
     : "With a VPN on, make sure that your address is the VPN’s and not your own.";
 }
 
@@ -117,7 +117,7 @@ function soFar(state: State, incomplete: boolean): Words {
   return ["running", `So far, ${headline}`, `Still testing ${names}, which can change this.`, awaited];
 }
 
-function looksOf(state: State): ReturnType<typeof lookOf>[] {
+export function looksOf(state: State): ReturnType<typeof lookOf>[] {
   return webEndpoints(state)
     .filter(isPublic)
     .map(({ address }) => lookOf(state, address));
@@ -127,7 +127,7 @@ function withoutPublicAddress(state: State): Words {
   const { page, running, askedOutside, failure } = state;
   if (askedOutside) {
     const cause =
-      failure ?? "No STUN server told this computer a public address. It may be offline, or UDP may be blocked.";
+      failure ?? "None of the public services answered. This computer may be offline, or its network may block them.";
     return running.length > 0
       ? testing
       : ["unknown", "Your public address could not be learnt", `${cause} Whether anything leaks is unknown.`];
@@ -137,19 +137,19 @@ function withoutPublicAddress(state: State): Words {
     return [
       tone,
       "What this browser shows",
-      "Its fingerprints below are real. Nothing crossed the internet, so loopback cannot show your public address, or what WebRTC gives away. The button asks public services for those.",
+      "Its fingerprints below are real. Nothing crossed the internet, so this page cannot show your public address, or what WebRTC gives away. The button asks public services for those.",
     ];
   }
   if (page.connection.ip.scope === "loopback") {
     return [
       tone,
       "A local test: no verdict on leaks",
-      "The server runs on this computer, so nothing crossed the internet. Your browser’s fingerprints below are real, but loopback cannot show your public address, your DNS resolver, or whether a VPN leaks.",
+      "The server runs on this computer, so nothing crossed the internet. Your browser’s fingerprints below are real, but this page cannot show your public address, who answers your DNS, or whether a VPN leaks.",
     ];
   }
   return [
     tone,
     "No verdict on leaks: the server sees a private address",
-    "Either it is on your own network, or something in front of it, such as a proxy or a container’s NAT, hides visitors’ addresses.",
+    "Either it is on your own network, or something in front of it, such as a proxy or a container’s network, hides visitors’ addresses.",
   ];
 }

@@ -75,7 +75,7 @@ for (const [name, web, lines, statuses, words = ""] of [
   ["IPv4 inside Teredo", [vpn4], [line("host", "2001:0:4136:e378:8000:63bf:34ff:8ef8")], "warning", isp4],
   ["IPv4 inside 6to4", [vpn4], [line("host", "2002:cb00:7107::1")], "warning", isp4],
   ["no public web address", [], [line("host", vpn6)], "unknown"],
-  ["no candidates", [vpn4], [], "unknown", "no candidates"],
+  ["no candidates", [vpn4], [], "unknown", "no answer"],
 ]) {
   test(name, () => {
     const findings = judge(web, lines);

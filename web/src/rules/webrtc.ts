@@ -45,7 +45,7 @@ export function judgeWebRTC({ candidates, exposed, stun, web, suspects = [] }: W
   // What only the STUN server saw can raise a warning or a note, but is no ground for a pass.
   const unreported = stun
     .filter((source) => !exposed.some(({ address }) => address === source.address))
-    .map((source) => compare(source, web, suspects, "STUN traffic that your browser did not report"))
+    .map((source) => compare(source, web, suspects, "WebRTC traffic that your browser did not report"))
     .filter(({ status }) => status === "warning" || status === "informational");
   return [
     ...unreported,
@@ -74,7 +74,7 @@ function compare(source: Source, web: Source[], suspects: Source[], label: strin
   if (relation === "same_operator" && family.length > 0) {
     return say(
       "informational",
-      "another address of the same operator. That is usual behind a shared NAT, and matters if your VPN or proxy is on your own provider’s network.",
+      "another address of the same company. That is usual where many people share addresses, and matters if your VPN or proxy is on your own provider’s network.",
     );
   }
   if (isOneNetwork(relation)) return say("compatible", "in the same network as your address.");
@@ -89,7 +89,7 @@ function compare(source: Source, web: Source[], suspects: Source[], label: strin
 /** A family that web requests use and WebRTC is silent about has not been tested. */
 function gaps(candidates: Candidate[], exposed: Source[], web: Source[]): Finding[] {
   if (candidates.length === 0) {
-    return [finding("unknown", "WebRTC gave no candidates, so what it could reveal is unknown.")];
+    return [finding("unknown", "WebRTC gave no answer, so what it could reveal is unknown.")];
   }
   if (exposed.length === 0) {
     return [finding("unknown", "WebRTC gave no public address, so there was nothing to compare.")];

@@ -1,10 +1,11 @@
 // The result as a document to pass on. Masked, it is built from a short list of fields, so that a new field is
 // left out until someone decides that it is safe.
-import type { Endpoint } from "../api/types.gen";
+import { answerOf } from "../rules/answer";
 import type { Finding } from "../rules/finding";
 import { findingsOf } from "../rules/findings";
 import { fixFor } from "../rules/fixes";
-import { operatorName } from "../rules/relation";
+import { type Kind, problemsOf } from "../rules/problems";
+import { operatorName, type Source } from "../rules/relation";
 import { sightings, webEndpoints } from "../rules/sightings";
 import { summarise, type Tone } from "../rules/summary";
 import type { State } from "../state";
@@ -24,8 +25,10 @@ export interface Export {
   version: 1;
   created_at: string;
   masked: boolean;
-  summary: { status: Tone; headline: string; detail: string };
+  summary: { status: Tone; answer: string; headline: string; detail: string };
   addresses: Place[];
+  /** The addresses and networks that get out, or may, each with the kind of leak that shows it. */
+  exposed: (Place & { by: Kind })[];
   resolvers: Place[];
   findings: (Pick<Finding, "rule" | "status" | "summary"> & Partial<Pick<Finding, "compared">> & { fix?: string })[];
   fingerprints: Record<string, string | undefined>;
@@ -35,11 +38,11 @@ export interface Export {
 
 export function buildExport(state: State, masked: boolean, now: Date): Export {
   const hide = masked ? masker(state) : (text: string): string => text;
-  const place = ({ address, version, location, network }: Endpoint): Place => ({
+  const place = ({ address, version, location, network }: Source): Place => ({
     address: hide(address),
     version,
     place: masked ? countryName(location) : placeName(location, true),
-    operator: network.status === "known" ? hide(operatorName(network) ?? "") : undefined,
+    operator: network?.status === "known" ? hide(operatorName(network) ?? "") : undefined,
     verdict: state.profiles.find((profile) => profile.address === address)?.classification.verdict,
   });
   const { tone, headline, detail } = summarise(state);
@@ -51,15 +54,16 @@ export function buildExport(state: State, masked: boolean, now: Date): Export {
     version: 1,
     created_at: now.toISOString(),
     masked,
-    summary: { status: tone, headline, detail: hide(detail) },
+    summary: { status: tone, answer: answerOf(state).word, headline, detail: hide(detail) },
     addresses: webEndpoints(state).map(place),
+    exposed: problemsOf(state).flatMap(({ kind, shown }) => (shown ? { ...place(shown), by: kind } : [])),
     resolvers: (sightings(state)?.resolvers ?? []).map(place),
     findings: findingsOf(state).map((finding) => ({
       rule: finding.rule,
       status: finding.status,
       summary: hide(finding.summary),
       compared: masked ? undefined : finding.compared,
-      fix: fixFor(finding),
+      fix: fixFor(finding, state),
     })),
     fingerprints: {
       ja4: tls.status === "observed" ? tls.ja4 : undefined,
@@ -99,11 +103,12 @@ export function toMarkdown(report: Export): string {
   return [
     `# dyetrace: ${plain(report.summary.headline)}`,
     "",
-    plain(report.summary.detail),
+    `**${report.summary.answer}.** ${plain(report.summary.detail)}`,
     "",
     `Tested ${report.created_at}.${report.masked ? " Addresses and cities are masked." : ""}`,
     "",
     ...table("Addresses", ["Address", "Place", "Operator"], places(report.addresses)),
+    ...table("What gets out", ["Address", "Place", "Operator"], places(report.exposed)),
     ...table("DNS resolvers", ["Address", "Place", "Operator"], places(report.resolvers)),
     ...table(
       "Findings",

@@ -1,14 +1,9 @@
 // The result as a picture. It is drawn from an export, so it hides what that hides.
+import type { Answer, Line } from "../rules/answer";
 import type { CardTone } from "../views/parts";
-import type { Export } from "./export";
+import type { Export, Place } from "./export";
 
 export const passportSize = { width: 1200, height: 630 } as const;
-
-export interface Stamp {
-  title: string;
-  label: string;
-  tone: CardTone;
-}
 
 export const inks: Record<CardTone, string> = {
   leak: "#ff8f8f",
@@ -27,7 +22,31 @@ export const inks: Record<CardTone, string> = {
 export const margin = 64;
 export const sans = "system-ui, sans-serif";
 
-export function drawPassport(canvas: HTMLCanvasElement, report: Export, stamps: Stamp[]): void {
+const leakLabels: Record<Export["exposed"][number]["by"], string> = {
+  unprotected: "No VPN",
+  address: "Web requests",
+  ipv6: "IPv6",
+  dns: "DNS",
+  subnet: "DNS",
+  webrtc: "WebRTC",
+  quic: "QUIC",
+  headers: "Headers",
+};
+
+/** Up to four addresses. Those that get out are never the ones that are left off. */
+function rowsOf({ addresses, exposed }: Export, answer: Answer): (Place & { label: string; ink: string })[] {
+  const leaked = exposed.map((each) => ({
+    ...each,
+    label: `${answer.word}: ${leakLabels[each.by]}`,
+    ink: inks[answer.colour],
+  }));
+  const others = addresses
+    .filter(({ address, operator }) => !exposed.some((each) => each.address === address && each.operator === operator))
+    .map((each) => ({ ...each, label: `IPv${each.version}`, ink: "#ffffff" }));
+  return [...leaked, ...others].slice(0, 4);
+}
+
+export function drawPassport(canvas: HTMLCanvasElement, report: Export, answer: Answer, stamps: Line[]): void {
   const pen = canvas.getContext("2d");
   if (!pen) return;
   const { width, height } = passportSize;
@@ -40,30 +59,33 @@ export function drawPassport(canvas: HTMLCanvasElement, report: Export, stamps: 
 
   pen.fillStyle = "#0b2b25";
   pen.fillRect(0, 0, width, height);
-  pen.fillStyle = inks[report.summary.status];
+  pen.fillStyle = inks[answer.colour];
   pen.fillRect(0, 0, width, 12);
   write("DYETRACE CONNECTION PASSPORT", margin, 84, `700 24px ${sans}`, "#d5f871");
   pen.textAlign = "right";
   write(report.created_at.slice(0, 10), width - margin, 84, `24px ${sans}`, "#bdd6ce");
   pen.textAlign = "left";
-  write(report.summary.headline, margin, 164, `700 42px ${sans}`, inks[report.summary.status]);
+  write(answer.word, margin, 152, `700 54px ${sans}`, inks[answer.colour]);
+  write(report.summary.headline, margin, 194, `28px ${sans}`, "#ffffff");
 
-  report.addresses.slice(0, 2).forEach(({ address, version, place, operator }, row) => {
-    const y = 260 + 108 * row;
-    write(address, margin, y, "600 46px ui-monospace, monospace", "#ffffff");
-    write([`IPv${version}`, place, operator].filter(Boolean).join("  ·  "), margin, y + 38, `26px ${sans}`, "#bdd6ce");
+  const column = inner / 2;
+  rowsOf(report, answer).forEach(({ address, place, operator, label, ink }, i) => {
+    const [x, y] = [margin + column * Math.floor(i / 2), 272 + 100 * (i % 2)];
+    const room = column - 24;
+    write(address, x, y, "600 34px ui-monospace, monospace", ink, room);
+    write([label, operator, place].filter(Boolean).join(" · "), x, y + 34, `22px ${sans}`, "#bdd6ce", room);
   });
 
   const gap = 20;
   const stampWidth = (inner - gap * (stamps.length - 1)) / stamps.length;
-  stamps.forEach(({ title, label, tone }, column) => {
-    const x = margin + column * (stampWidth + gap);
+  stamps.forEach(({ name, word, colour: tone }, i) => {
+    const x = margin + i * (stampWidth + gap);
     pen.strokeStyle = inks[tone];
     pen.lineWidth = 3;
     pen.beginPath();
     pen.roundRect(x, 462, stampWidth, 108, 14);
     pen.stroke();
-    write(title, x + 20, 504, `22px ${sans}`, "#bdd6ce", stampWidth - 40);
-    write(label, x + 20, 546, `700 28px ${sans}`, inks[tone], stampWidth - 40);
+    write(name, x + 20, 504, `22px ${sans}`, "#bdd6ce", stampWidth - 40);
+    write(word, x + 20, 546, `700 28px ${sans}`, inks[tone], stampWidth - 40);
   });
 }

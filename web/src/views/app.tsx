@@ -5,6 +5,7 @@ import { coverOf } from "../rules/summary";
 import type { State } from "../state";
 import { AuditPanel } from "./audit";
 import { BaselinePanel } from "./baseline";
+import { FoldedContext } from "./card";
 import { ConsistencyCard } from "./consistency";
 import { DeviceCards } from "./device";
 import { DNSCard } from "./dns";
@@ -39,11 +40,11 @@ export function App({ state, testOutside, remembering }: Props): VNode {
       <div id="report" data-state={isRunning ? "running" : "done"}>
         <div class="top">
           <AuditPanel state={state} />
-          <Hero state={state} />
           <SummaryPanel state={state} testOutside={testOutside} />
+          <Hero state={state} />
           <BaselinePanel state={state} actions={remembering} />
         </div>
-        {groups}
+        <FoldedContext.Provider value={true}>{groups}</FoldedContext.Provider>
         <ShareCard state={state} />
       </div>
     </CoverContext.Provider>
@@ -53,16 +54,17 @@ export function App({ state, testOutside, remembering }: Props): VNode {
 function Paths({ state }: { state: State }): VNode {
   return (
     <>
-      <h2 class="group">Where your traffic comes out</h2>
+      <h2 class="group">Each test in detail</h2>
       <p class="group-note">
         Each test takes another way out of your device. Behind a sound VPN, they all come out at the VPN.
       </p>
       <div class="cards">
         <IPCard state={state} />
-        <VPNCard state={state} />
-        <WebRTCCard state={state} />
         <DNSCard state={state} />
+        <WebRTCCard state={state} />
         <QUICCard state={state} />
+        <HeadersCard state={state} />
+        <VPNCard state={state} />
         <IPv6Card state={state} />
       </div>
     </>
@@ -80,7 +82,6 @@ function Fingerprints({ state }: { state: State }): VNode {
         <TLSCard state={state} />
         <HTTP2Card state={state} />
         <TCPCard state={state} />
-        <HeadersCard state={state} />
         <DeviceCards device={state.device} running={state.running.includes("device")} />
         <ConsistencyCard state={state} />
       </div>

@@ -1,11 +1,12 @@
-import type { ComponentChildren, VNode } from "preact";
+import { type ComponentChildren, createContext, type VNode } from "preact";
 import { useContext } from "preact/hooks";
-import { type Area, areaOf, type Finding, gravest, isAlarm } from "../rules/finding";
-import { findingsOf } from "../rules/findings";
-import { fixFor } from "../rules/fixes";
+import { type Answer, answerIn, resultIn } from "../rules/answer";
+import type { Area, Finding } from "../rules/finding";
+import { fixForLooks } from "../rules/fixes";
 import type { Tone } from "../rules/summary";
 import type { State } from "../state";
 import { appearance, type CardTone, CoverContext, Facts, Icon, toneLabels } from "./parts";
+import { WithTerms } from "./terms";
 
 /** The words of a card, which do not depend on the result. */
 export interface About {
@@ -16,26 +17,63 @@ export interface About {
   cannot: string;
 }
 
+/** Whether cards begin folded, as they do on the report. A page with one or two shows them whole. */
+export const FoldedContext = createContext(false);
+
+export function unfold(card: string): void {
+  document.querySelector(`#${card} > details`)?.setAttribute("open", "");
+}
+
 interface Props {
   about: About;
   tone: CardTone;
+  /** What the badge says and its colour, where the tone alone does not tell. */
+  answer?: Answer;
+  label?: string;
   findings?: Finding[];
   details?: ComponentChildren;
   children?: ComponentChildren;
 }
 
-export function Card({ about, tone, findings = [], details, children }: Props): VNode {
-  const compared = findings.filter((finding) => finding.compared.length > 0);
-  const badge = appearance(tone, useContext(CoverContext));
+export function Card(props: Props): VNode {
+  const { about, tone, answer, label } = props;
+  const byTone = appearance(tone, useContext(CoverContext));
+  const colour = answer?.colour ?? byTone.tone;
+  const head = (
+    <>
+      <h3 id={`${about.id}-title`}>{about.title}</h3>
+      <span class={`badge tone-${colour}`}>
+        <Icon tone={colour} />
+        {answer?.word ?? label ?? byTone.label}
+      </span>
+    </>
+  );
+  const body = (
+    <WithTerms>
+      <Body {...props} />
+    </WithTerms>
+  );
   return (
     <section class="card" id={about.id} data-tone={tone} aria-labelledby={`${about.id}-title`} tabIndex={-1}>
-      <div class="card-head">
-        <h3 id={`${about.id}-title`}>{about.title}</h3>
-        <span class={`badge tone-${badge.tone}`}>
-          <Icon tone={tone} />
-          {badge.label}
-        </span>
-      </div>
+      {useContext(FoldedContext) ? (
+        <details class="fold">
+          <summary class="card-head">{head}</summary>
+          {body}
+        </details>
+      ) : (
+        <>
+          <div class="card-head">{head}</div>
+          {body}
+        </>
+      )}
+    </section>
+  );
+}
+
+function Body({ about, findings = [], details, children }: Props): VNode {
+  const compared = findings.filter((finding) => finding.compared.length > 0);
+  return (
+    <>
       <p class="measured">{about.measured}</p>
       <div class="result">
         <Findings findings={findings} />
@@ -66,14 +104,14 @@ export function Card({ about, tone, findings = [], details, children }: Props): 
           ))}
         </details>
       )}
-    </section>
+    </>
   );
 }
 
 export function Findings({ findings, withFixes }: { findings: Finding[]; withFixes?: boolean }): VNode | null {
   if (findings.length === 0) return null;
   // Findings with one remedy show it once, under the last of them.
-  const fixes = findings.map((finding) => (withFixes ? fixFor(finding) : undefined));
+  const fixes = findings.map((finding) => (withFixes ? fixForLooks(finding) : undefined));
   return (
     <ul class="findings">
       {findings.map((finding, i) => (
@@ -82,12 +120,7 @@ export function Findings({ findings, withFixes }: { findings: Finding[]; withFix
           <div>
             <span class="sr-only">{toneLabels[finding.status]}: </span>
             {finding.summary}
-            {fixes[i] && fixes.lastIndexOf(fixes[i]) === i && (
-              <details class="fix" open={finding.cause === "unprotected"}>
-                <summary>What to do</summary>
-                {fixes[i]}
-              </details>
-            )}
+            {fixes[i] && fixes.lastIndexOf(fixes[i]) === i && <p class="fix">{fixes[i]}</p>}
           </div>
         </li>
       ))}
@@ -95,13 +128,9 @@ export function Findings({ findings, withFixes }: { findings: Finding[]; withFix
   );
 }
 
-/** The findings in one area, and the tone of its card. An alarm does not wait for the end. */
-export function outcome(state: State, area: Area): { findings: Finding[]; tone: Tone } {
-  const findings = findingsOf(state).filter((finding) => areaOf(finding) === area);
-  const worst = gravest(findings) ?? "unknown";
-  if (isAlarm(worst) || area === "headers") return { findings, tone: worst };
-  if (state.running.some((test) => test === area || test === "web")) return { findings, tone: "running" };
-  return { findings, tone: state.failure ? "unknown" : worst };
+/** What the card of one path shows. */
+export function outcome(state: State, area: Area): { findings: Finding[]; tone: Tone; answer: Answer } {
+  return { ...resultIn(state, area), answer: answerIn(state, area) };
 }
 
 /** Why a card has no result. */

@@ -1,12 +1,14 @@
 import type { VNode } from "preact";
+import { hasPublicAddress } from "../rules/sightings";
 import type { State } from "../state";
 import { type About, Card, outcome } from "./card";
 import { Facts, Table } from "./parts";
 
 const about: About = {
   id: "headers",
-  title: "Request headers",
-  measured: "What your browser said about itself when it asked for this page.",
+  title: "Request notes (headers)",
+  measured:
+    "The notes that came with your request for this page. Your browser describes itself there, and a proxy can add your address.",
   means: "Sites read your browser, system and languages from these. An unusual mix makes you easier to pick out.",
   cannot:
     "Whether any of it is true: a browser may send anything. The values of cookies and credentials are dropped on arrival.",
@@ -14,7 +16,7 @@ const about: About = {
 
 export function HeadersCard({ state }: { state: State }): VNode {
   const { http, headers, pseudo_headers: pseudo } = state.page.connection;
-  const { findings, tone } = outcome(state, "headers");
+  const { findings, tone, answer } = outcome(state, "headers");
   const hints = http.client_hints;
   const details = (
     <Table
@@ -31,7 +33,13 @@ export function HeadersCard({ state }: { state: State }): VNode {
     />
   );
   return (
-    <Card about={about} tone={tone === "consistent" ? "measured" : tone} findings={findings} details={details}>
+    <Card
+      about={about}
+      tone={tone === "consistent" ? "measured" : tone}
+      answer={hasPublicAddress(state) ? answer : undefined}
+      findings={findings}
+      details={details}
+    >
       <Facts
         rows={[
           ["User-Agent", http.user_agent || "Not sent"],

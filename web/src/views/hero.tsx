@@ -13,9 +13,9 @@ export function Hero({ state }: { state: State }): VNode {
   const unseen = state.page.local ? [] : [4, 6].filter((v) => !endpoints.some(({ version }) => version === v));
   return (
     <section class="hero" aria-labelledby="hero-title">
-      <h1 id="hero-title" class="eyebrow">
+      <h2 id="hero-title" class="eyebrow">
         {state.outside?.addresses.length ? "The internet sees this computer as" : "This site sees you as"}
-      </h1>
+      </h2>
       {endpoints.map((endpoint) => (
         <div class="identity" key={endpoint.address}>
           <p class="address-line">
@@ -40,9 +40,10 @@ export function Hero({ state }: { state: State }): VNode {
 }
 
 function owner({ scope, location, network }: Endpoint): string {
-  if (scope === "loopback") return "Loopback: this computer talking to itself";
+  if (scope === "loopback") return "This computer, talking to itself";
   if (scope !== "public") return `Not a public address (${scope})`;
-  return [placeName(location), operatorName(network)].filter(Boolean).join(" · ") || "Location and operator unknown";
+  const company = network.status === "known" ? (network.organization ?? operatorName(network)) : undefined;
+  return [placeName(location), company].filter(Boolean).join(" · ") || "Place and company unknown";
 }
 
 function whyUnseen({ plan, running }: State, version: number): string {

@@ -9,15 +9,16 @@ import { placeName } from "./place";
 
 const about: About = {
   id: "ip",
-  title: "IP address and location",
-  measured: "Where your traffic comes from, over IPv4 and IPv6.",
+  title: "Your address (IP)",
+  measured:
+    "The address that your traffic comes from. You may have one of the older kind, IPv4, and one of the newer, IPv6.",
   means: "Every site you visit gets your public address. Behind a VPN or proxy it should be theirs.",
   cannot: "Where you are. The place is a database’s guess about the address, and is often wrong about the city.",
 };
 
 export function IPCard({ state }: { state: State }): VNode {
   const endpoints = webEndpoints(state);
-  const { findings, tone } = outcome(state, "web");
+  const { findings, tone, answer } = outcome(state, "web");
   const awaited =
     state.page.downloads &&
     endpoints
@@ -46,6 +47,7 @@ export function IPCard({ state }: { state: State }): VNode {
     <Card
       about={about}
       tone={findings.length === 0 && tone !== "running" ? "measured" : tone}
+      answer={answer}
       findings={findings}
       details={details}
     >

@@ -13,22 +13,21 @@ export const CoverContext = createContext<Cover | undefined>(undefined);
 /** How a result is shown. Green means hidden, so a bare connection that agrees with itself gets none. */
 export function appearance(tone: CardTone, cover: Cover | undefined): { tone: CardTone; label: string } {
   const agrees = tone === "consistent" || tone === "compatible";
-  const label = cover === "bare" && (agrees || tone === "leak") ? "Not protected" : toneLabels[tone];
-  return { tone: agrees && cover !== undefined && cover !== "hidden" ? "agreeing" : tone, label };
+  return { tone: agrees && cover !== undefined && cover !== "hidden" ? "agreeing" : tone, label: toneLabels[tone] };
 }
 
 export const toneLabels: Record<CardTone, string> = {
   running: "Testing",
-  consistent: "Consistent",
-  compatible: "Compatible",
+  consistent: "Agrees",
+  compatible: "Fits",
   informational: "Note",
   leak: "Leak",
   mismatch: "Mismatch",
   warning: "Warning",
   unknown: "Unknown",
   measured: "Measured",
-  unavailable: "Unavailable",
-  agreeing: "Consistent",
+  unavailable: "Not tested",
+  agreeing: "Agrees",
 };
 
 const tick = "m6.5 10.3 2.5 2.5 4.5-5.3";

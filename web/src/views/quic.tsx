@@ -7,11 +7,12 @@ import { breakable, copyFact, type Fact, Facts, hashFact, list, Table, yesNo } f
 
 const about: About = {
   id: "quic",
-  title: "QUIC and HTTP/3",
-  measured: "A connection over UDP: where it comes from, and how your browser opens it.",
+  title: "Fast connections (QUIC)",
+  measured:
+    "Where a QUIC connection comes from, and how your browser opens it. QUIC is a newer, faster way to reach sites.",
   means:
-    "Proxies and some VPN set-ups carry TCP only, so QUIC can arrive from another address. Its parameters also tell browsers apart.",
-  cannot: "Which of two addresses is your own. A missing result may only mean that UDP is blocked.",
+    "Some VPN set-ups carry only the older way, so QUIC can arrive from your own address. Its details also tell browsers apart.",
+  cannot: "Which of two addresses is your own. A missing result may only mean that your network blocks QUIC.",
 };
 
 export function QUICCard({ state }: { state: State }): VNode {
@@ -27,7 +28,7 @@ export function QUICCard({ state }: { state: State }): VNode {
   const details = first && connections.map((connection) => <ConnectionDetails connection={connection} />);
   return (
     <Card about={about} {...result} details={details}>
-      <Notice>{state.failure ?? (!first && result.tone !== "running" && whyNone())}</Notice>
+      <Notice>{state.failure ?? (!first && result.tone === "unknown" && whyNone())}</Notice>
       {first && (
         <Facts
           rows={[
@@ -43,8 +44,8 @@ export function QUICCard({ state }: { state: State }): VNode {
 
 function whyNone(): string {
   return hasWebTransport()
-    ? "UDP may be blocked, a proxy may not carry it, or the browser may have QUIC turned off."
-    : "The browser did not use HTTP/3, and has no WebTransport to fall back on.";
+    ? "Your browser tried, and got no answer. Your network or your VPN may block QUIC."
+    : "Your browser did not use QUIC this time, and the page cannot make it.";
 }
 
 function carrier({ http }: Connection): string {

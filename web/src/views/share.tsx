@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import { answerOf, linesOf } from "../rules/answer";
 import { download } from "../share/download";
 import { buildExport, type Export, toMarkdown } from "../share/export";
 import { drawPassport, passportSize } from "../share/passport";
 import type { State } from "../state";
-import { checklist } from "./summary";
 
 export function ShareCard({ state }: { state: State }): VNode {
   const [masked, setMasked] = useState(true);
@@ -12,7 +12,7 @@ export function ShareCard({ state }: { state: State }): VNode {
   const report = (): Export => buildExport(state, masked, new Date());
   const running = state.running.length > 0;
   useEffect(() => {
-    if (canvas.current && !running) drawPassport(canvas.current, report(), checklist(state));
+    if (canvas.current && !running) drawPassport(canvas.current, report(), answerOf(state), linesOf(state));
   }, [state, masked]);
 
   const saveText = (extension: string, type: string, text: string): void =>
@@ -29,7 +29,7 @@ export function ShareCard({ state }: { state: State }): VNode {
             checked={masked}
             onChange={(event) => setMasked(event.currentTarget.checked)}
           />
-          Hide my city, my browser fingerprint and most of each address. Countries and operators stay visible.
+          Hide my city, my browser fingerprint and most of each address. Countries and companies stay visible.
         </label>
         <p class="actions">
           <button

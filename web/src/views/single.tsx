@@ -1,16 +1,16 @@
 // The page of one of the report's tests.
 import type { VNode } from "preact";
-import { areaOf, isAboutPaths, isAlarm } from "../rules/finding";
-import { findingsOf, standing } from "../rules/findings";
-import { connectVPN, fixesFor } from "../rules/fixes";
+import { exposed, possiblyExposed, remediesOf } from "../rules/answer";
+import { problemsOf } from "../rules/problems";
 import { cautionOf, coverOf } from "../rules/summary";
 import type { State, Test } from "../state";
-import { Findings, Notice } from "./card";
+import { Notice } from "./card";
 import { DeviceCards } from "./device";
 import { DNSCard } from "./dns";
 import { IPCard } from "./ip";
 import { IPv6Card } from "./ipv6";
 import { CoverContext, Icon } from "./parts";
+import { AdviceOnDNS, hasNoteOnDNS, Remedies } from "./remedies";
 import { VPNCard } from "./vpn";
 import { WebRTCCard } from "./webrtc";
 
@@ -39,8 +39,7 @@ export function SinglePage({ state, single }: { state: State; single: Single }):
       <div id="report" data-state={state.running.length > 0 ? "running" : "done"}>
         <h2 class="sr-only">Result</h2>
         <Notice>{state.failure}</Notice>
-        <Caution state={state} single={single} />
-        <Remedies state={state} single={single} />
+        <Caution state={state} />
         <div class="cards">
           {single.cards.map((Card) => (
             <Card state={state} />
@@ -58,38 +57,24 @@ export function SinglePage({ state, single }: { state: State; single: Single }):
 }
 
 /** One test that agrees with itself must not reassure someone who is exposed. */
-function Caution({ state, single }: { state: State; single: Single }): VNode | null {
+function Caution({ state }: { state: State }): VNode | null {
   const caution = cautionOf(state);
-  if (!caution) return null;
+  if (!caution) return hasNoteOnDNS(state) ? <AdviceOnDNS state={state} /> : null;
   const [tone, headline, detail] = caution;
-  const withoutCard = findingsOf(state).filter(
-    (finding) =>
-      isAboutPaths(finding) && isAlarm(finding.status) && !single.tests.some((test) => test === areaOf(finding)),
-  );
+  const problems = problemsOf(state);
+  const { word, colour } = tone === "leak" ? exposed : possiblyExposed;
   return (
-    <section class={`summary caution tone-${tone}`} id="caution" data-tone={tone} aria-labelledby="caution-title">
+    <section class={`summary caution tone-${colour}`} id="caution" data-tone={tone} aria-labelledby="caution-title">
       <div role="status">
         <div class="summary-head">
-          <Icon tone={tone} />
-          <h2 id="caution-title">{headline}</h2>
+          <Icon tone={colour} />
+          <h2 id="caution-title">{word}</h2>
         </div>
-        <p>{detail}</p>
+        <p>
+          <b>{headline}.</b> {problems.map(({ sentence }) => sentence).join(" ") || detail}
+        </p>
       </div>
-      <Findings findings={withoutCard} />
-    </section>
-  );
-}
-
-function Remedies({ state, single }: { state: State; single: Single }): VNode | null {
-  const isUnprotected = standing(state) === "own" && cautionOf(state) !== undefined;
-  const fixes = isUnprotected ? [connectVPN] : fixesFor(findingsOf(state), single.tests);
-  if (fixes.length === 0) return null;
-  return (
-    <section class="panel remedies" aria-labelledby="remedies-title">
-      <h2 id="remedies-title">What to do</h2>
-      {fixes.map((fix) => (
-        <p>{fix}</p>
-      ))}
+      <Remedies remedies={remediesOf(state)} />
     </section>
   );
 }

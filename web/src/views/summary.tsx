@@ -2,31 +2,15 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { OutsideOffer } from "../api/types.gen";
 import { reloadOverTCP } from "../probes/settle";
-import type { Area } from "../rules/finding";
+import { type Answer, answerOf, type Line, linesOf, remediesOf } from "../rules/answer";
+import { isAboutPaths, isAlarm } from "../rules/finding";
 import { hasPublicAddress } from "../rules/sightings";
-import { coverOf, summarise } from "../rules/summary";
-import type { Stamp } from "../share/passport";
+import { summarise } from "../rules/summary";
 import type { State } from "../state";
-import { Findings, outcome } from "./card";
-import { appearance, Icon } from "./parts";
-
-const checks: [area: Area, card: string, title: string][] = [
-  ["web", "ip", "Address"],
-  ["webrtc", "webrtc", "WebRTC"],
-  ["dns", "dns", "DNS"],
-  ["quic", "quic", "QUIC"],
-  ["headers", "headers", "Headers"],
-];
-
-/** The checks that decide the summary. What ran over loopback says nothing about a path. */
-export function checklist(state: State): (Stamp & { card: string })[] {
-  return checks
-    .filter(([area]) => !state.askedOutside || (area !== "quic" && area !== "headers"))
-    .map(([area, card, title]) => {
-      const tone = hasPublicAddress(state) ? outcome(state, area).tone : "unknown";
-      return { card, title, ...appearance(tone, coverOf(state)) };
-    });
-}
+import { Findings, unfold } from "./card";
+import { CoverContext, Icon } from "./parts";
+import { Advice, AdviceOnDNS, hasNoteOnDNS, Remedies } from "./remedies";
+import { WithTerms } from "./terms";
 
 export function SummaryPanel({
   state,
@@ -38,35 +22,34 @@ export function SummaryPanel({
   const { tone, headline, detail, findings, awaited } = summarise(state);
   const { better_url: betterURL, local, outside: offer } = state.page;
   const running = state.running.length > 0;
+  const answer = answerOf(state);
+  const lines = hasPublicAddress(state) ? linesOf(state) : [];
+  // The audit above has answered the question, and this panel only adds to it.
+  const followsAudit = state.page.offers_audit && !state.askedOutside;
+  const standingOut = findings.filter((finding) => !isAboutPaths(finding));
+  const evidence = findings.filter(isAboutPaths);
   return (
     <section
-      class={`summary tone-${tone}`}
+      class={`summary verdict tone-${answer.colour}`}
       id="summary"
       data-tone={tone}
       data-awaited={awaited?.join(" ")}
       aria-labelledby="summary-title"
     >
       <div role="status">
+        <h1 class="question">{followsAudit ? "This browser" : "Am I hidden?"}</h1>
         <div class="summary-head">
-          <Icon tone={tone} />
-          <h2 id="summary-title">{headline}</h2>
+          <AnswerIcon answer={answer} />
+          <h2 id="summary-title">{followsAudit ? headline : answer.word}</h2>
         </div>
-        <p>{detail}</p>
+        <p>
+          {!followsAudit && <b>{headline.replace(/[^…]$/, "$&.")} </b>}
+          {/* The lines say what leaks, and in more detail. */}
+          {!isAlarm(tone) && detail}
+        </p>
       </div>
-      {hasPublicAddress(state) && (
-        <ul class="checklist">
-          {checklist(state).map((check) => (
-            <li>
-              <a href={`#${check.card}`}>
-                <Icon tone={check.tone} />
-                {check.title}
-                <span class="sr-only">: {check.label}</span>
-              </a>
-            </li>
-          ))}
-        </ul>
-      )}
-      <Findings findings={findings} withFixes />
+      <Lines lines={lines} />
+      {lines.length > 0 && <NextStep state={state} answer={answer} />}
       <p class="actions">
         {offer ? (
           <button
@@ -90,11 +73,97 @@ export function SummaryPanel({
       {offer && (
         <p class="aside" id="whom">
           This asks {offer.stun.join(" and ")} for your addresses
-          {offer.whoami.length > 0 && `, and looks up ${offer.whoami.join(" and ")} to find your resolver`}. Their
-          operators will see that, and your resolver may be asked for your addresses’ reverse DNS names.
+          {offer.whoami.length > 0 && `, and looks up ${offer.whoami.join(" and ")} to find who answers your DNS`}.
+          Their owners will see that, and your DNS service may be asked for the names of your addresses.
         </p>
       )}
+      {findings.length > 0 && (
+        <div>
+          {evidence.length > 0 && (
+            <details>
+              <summary>How the page knows</summary>
+              <WithTerms>
+                {isAlarm(tone) && <p>{detail}</p>}
+                <Findings findings={evidence} />
+              </WithTerms>
+            </details>
+          )}
+          {standingOut.length > 0 && (
+            <details>
+              <summary>What makes your browser stand out ({standingOut.length})</summary>
+              <WithTerms>
+                <p>None of this shows your address.</p>
+                <Findings findings={standingOut} withFixes />
+              </WithTerms>
+            </details>
+          )}
+        </div>
+      )}
     </section>
+  );
+}
+
+/** An answer has its final colour, whatever the page knows of the visitor's cover. */
+function AnswerIcon({ answer }: { answer: Answer }): VNode {
+  return (
+    <CoverContext.Provider value={undefined}>
+      <Icon tone={answer.colour} />
+    </CoverContext.Provider>
+  );
+}
+
+function Lines({ lines }: { lines: Line[] }): VNode | null {
+  if (lines.length === 0) return null;
+  return (
+    <ul class="lines" aria-label="What each test found">
+      {lines.map((line) => (
+        <li class={`tone-${line.colour}`} data-test={line.card}>
+          <a href={`#${line.card}`} onClick={() => unfold(line.card)}>
+            <AnswerIcon answer={line} />
+            <span>
+              {line.title} <small>{`(${line.name})`}</small>
+            </span>
+            <b>{line.word}</b>
+          </a>
+          {line.remark && <p>{line.remark}</p>}
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+function NextStep({ state, answer }: { state: State; answer: Answer }): VNode | null {
+  const remedies = remediesOf(state);
+  if (remedies.length > 0) return <Remedies remedies={remedies} />;
+  if (answer.colour === "running") return null;
+  if (answer.colour === "unknown") {
+    return (
+      <Advice title="Do not count on being hidden yet">
+        <p>
+          {state.outside
+            ? "Test on a public dyetrace site, which sees every path."
+            : "Test again. If the same line stays untested, try another server of your VPN, or another browser."}
+        </p>
+      </Advice>
+    );
+  }
+  if (answer.colour === "agreeing") {
+    return (
+      <Advice title="Check whose address this is">
+        <p>
+          If the company named under your address is your own internet provider, no VPN hides you.{" "}
+          {!state.baseline && <a href="#baseline">Let the page check that for you.</a>}
+        </p>
+      </Advice>
+    );
+  }
+  if (hasNoteOnDNS(state)) return <AdviceOnDNS state={state} />;
+  return (
+    <Advice title="Nothing, for now">
+      <p>
+        This holds while your VPN is connected. <a href="/watch">See whether you stay hidden when it drops.</a>
+      </p>
+    </Advice>
   );
 }
 
@@ -105,7 +174,7 @@ function TestAgain(): VNode {
     setWaiting(true);
   };
   return (
-    <button type="button" id="test-again" aria-disabled={waiting} onClick={again}>
+    <button type="button" id="test-again" class="primary" aria-disabled={waiting} onClick={again}>
       {waiting ? "Starting…" : "Test again"}
     </button>
   );

@@ -1,15 +1,16 @@
 import type { VNode } from "preact";
 import type { Classification, Indicator, Profile } from "../api/types.gen";
-import { hasPublicAddress } from "../rules/sightings";
+import { resultIn } from "../rules/answer";
+import { hasPublicAddress, isDisguise } from "../rules/sightings";
 import type { State } from "../state";
-import { type About, Card, Notice, outcome, UnavailableCard } from "./card";
+import { type About, Card, Notice, UnavailableCard } from "./card";
 import { credit } from "./ip";
 import { breakable, type Fact, Facts } from "./parts";
 
 const about: About = {
   id: "vpn",
-  title: "VPN and proxy detection",
-  measured: "What address lists, the network’s name and reverse DNS say about your address.",
+  title: "Can sites tell that you use a VPN?",
+  measured: "What lists of VPN servers say about your address, and what its name and its company’s name suggest.",
   means: "Sites run checks like these to block or challenge visitors. Being detected is not a leak.",
   cannot: "Every VPN. Lists are incomplete, and a residential proxy looks like any home.",
 };
@@ -39,11 +40,18 @@ export function VPNCard({ state }: { state: State }): VNode {
   if (!hasPublicAddress(state) && !running.includes("vpn")) {
     return <UnavailableCard about={about} reason="Not tested. It takes a public address." />;
   }
-  const { findings } = outcome(state, "vpn");
+  const { findings } = resultIn(state, "vpn");
   const tone = running.includes("vpn") ? "running" : profiles.length > 0 ? "measured" : "unknown";
+  const label = profiles.some(isDisguise) ? "Yes" : "No sign of one";
   const details = profiles.length > 0 && profiles.map((profile) => <Details profile={profile} />);
   return (
-    <Card about={about} tone={tone} findings={findings} details={details}>
+    <Card
+      about={about}
+      tone={tone}
+      label={tone === "measured" ? label : undefined}
+      findings={findings}
+      details={details}
+    >
       <Notice>{tone === "unknown" && "The server did not classify your address."}</Notice>
       <Facts
         rows={profiles.map(({ version, classification }) => [

@@ -8,7 +8,7 @@ import { breakable, copyFact, count, Facts, list } from "./parts";
 
 const about: About = {
   id: "webrtc",
-  title: "WebRTC",
+  title: "Browser calls (WebRTC)",
   measured: "The addresses that your browser offers for calls. No camera or microphone is asked for.",
   means:
     "Any page can collect these. A public address other than your web address can give away who is behind a VPN. Local addresses and .local names are not leaks.",
@@ -26,15 +26,16 @@ const typeNames: Record<CandidateType, string> = {
 const classNames: Record<AddressClass, string> = {
   public: "Public address",
   local: "Private or local address",
-  obfuscated: "Obfuscated (mDNS name)",
+  obfuscated: "A made-up name, which shows nothing",
   hostname: "Host name",
 };
 
 const gatheringNotes: Record<Gathering, string | undefined> = {
   complete: undefined,
-  timed_out: "The browser was still gathering when time ran out, as it is when a path to the STUN server is blocked.",
+  restricted: "A setting or an extension keeps WebRTC from sending anything directly.",
   unsupported: "This browser has no WebRTC, or has it turned off.",
-  failed: "The browser refused to gather candidates; a setting or an extension may forbid it.",
+  timed_out: "The browser was still waiting for an answer when time ran out. Something on the way may block WebRTC.",
+  failed: "WebRTC stopped with an error. An extension may have changed it.",
 };
 
 export function WebRTCCard({ state }: { state: State }): VNode {
@@ -62,7 +63,7 @@ export function WebRTCCard({ state }: { state: State }): VNode {
     <Card about={about} {...outcome(state, "webrtc")} details={details}>
       <Notice>{state.failure ?? (gathering && gatheringNotes[gathering])}</Notice>
       {plan?.stun_urls.length === 0 && !state.askedOutside && (
-        <Notice>This server has STUN turned off, so a NAT’s address cannot be learnt.</Notice>
+        <Notice>This site has its STUN server turned off, so it cannot learn what WebRTC shows.</Notice>
       )}
       {plan && (
         <Facts

@@ -1,0 +1,54 @@
+import type { ComponentChildren, VNode } from "preact";
+import { resultIn } from "../rules/answer";
+import { type Remedy, remedyFor } from "../rules/remedies";
+import type { State } from "../state";
+
+/** The first remedy is unfolded. The others wait, because the first often ends their problems too. */
+export function Remedies({ remedies: [first, ...later] }: { remedies: Remedy[] }): VNode | null {
+  if (!first) return null;
+  return (
+    <Advice title={first.title}>
+      <Steps remedy={first} />
+      {later.map((remedy) => (
+        <details>
+          <summary>Then: {remedy.title}</summary>
+          <Steps remedy={remedy} />
+        </details>
+      ))}
+    </Advice>
+  );
+}
+
+export function hasNoteOnDNS(state: State): boolean {
+  return resultIn(state, "dns").tone === "informational";
+}
+
+/** A third party's DNS service is no leak if the visitor chose it, and only they know whether they did. */
+export function AdviceOnDNS({ state }: { state: State }): VNode {
+  return (
+    <Advice title="If you did not choose that DNS service, use your VPN’s">
+      <Steps remedy={remedyFor("dns", state.page.agent)} />
+    </Advice>
+  );
+}
+
+export function Advice({ title, children }: { title: string; children: ComponentChildren }): VNode {
+  return (
+    <div class="advice" id="advice">
+      <h3>
+        <span>What to do:</span> {title}
+      </h3>
+      {children}
+    </div>
+  );
+}
+
+function Steps({ remedy }: { remedy: Remedy }): VNode {
+  return (
+    <ol>
+      {remedy.steps.map((step) => (
+        <li>{step.split("`").map((part, i) => (i % 2 === 1 ? <code>{part}</code> : part))}</li>
+      ))}
+    </ol>
+  );
+}
