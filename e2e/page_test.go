@@ -17,7 +17,7 @@ func TestLocalModeOverHTTPS(t *testing.T) {
 		checkFingerprints(t, browser, p)
 		expect.Contains(t, "carrier", p.Sections["quic"].fact("Measured by"), "WebTransport")
 		expect.Equal(t, "tones", p.tones("summary", "webrtc", "dns"), []string{"unknown", "unknown", "unavailable"})
-		expect.Contains(t, "summary", p.Sections["summary"].Text, "loopback cannot show your public address")
+		expect.Contains(t, "summary", p.Sections["summary"].Text, "cannot show your public address")
 	})
 }
 

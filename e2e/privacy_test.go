@@ -36,7 +36,7 @@ func TestWhatOnlyTheDeviceKnowsStaysThere(t *testing.T) {
 		// The page did know these.
 		hashes := regexp.MustCompile(`[0-9a-f]{64}`).FindAllString(p.Sections["surfaces"].Text, -1)
 		expect.Equal(t, "at least four surfaces were hashed", len(hashes) >= 4, true)
-		expect.Contains(t, "page", p.Text, "10.64.0.2", "2 January 2026")
+		expect.Contains(t, "page", p.Text+p.Sections["webrtc"].Text, "10.64.0.2", "2 January 2026")
 		expect.Contains(t, "traits", p.Sections["traits"].Text, "Asia/Kat")
 		secrets := append([]string{"10.64.0.", "fd64:", "fd64%3A", "192.168.1.", "198.51.100.", "Asia/", "Asia%2F"}, hashes...)
 

@@ -63,6 +63,7 @@ func TestBrowserProxy(t *testing.T) {
 	p := s.visit(t, launch{Browser: "chromium", Args: []string{"--proxy-server=" + s.startProxy(t)}})
 	expect.Equal(t, "addresses", p.Addresses, []string{detour4})
 	expect.Equal(t, "clues", p.Sections["vpn"].Findings, []string{"clue.round_trip informational"})
-	expect.Equal(t, "tones", p.tones("summary", "webrtc", "quic"), []string{"warning", "warning", "unknown"})
+	expect.Equal(t, "tones", p.tones("summary", "webrtc", "quic"), []string{"warning", "warning", "consistent"})
+	expect.Equal(t, "QUIC, which the browser does not send through a proxy", p.Sections["quic"].Findings, []string{"quic.restricted consistent"})
 	expect.Contains(t, "summary", p.Sections["summary"].Text, home4, home6)
 }

@@ -199,7 +199,7 @@ func TestSTUNBlockedInOneFamilyIsUnknown(t *testing.T) {
 	})
 }
 
-func TestNoCandidateIsUnknown(t *testing.T) {
+func TestRestrictedWebRTCIsAResult(t *testing.T) {
 	t.Parallel()
 	for name, l := range map[string]launch{
 		"chromium-policy":  {Browser: "chromium", Args: []string{"--webrtc-ip-handling-policy=disable_non_proxied_udp"}},
@@ -207,10 +207,12 @@ func TestNoCandidateIsUnknown(t *testing.T) {
 		"firefox-disabled": {Browser: "firefox", Prefs: map[string]any{"media.peerconnection.enabled": false}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			expect.FullRun(t)
 			t.Parallel()
 			p := publicSite(t, simnet.Options{}).visit(t, l)
-			expect.Equal(t, "tones", p.tones("summary", "webrtc"), []string{"unknown", "unknown"})
-			expect.Contains(t, "summary", p.Sections["summary"].Text, "WebRTC gave no candidates", "not a pass")
+			plain.check(t, "without a VPN", p)
+			expect.Equal(t, "findings", p.Sections["webrtc"].Findings, []string{"webrtc.restricted consistent"})
+			expect.Contains(t, "summary", p.Sections["summary"].Text, "(WebRTC)Nothing shown", webRTCIsRestricted)
 		})
 	}
 }

@@ -4,10 +4,12 @@ import { type Remedy, remedyFor } from "../rules/remedies";
 import type { State } from "../state";
 
 /** The first remedy is unfolded. The others wait, because the first often ends their problems too. */
-export function Remedies({ remedies: [first, ...later] }: { remedies: Remedy[] }): VNode | null {
+export function Remedies({ remedies, children }: { remedies: Remedy[]; children?: ComponentChildren }): VNode | null {
+  const [first, ...later] = remedies;
   if (!first) return null;
   return (
     <Advice title={first.title}>
+      {children}
       <Steps remedy={first} />
       {later.map((remedy) => (
         <details>
@@ -34,7 +36,7 @@ export function AdviceOnDNS({ state }: { state: State }): VNode {
 
 export function Advice({ title, children }: { title: string; children: ComponentChildren }): VNode {
   return (
-    <div class="advice" id="advice">
+    <div class="remedy" id="advice">
       <h3>
         <span>What to do:</span> {title}
       </h3>

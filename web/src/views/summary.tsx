@@ -5,7 +5,7 @@ import { reloadOverTCP } from "../probes/settle";
 import { type Answer, answerOf, type Line, linesOf, remediesOf } from "../rules/answer";
 import { isAboutPaths, isAlarm } from "../rules/finding";
 import { hasPublicAddress } from "../rules/sightings";
-import { summarise } from "../rules/summary";
+import { coverOf, summarise } from "../rules/summary";
 import type { State } from "../state";
 import { Findings, unfold } from "./card";
 import { CoverContext, Icon } from "./parts";
@@ -30,7 +30,7 @@ export function SummaryPanel({
   const evidence = findings.filter(isAboutPaths);
   return (
     <section
-      class={`summary verdict tone-${answer.colour}`}
+      class={`summary answer tone-${answer.colour}`}
       id="summary"
       data-tone={tone}
       data-awaited={awaited?.join(" ")}
@@ -65,6 +65,7 @@ export function SummaryPanel({
         ) : (
           <TestAgain />
         )}
+        {lines.length > 0 && !state.baseline && <a href="#baseline">Get a certain answer</a>}
         <a href="#share">Share</a>
         {betterURL && (
           <a href={betterURL}>{local ? "HTTPS page, for TLS and HTTP/2" : `Some tests work only at ${betterURL}`}</a>
@@ -90,7 +91,7 @@ export function SummaryPanel({
           )}
           {standingOut.length > 0 && (
             <details>
-              <summary>What makes your browser stand out ({standingOut.length})</summary>
+              <summary>What makes your browser stand out</summary>
               <WithTerms>
                 <p>None of this shows your address.</p>
                 <Findings findings={standingOut} withFixes />
@@ -134,7 +135,19 @@ function Lines({ lines }: { lines: Line[] }): VNode | null {
 
 function NextStep({ state, answer }: { state: State; answer: Answer }): VNode | null {
   const remedies = remediesOf(state);
-  if (remedies.length > 0) return <Remedies remedies={remedies} />;
+  if (remedies.length > 0) {
+    const canRememberNow = !state.baseline && coverOf(state) === "bare";
+    return (
+      <Remedies remedies={remedies}>
+        {canRememberNow && (
+          <p>
+            First <a href="#baseline">let the page remember this network</a>, so that it can tell for certain whether
+            your VPN hides it.
+          </p>
+        )}
+      </Remedies>
+    );
+  }
   if (answer.colour === "running") return null;
   if (answer.colour === "unknown") {
     return (
