@@ -31,7 +31,7 @@ const state = stateOf({
 });
 
 test("a masked export has no address, city, zone or host name", () => {
-  const [masked, full] = [true, false].map((hide) => JSON.stringify(buildExport(state, hide, new Date())));
+  const [masked, full] = [true, false].map((hide) => JSON.stringify(buildExport(state, hide, new Date(0))));
   for (const secret of ["51.100", "0.113", "db8", "Haarlem", "Buenos", "51-100"]) {
     assert.ok(!masked.includes(secret) && full.includes(secret), secret);
   }
