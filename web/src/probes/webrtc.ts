@@ -43,18 +43,17 @@ async function gather(
   try {
     const connection = new Connection({ iceServers: servers });
     peer = connection;
-    // A browser that is allowed to use UDP either offers it, or reports that a server did not answer.
-    let triedUDP = false;
+    // A browser that may use the network either offers a candidate, or reports that a server did not answer.
+    let hasTried = false;
     connection.onicecandidateerror = () => {
-      triedUDP = true;
+      hasTried = true;
     };
     const ended = new Promise<void>((resolve) => {
       connection.onicecandidate = ({ candidate: fields }) => {
         if (!fields) resolve();
         if (!fields?.candidate) return; // An empty one only ends a generation.
-        const candidate = readCandidate(fields);
-        triedUDP ||= candidate.protocol !== "tcp";
-        found(candidate);
+        hasTried = true;
+        found(readCandidate(fields));
       };
       // Firefox gives up like this when it may use no network at all.
       connection.oniceconnectionstatechange = () => connection.iceConnectionState === "failed" && resolve();
@@ -64,7 +63,7 @@ async function gather(
       .createOffer()
       .then((offer) => connection.setLocalDescription(offer))
       .then(() => ended)
-      .then((): Gathering => (triedUDP || servers.length === 0 ? "complete" : "restricted"));
+      .then((): Gathering => (hasTried || servers.length === 0 ? "complete" : "restricted"));
     return await Promise.race([gathered, sleep(gatherTimeoutMs).then((): Gathering => "timed_out")]);
   } catch {
     return "failed";

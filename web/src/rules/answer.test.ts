@@ -98,6 +98,15 @@ for (const [kind, address, changes, ...findings] of leaks) {
   }
 }
 
+test("a test that goes through the VPN is not blamed for web requests that do not", () => {
+  const state = stateOf({ page: isp4, http: [isp4, vpn6], exposed: [vpn4, vpn6], baseline });
+  assert.deepEqual(
+    problemsOf(state).map(({ kind }) => kind),
+    ["address"],
+  );
+  assert.equal(linesOf(state).find(({ name }) => name === "WebRTC").word, "No leak seen");
+});
+
 test("of two homes, neither is named as the one that gets out", () => {
   const state = stateOf({
     http: [vpn4, isp6],

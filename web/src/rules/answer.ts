@@ -2,7 +2,7 @@
 import type { State } from "../state";
 import { type Area, areaOf, type Finding, gravest, isAlarm } from "./finding";
 import { findingsOf, standing } from "./findings";
-import { type Kind, problemsOf, remarkOn } from "./problems";
+import { isEcho, type Kind, problemsOf, remarkOn } from "./problems";
 import { type Remedy, remedyFor } from "./remedies";
 import { hasPublicAddress } from "./sightings";
 import { coverOf, looksOf, summarise, type Tone } from "./summary";
@@ -18,6 +18,7 @@ const hiddenWithNote: Answer = { word: "Hidden", colour: "informational" };
 export const exposed: Answer = { word: "Exposed", colour: "leak" };
 export const possiblyExposed: Answer = { word: "Possibly exposed", colour: "warning" };
 const notTested: Answer = { word: "Not tested", colour: "unknown" };
+const noLeakSeen: Answer = { word: "No leak seen", colour: "agreeing" };
 const testing: Answer = { word: "Testing…", colour: "running" };
 
 /** The answer that a tone gives by itself. Agreement gives none, since it matters who agrees. */
@@ -54,6 +55,8 @@ export function resultIn(state: State, area: Area): { findings: Finding[]; tone:
 export function answerIn(state: State, area: Area): Answer {
   const { findings, tone } = resultIn(state, area);
   if (!hasPublicAddress(state)) return tone === "running" ? testing : notTested;
+  const onlyEchoes = tone === "warning" && findings.every((each) => !isAlarm(each.status) || isEcho(each, state));
+  if (onlyEchoes) return noLeakSeen;
   const byTone = answerByTone(tone);
   if (byTone) return byTone;
   if (state.running.includes("web") || state.running.includes("vpn")) return testing;
@@ -63,7 +66,7 @@ export function answerIn(state: State, area: Area): Answer {
   if (cover === "hidden") return hasNote ? hiddenWithNote : hidden;
   const showsNothing = area === "headers" || findings.some(({ rule }) => rule.endsWith(".restricted"));
   if (showsNothing) return { word: "Nothing shown", colour: "agreeing" };
-  if (cover === "unclear") return { word: "No leak seen", colour: "agreeing" };
+  if (cover === "unclear") return noLeakSeen;
   return standing(state) === "own" ? exposed : possiblyExposed;
 }
 

@@ -20,7 +20,9 @@ export interface Problem {
 }
 
 export function problemsOf(state: State): Problem[] {
-  const alarms = findingsOf(state).filter((finding) => isAboutPaths(finding) && isAlarm(finding.status));
+  const alarms = findingsOf(state).filter(
+    (finding) => isAboutPaths(finding) && isAlarm(finding.status) && !isEcho(finding, state),
+  );
   return kinds.flatMap((kind) => {
     const own = alarms.filter((finding) => kindOf(finding, state) === kind);
     const finding = own.find((each) => areaOf(each) === "web") ?? own[0];
@@ -28,6 +30,13 @@ export function problemsOf(state: State): Problem[] {
     const shown = shownBy(finding, state);
     return { kind, area: areaOf(finding), sentence: sentenceFor(kind, finding, shown), shown };
   });
+}
+
+/** Whether a test differs from the web requests only because those leak, while it goes through the VPN itself. */
+export function isEcho(finding: Finding, state: State): boolean {
+  const area = areaOf(finding);
+  if (finding.status !== "warning" || (area !== "webrtc" && area !== "quic")) return false;
+  return straysOf(state, "web").length > 0 && straysOf(state, area).length === 0;
 }
 
 export function kindOf(finding: Finding, state: State): Kind {
