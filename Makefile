@@ -14,13 +14,13 @@ GOLANGCI_HOME := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 PEBBLE := $(TOOLS)/pebble-$(PEBBLE_VERSION)/pebble
 
-.PHONY: test test-full setup vm lint generate check-generated cross dist unit e2e memory lab-matrix lab-bench bench soak fuzz
+.PHONY: test test-full setup vm torrent-clients lint generate check-generated cross dist unit e2e memory lab-matrix lab-bench bench soak fuzz
 .NOTPARALLEL:
 
 test: setup lint check-generated cross unit e2e
 
 test-full: export DYETRACE_TEST_FULL := 1
-test-full: vm test memory
+test-full: vm torrent-clients test memory
 
 setup:
 	@$(MAKE) --no-print-directory $(GOLANGCI) $(PEBBLE) & linter=$$!; scripts/setup.sh; installed=$$?; wait $$linter && exit $$installed
@@ -29,6 +29,9 @@ setup:
 vm:
 	scripts/setup.sh "mmdebstrap mmdebstrap" "e2fsprogs mke2fs" "qemu-system-x86 qemu-system-x86_64"
 	scripts/vm-image.sh
+
+torrent-clients:
+	scripts/setup.sh "qbittorrent-nox qbittorrent-nox" "transmission-daemon transmission-daemon" "aria2 aria2c"
 
 node_modules/.package-lock.json: package-lock.json
 	npm ci --ignore-scripts

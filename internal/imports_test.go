@@ -45,6 +45,7 @@ var boundaries = []boundary{
 	{"server/quictap", listener, listenersOnlyCollect},
 	{"server/dnsserver", listener, listenersOnlyCollect},
 	{"server/stunserver", listener, listenersOnlyCollect},
+	{"server/tracker", listener, listenersOnlyCollect},
 	{"server/visit", "api/evidence", "The store keeps evidence, and does not judge it."},
 	{"server/tools", "api/evidence", "A tool does its work without knowing of routes or pages."},
 	{"lab", "api capture device netsim server/certs", "The lab reaches a server only over the network."},

@@ -69,7 +69,7 @@ apt_get update
 packages=(libc6-dev fonts-dejavu-core)
 for package in "${missing[@]}"; do
   case $package in
-    unbound | openvpn | tayga | nginx | haproxy | caddy | redis-server | ufw) unpack "$package" ;;
+    unbound | openvpn | tayga | nginx | haproxy | caddy | redis-server | ufw | transmission-daemon) unpack "$package" ;;
     *) packages+=("$package") ;;
   esac
 done

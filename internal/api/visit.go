@@ -29,6 +29,17 @@ type Plan struct {
 	STUNURLs  []string `json:"stun_urls"`
 	TURNURLs  []string `json:"turn_urls"`
 	STUNToken string   `json:"stun_token"` // the TURN user name
+
+	// Torrent is absent if the server's tracker is off.
+	Torrent *TorrentPlan `json:"torrent,omitempty"`
+}
+
+// TorrentPlan is a torrent without content, whose trackers are this server. Its hash can add to the visit, and cannot read it.
+type TorrentPlan struct {
+	Magnet string `json:"magnet"`
+	// InfoHash, in hexadecimal, and Trackers are the parts of the link.
+	InfoHash string   `json:"info_hash"`
+	Trackers []string `json:"trackers"`
 }
 
 // Path holds the URLs that add a connection to the visit, over one IP version.
@@ -47,7 +58,9 @@ type Path struct {
 type Report struct {
 	evidence.Visit
 	Findings []rules.Finding `json:"findings"`
-	// Roles has the role of each web address and each resolver.
+	// TorrentFindings are kept apart from Findings, since most visits do not include the torrent test.
+	TorrentFindings []rules.Finding `json:"torrent_findings"`
+	// Roles has the role of each web address, each resolver and each address of a torrent client.
 	Roles rules.Roles `json:"roles"`
 	// Suspects lists the web addresses that may be going around a VPN.
 	Suspects []netip.Addr `json:"suspects"`

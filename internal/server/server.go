@@ -41,6 +41,7 @@ import (
 	"dyetrace/internal/server/stunserver"
 	"dyetrace/internal/server/tools/blocklist"
 	"dyetrace/internal/server/tools/guard"
+	"dyetrace/internal/server/tracker"
 )
 
 // shutdownGrace is how long requests get to finish. The longest, a proxy check, takes 13 s.
@@ -88,6 +89,7 @@ type Config struct {
 	Blocklists      []string         // their zones
 	PublicResolvers []netip.AddrPort // for the DNS look-up
 	ProxyChecker    bool
+	Tracker         bool // whether to offer the torrent test
 	Contact         site.Contact
 }
 
@@ -111,6 +113,7 @@ type Server struct {
 	visits  store
 	node    *cluster.Node    // nil unless the store is shared
 	metrics *metrics.Metrics // nil unless they are served
+	tracker *tracker.Server  // nil if it is off
 	web     *httptap.Server
 	quic    []*quictap.Server
 	loops   []func() error // one for each socket; Run starts them
@@ -147,6 +150,7 @@ func Open(config Config) (_ *Server, err error) {
 		return nil, err
 	}
 	s.prepareMetrics()
+	s.prepareTracker()
 	lab := labrelay.New(config.LabKey, s.labEndpoint(), s.Layout.WatchURL())
 	handler, err := site.New(site.Config{
 		Layout:       s.Layout,
@@ -156,6 +160,7 @@ func Open(config Config) (_ *Server, err error) {
 		Visits:       s.visits,
 		Store:        s.describeStore(),
 		Lab:          lab,
+		Tracker:      s.tracker,
 		PinnedHashes: s.pinnedHashes,
 		VisitLimit:   s.sharedLimiter("visits", site.VisitLimit),
 		Outside:      config.Outside,
@@ -309,7 +314,7 @@ func (s *Server) prepareDNSAndSTUN(labLogs *labrelay.Logs) {
 	}
 	s.metrics.Refusals("dns", dns.Limited)
 	s.prepareUDP("dns", dns.Handle)
-	s.prepareUDP("stun", stun.Handle)
+	s.prepareUDP("stun", s.besideTracker(stun.Handle))
 	for _, listener := range s.Sockets["dns"].TCP {
 		s.loops = append(s.loops, func() error { return dns.ServeTCP(listener) })
 	}

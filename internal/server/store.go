@@ -10,6 +10,7 @@ import (
 	"dyetrace/internal/server/limits/ratelimit"
 	"dyetrace/internal/server/site"
 	"dyetrace/internal/server/stunserver"
+	"dyetrace/internal/server/tracker"
 	"dyetrace/internal/server/visit"
 )
 
@@ -18,6 +19,7 @@ type store interface {
 	site.Visits
 	dnsserver.Recorder
 	stunserver.Recorder
+	tracker.Recorder
 	Size() (visits, bytes int)
 }
 

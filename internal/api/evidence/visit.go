@@ -16,6 +16,8 @@ type Visit struct {
 	QUIC []Connection `json:"quic"` // one for each source
 	STUN []Endpoint   `json:"stun"`
 
+	TorrentSources []TorrentSource `json:"torrent_sources"`
+
 	Resolvers     []Resolver `json:"resolvers"`
 	DNSProbesSeen int        `json:"dns_probes_seen"` // distinct names, over all resolvers
 
@@ -72,6 +74,11 @@ type Query struct {
 func (v *Visit) Describe(lookup func(netip.Addr) Endpoint) {
 	describe(v.HTTP, v.Resolvers, lookup)
 	describe(v.STUN, nil, lookup)
+	for i := range v.TorrentSources {
+		source := &v.TorrentSources[i]
+		source.Endpoint = lookup(source.Address)
+		describe(source.Declared, nil, lookup)
+	}
 }
 
 func describe(endpoints []Endpoint, resolvers []Resolver, lookup func(netip.Addr) Endpoint) {

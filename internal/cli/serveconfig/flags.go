@@ -65,6 +65,7 @@ type Flags struct {
 	blocklists      settings.Values[string]
 	lookupResolvers settings.Values[netip.AddrPort]
 	proxyChecker    settings.Value[bool]
+	tracker         settings.Value[bool]
 	contact         settings.Value[site.Contact]
 	Offline         settings.Switch
 
@@ -126,7 +127,7 @@ func (f *Flags) declareOperation(flags *pflag.FlagSet) {
 	f.metrics = listenerType.Flag(flags, "metrics", "off", "`HOST:PORT` for Prometheus to read /metrics at, or off")
 	f.logAsJSON = logFormatType.Flag(flags, "log-format", "text", "`FORMAT` of the log: text or json")
 	f.logLevel = logLevelType.Flag(flags, "log-level", "info", "least `LEVEL` to log: debug, info, warn or error")
-	f.rateLimits = rateLimitsType.Flag(flags, "rate-limits", "on", "`on|off`: limits on visits, on the tools, and on DNS and STUN replies")
+	f.rateLimits = rateLimitsType.Flag(flags, "rate-limits", "on", "`on|off`: limits on visits, on the tools, and on DNS, STUN and tracker replies")
 	f.labKey = labKeyType.Flag(flags, "lab-key", "", "`SECRET` with which a lab may log its probes here, past the limits")
 	f.TreatAsPublic = prefixType.ListFlag(flags, "treat-as-public", "`PREFIX` to judge as public, for labs and intranets; repeatable")
 }
@@ -141,6 +142,7 @@ func (f *Flags) declareServices(flags *pflag.FlagSet) {
 	f.lookupResolvers = lookupResolverType.ListFlag(flags, "lookup-resolver",
 		"`ADDRESS:PORT` that the DNS look-up asks, or off; repeatable (default: 1.1.1.1 and 8.8.8.8)")
 	f.proxyChecker = proxyCheckerType.Flag(flags, "proxy-checker", "on", "`on|off`: whether visitors can have the server try a proxy")
+	f.tracker = trackerType.Flag(flags, "tracker", "on", "`on|off`: the torrent test's tracker, on the ports of --http, --https and --stun")
 	f.contact = contactType.Flag(flags, "contact", "", "e-mail `ADDRESS` or URL of this server's operator, shown on every page")
 	f.Offline = settings.SwitchFlag(flags, "offline", "never download data sets, and ask for no reverse DNS name unless --resolver is given")
 }

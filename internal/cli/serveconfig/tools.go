@@ -44,6 +44,10 @@ var (
 		Parse: parseOnOff,
 		Hint:  "pass --proxy-checker off to turn it off",
 	}
+	trackerType = settings.Type[bool]{
+		Parse: parseOnOff,
+		Hint:  "pass --tracker off to turn it off",
+	}
 	contactType = settings.Type[site.Contact]{
 		Parse: site.ParseContact,
 		Hint:  "write it like abuse@example.com or https://example.com/contact",
@@ -106,6 +110,10 @@ func (f *Flags) readTools(config *server.Config) (err error) {
 		return err
 	}
 	config.PublicResolvers = distinct(resolvers)
+	config.Tracker, err = f.tracker.Get()
+	if err != nil {
+		return err
+	}
 	config.ProxyChecker, err = f.proxyChecker.Get()
 	if err != nil {
 		return err

@@ -20,6 +20,7 @@ const (
 	forReading   purpose = "read"
 	forDNS       purpose = "dns."
 	forSTUN      purpose = "stun"
+	forTorrent   purpose = "torr"
 	forJudgePage purpose = "judg"
 	forAnswer    purpose = "answ"
 )

@@ -17,7 +17,13 @@ func (n *Node) Start(source netip.Addr) (visit.Ticket, error) {
 		return visit.Ticket{}, err
 	}
 	s := n.sealer.Load()
-	return visit.Ticket{ID: s.seal(h, forReading), DNSToken: s.seal(h, forDNS), STUNToken: s.seal(h, forSTUN), ExpiresAt: h.expiresAt()}, nil
+	return visit.Ticket{
+		ID:           s.seal(h, forReading),
+		DNSToken:     s.seal(h, forDNS),
+		STUNToken:    s.seal(h, forSTUN),
+		TorrentToken: s.seal(h, forTorrent),
+		ExpiresAt:    h.expiresAt(),
+	}, nil
 }
 
 // join returns the key of this node's part of a visit, if the token is live.
@@ -61,6 +67,22 @@ func (n *Node) AddQuery(token string, query evidence.Query) bool {
 func (n *Node) AddSTUN(token string, source netip.Addr) bool {
 	key, live := n.join(token, forSTUN)
 	return live && n.parts.AddSTUN(key, source)
+}
+
+// AddAnnounce does the same for a torrent client's announce.
+func (n *Node) AddAnnounce(hash evidence.InfoHash, announce evidence.Announce) bool {
+	key, live := n.join(visit.TorrentToken(hash), forTorrent)
+	return live && n.parts.AddAnnounceUnder(key, announce)
+}
+
+// TrackerSecret returns a key that all nodes share, so that a client may connect to one and announce to another. It is
+// empty until the store has first answered.
+func (n *Node) TrackerSecret() string {
+	s := n.sealer.Load()
+	if s == nil {
+		return ""
+	}
+	return "tracker " + s.secret
 }
 
 // SinceSlowProbe returns the time since it was first called for the token on this node.

@@ -9,10 +9,13 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"slices"
+	"time"
 
 	"github.com/miekg/dns"
 	"github.com/quic-go/quic-go"
@@ -24,6 +27,8 @@ import (
 	"dyetrace/internal/client/dial"
 	"dyetrace/internal/client/publicstun"
 	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/server/datagram"
+	"dyetrace/internal/server/tracker"
 )
 
 // reply is what a service said of us. A knock speaks its protocol, so that an open port alone is no pass.
@@ -77,6 +82,35 @@ func knockSTUN(ctx context.Context, at netip.AddrPort) (reply, error) {
 		return reply{seenAs: seenAs}, nil
 	case evidence.BadAnswer:
 		return reply{}, stranger("it refused a binding request")
+	}
+	return reply{}, errSilent
+}
+
+// knockTracker asks for a connection id, which is all that the tracker gives out without a visit.
+func knockTracker(ctx context.Context, at netip.AddrPort) (reply, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, "udp", at.String())
+	if err != nil {
+		return reply{}, err
+	}
+	defer func() { _ = socket.Close() }()
+	const resendAfter = time.Second
+	transaction := rand.Uint32()
+	answer := make([]byte, datagram.MaxSize)
+	for ctx.Err() == nil {
+		_ = socket.SetDeadline(time.Now().Add(resendAfter))
+		if _, err := socket.Write(tracker.ConnectRequest(transaction)); err != nil {
+			return reply{}, err
+		}
+		n, err := socket.Read(answer)
+		switch {
+		case errors.Is(err, os.ErrDeadlineExceeded):
+		case err != nil:
+			return reply{}, err
+		case tracker.AnswersConnect(answer[:n], transaction):
+			return reply{}, nil
+		default:
+			return reply{}, stranger("its answer was not a tracker's")
+		}
 	}
 	return reply{}, errSilent
 }

@@ -35,6 +35,14 @@ func (d door) String() string {
 	return fmt.Sprintf("%s at %s (%s)", strings.ToUpper(d.service), d.at, d.protocol)
 }
 
+// flag returns the name of the setting that holds the service's address.
+func (d door) flag() string {
+	if d.service == "tracker" {
+		return "stun"
+	}
+	return d.service
+}
+
 // local reports whether the address is this machine's, so that no router lies between.
 func (d door) local() bool { return d.from == d.at.Addr() || d.at.Addr().IsLoopback() }
 
@@ -78,6 +86,10 @@ func (e *exam) doors() (doors []door, off []Finding) {
 	if e.DNS.Off() {
 		dnsPort = 0
 	}
+	trackerPort := e.layout.STUNPort
+	if !e.Tracker {
+		trackerPort = 0
+	}
 	for _, d := range []struct {
 		door
 		port uint16
@@ -88,6 +100,7 @@ func (e *exam) doors() (doors []door, off []Finding) {
 		{door{service: "https", protocol: "TCP", listener: e.HTTPS, knock: knockWeb(e.layout.Origin(host), nil)}, e.layout.HTTPSPort},
 		{door{service: "quic", protocol: "UDP", listener: *cmp.Or(e.QUIC, &e.HTTPS), knock: e.knockQUIC}, e.layout.QUICPort},
 		{door{service: "stun", protocol: "UDP", listener: e.STUN, knock: knockSTUN}, e.layout.STUNPort},
+		{door{service: "tracker", protocol: "UDP", listener: e.STUN, knock: knockTracker}, trackerPort},
 	} {
 		if d.port == 0 {
 			off = append(off, portCheck.found(Skipped, "%s (%s) is off, or has no fixed port.", strings.ToUpper(d.service), d.protocol))
@@ -154,12 +167,15 @@ func (e *exam) judgeDoor(ctx context.Context, d door, running bool) Finding {
 		if d.service == "dns" && resolvedHoldsPort() {
 			return failed.fix("dyetrace listens on %s only. Beside systemd-resolved, pass --dns %s.", d.listener, e.DNSBesideResolver())
 		}
-		return failed.fix("dyetrace listens on %s only. Pass --%s :%d for all addresses.", d.listener, d.service, d.at.Port())
+		return failed.fix("dyetrace listens on %s only. Pass --%s :%d for all addresses.", d.listener, d.flag(), d.at.Port())
 	case (!d.local() || d.listener.Port != d.at.Port()) && d.atListener().try(ctx).answered():
 		return portCheck.found(Warning, "%s does not answer from here, though dyetrace does at %s.", d, d.listener).
 			fix("Forward that port to it. Many forwards cannot be reached from inside, so run doctor on another network too, with --public-ip.")
 	case !running:
 		return failed.fix("Start 'dyetrace serve' with these settings; no port of it answers.")
+	case d.service == "tracker":
+		return failed.fix("It shares STUN's port, UDP %d. Open that, let it pass more than STUN, and check that serve lacks --tracker off.",
+			d.at.Port())
 	}
 	return failed.fix("Open %s port %d for IPv%d in the firewall, and check that serve has the same --%s.", d.protocol, d.at.Port(),
 		ipaddr.Version(d.at.Addr()), d.service)

@@ -94,13 +94,15 @@ func (s *site) readVisit(w http.ResponseWriter, r *http.Request) error {
 		return explainStore(err)
 	}
 	seen.Describe(s.Data.Lookup)
-	roles := rules.RolesOf(seen.HTTP, seen.Resolvers, s.Data.Intel)
+	announced, declared := evidence.TorrentAddresses(seen.TorrentSources)
+	roles := rules.RolesOf(slices.Concat(seen.HTTP, announced, declared), seen.Resolvers, s.Data.Intel)
 	return s.writeForPage(w, r, api.Report{
-		Visit:     seen,
-		Findings:  rules.Judge(seen, roles),
-		Roles:     roles,
-		Suspects:  rules.Suspects(seen.HTTP, roles),
-		Reachable: s.arrivals.reachable(seen, time.Now()),
+		Visit:           seen,
+		Findings:        rules.Judge(seen, roles),
+		TorrentFindings: s.judgeTorrent(seen, roles),
+		Roles:           roles,
+		Suspects:        rules.Suspects(seen.HTTP, roles),
+		Reachable:       s.arrivals.reachable(seen, time.Now()),
 	})
 }
 

@@ -96,6 +96,12 @@ func (s *site) toolData(r *http.Request, tool *toolPage) *ToolData {
 			data.Off = "This server sees you as " + routing.Source(r).String() +
 				", which is its own address or not a public one. To check your ports it has to be out on the internet."
 		}
+	case "torrent":
+		on = s.Tracker != nil
+		if s.Domain == "" && routing.Source(r).IsLoopback() {
+			data.Off = "This server runs on your own computer, so it cannot see what trackers on the internet see. " +
+				"This test needs a server in public mode."
+		}
 	case "proxy":
 		on = s.Tools.ProxyChecker
 		if s.judgePageOrigin(r) == "" {

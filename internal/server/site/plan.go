@@ -31,6 +31,7 @@ func (s *site) plan(ticket visit.Ticket, pageHost string) (api.Plan, error) {
 		CertificateHashes: []string{},
 		STUNURLs:          []string{},
 		TURNURLs:          []string{},
+		Torrent:           s.torrentPlan(ticket, pageHost),
 	}
 	if s.Domain != "" {
 		plan.DualStack = s.Origin(string(s.Domain)) + route

@@ -12,6 +12,7 @@ import (
 	"dyetrace/internal/server/tools/dnslookup"
 	"dyetrace/internal/server/tools/portcheck"
 	"dyetrace/internal/server/tools/proxycheck"
+	"dyetrace/internal/server/tracker"
 )
 
 var alsoHead = []string{http.MethodHead}
@@ -79,6 +80,11 @@ func (s *site) testRoutes() []routing.Route {
 			Pattern: "POST /api/v1/visits/{id}/connections", AlsoBy: []string{http.MethodConnect}, Handle: s.addConnection,
 			Summary: "Add this connection to a visit. With brief=true the answer has only ip and http_version",
 			Answer:  evidence.Connection{}, Parameters: routing.Query("brief"),
+		},
+		{
+			Pattern: "GET " + tracker.Path, Handle: s.announce,
+			Summary: "The torrent test's tracker. Its answer is bencoded, and never has a peer",
+			Answer:  routing.Text, Parameters: routing.Query("info_hash", "peer_id", "port", "ip", "ipv4", "ipv6"),
 		},
 		{
 			Pattern: "POST /api/v1/real-connection", Handle: s.testOutside,

@@ -21,6 +21,7 @@ import (
 	"dyetrace/internal/server/limits/ratelimit"
 	"dyetrace/internal/server/routing"
 	"dyetrace/internal/server/tools/proxycheck"
+	"dyetrace/internal/server/tracker"
 )
 
 // Config is what the routes work with.
@@ -32,6 +33,7 @@ type Config struct {
 	Visits       Visits
 	Store        Store
 	Lab          labrelay.Service
+	Tracker      *tracker.Server // nil to offer no torrent test
 	PinnedHashes func() ([]string, error)
 	VisitLimit   *ratelimit.Limiter // on new visits; nil for none
 	Outside      publicstun.Services

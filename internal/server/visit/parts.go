@@ -31,7 +31,7 @@ func (p Parts) Join(key string, expiresAt time.Time) {
 	}
 	// The part gets a new name each time. If an earlier part of this visit was dropped from memory, its copy in the
 	// shared store must not be overwritten.
-	r := &record{Ticket: Ticket{key, key, key, expiresAt}, size: visitCost, part: NewToken()[:12]}
+	r := &record{Ticket: Ticket{key, key, key, key, expiresAt}, size: visitCost, part: NewToken()[:12]}
 	before := p.order.Back()
 	for before != nil && before.Value.(*record).ExpiresAt.After(expiresAt) {
 		before = before.Prev()
@@ -44,7 +44,7 @@ func (p Parts) Join(key string, expiresAt time.Time) {
 			p.sweeper.Reset(time.Until(expiresAt))
 		}
 	}
-	p.byID[key], p.byDNS[key], p.bySTUN[key] = r, r, r
+	p.byID[key], p.byDNS[key], p.bySTUN[key], p.byTorrent[key] = r, r, r, r
 	p.size += r.size
 	p.sweep(time.Now())
 }
@@ -57,6 +57,7 @@ type piece struct {
 	Resolvers []storedResolver      `json:"resolvers,omitempty"`
 	QUIC      []evidence.Connection `json:"quic,omitempty"`
 	Arrivals  []arrivals            `json:"arrivals,omitempty"`
+	Announces []announces           `json:"announces,omitempty"`
 	Truncated bool                  `json:"truncated,omitempty"`
 }
 
@@ -120,6 +121,9 @@ func (c Change) Pieces() map[string]string {
 	for _, sighting := range c.seen.Sightings {
 		own.Arrivals = append(own.Arrivals, arrivalsOf(sighting))
 	}
+	for _, source := range c.seen.TorrentSources {
+		own.Announces = append(own.Announces, announcesOf(source))
+	}
 	pieces := map[string]string{c.record.part: own.encode()}
 	for i := c.quicSent; i < len(c.seen.QUIC); i++ {
 		pieces[fmt.Sprintf("%s.%02d", c.record.part, i)] = piece{QUIC: c.seen.QUIC[i : i+1]}.encode()
@@ -170,6 +174,9 @@ func (r *record) merge(p piece) {
 		for _, at := range arrived.Times {
 			r.noteArrival(arrived.origin, at)
 		}
+	}
+	for _, announced := range p.Announces {
+		r.addAnnounces(announced)
 	}
 	for _, connection := range p.QUIC {
 		r.addQUIC(connection)

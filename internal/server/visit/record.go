@@ -36,6 +36,7 @@ type record struct {
 	http, stun []netip.Addr
 	quic       []evidence.Connection
 	resolvers  []*evidence.Resolver
+	announces  []announces
 	truncated  bool
 	slowProbe  time.Time // when it was first asked for
 
@@ -191,7 +192,7 @@ func (r *record) visit() evidence.Visit {
 	visit := evidence.Visit{
 		Schema: evidence.Schema, ID: r.ID, ExpiresAt: r.ExpiresAt.UTC().Truncate(time.Second), Truncated: r.truncated,
 		HTTP: endpoints(r.http), STUN: endpoints(r.stun), QUIC: append([]evidence.Connection{}, r.quic...),
-		Resolvers: make([]evidence.Resolver, len(r.resolvers)), Sightings: r.sightings(),
+		Resolvers: make([]evidence.Resolver, len(r.resolvers)), Sightings: r.sightings(), TorrentSources: r.torrentSources(),
 	}
 	probes := map[string]bool{}
 	for i, kept := range r.resolvers {

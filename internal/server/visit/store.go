@@ -2,7 +2,7 @@
 // within a fixed size.
 //
 // A visit's id is the secret that reads it. Its tokens travel in clear through DNS
-// and STUN, are independent of the id, and can only add to it.
+// and STUN and to trackers, are independent of the id, and can only add to it.
 package visit
 
 import (
@@ -32,19 +32,20 @@ var (
 
 // Ticket is what a new visit's owner is told.
 type Ticket struct {
-	ID, DNSToken, STUNToken string
-	ExpiresAt               time.Time
+	ID, DNSToken, STUNToken, TorrentToken string
+	ExpiresAt                             time.Time
 }
 
 // Store holds the visits. It is safe for concurrent use.
 type Store struct {
-	budget int
+	budget        int
+	trackerSecret string
 
-	mu                  sync.Mutex // guards the fields below and every record
-	order               list.List  // of *record, oldest first
-	byID, byDNS, bySTUN map[string]*record
-	size                int
-	sweeper             *time.Timer // pending while there are visits, so that an idle server forgets too
+	mu                             sync.Mutex // guards the fields below and every record
+	order                          list.List  // of *record, oldest first
+	byID, byDNS, bySTUN, byTorrent map[string]*record
+	size                           int
+	sweeper                        *time.Timer // pending while there are visits, so that an idle server forgets too
 
 	// For a store of Parts.
 	unsent  map[*record]bool
@@ -53,7 +54,14 @@ type Store struct {
 
 // NewStore returns an empty store of about budget bytes.
 func NewStore(budget int) *Store {
-	return &Store{budget: budget, byID: map[string]*record{}, byDNS: map[string]*record{}, bySTUN: map[string]*record{}}
+	return &Store{
+		budget:        budget,
+		trackerSecret: NewToken(),
+		byID:          map[string]*record{},
+		byDNS:         map[string]*record{},
+		bySTUN:        map[string]*record{},
+		byTorrent:     map[string]*record{},
+	}
 }
 
 // TokenEncoding is in lower case because DNS does not keep case.
@@ -61,20 +69,20 @@ var TokenEncoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithP
 
 // NewToken returns 128 random bits, spelt so that they fit into a DNS label.
 func NewToken() string {
-	var secret [16]byte
+	var secret [tokenBytes]byte
 	rand.Read(secret[:])
 	return TokenEncoding.EncodeToString(secret[:])
 }
 
 // Create starts a visit.
 func (s *Store) Create() Ticket {
-	r := &record{Ticket: Ticket{ID: NewToken(), DNSToken: NewToken(), STUNToken: NewToken()}, size: visitCost}
+	r := &record{Ticket: Ticket{ID: NewToken(), DNSToken: NewToken(), STUNToken: NewToken(), TorrentToken: NewToken()}, size: visitCost}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
 	r.ExpiresAt = now.Add(Lifetime)
 	s.order.PushBack(r)
-	s.byID[r.ID], s.byDNS[r.DNSToken], s.bySTUN[r.STUNToken] = r, r, r
+	s.byID[r.ID], s.byDNS[r.DNSToken], s.bySTUN[r.STUNToken], s.byTorrent[r.TorrentToken] = r, r, r, r
 	s.size += r.size
 	s.sweep(now)
 	return r.Ticket
@@ -150,6 +158,7 @@ func (s *Store) sweep(now time.Time) {
 		delete(s.byID, oldest.ID)
 		delete(s.byDNS, oldest.DNSToken)
 		delete(s.bySTUN, oldest.STUNToken)
+		delete(s.byTorrent, oldest.TorrentToken)
 		s.size -= oldest.size
 		if s.unsent[oldest] && left > 0 {
 			s.dropped++

@@ -1,0 +1,99 @@
+package site
+
+import (
+	"encoding/hex"
+	"errors"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"dyetrace/internal/api"
+	"dyetrace/internal/api/evidence"
+	"dyetrace/internal/api/problem"
+	"dyetrace/internal/api/zone"
+	"dyetrace/internal/rules"
+	"dyetrace/internal/server/observe"
+	"dyetrace/internal/server/routing"
+	"dyetrace/internal/server/tracker"
+	"dyetrace/internal/server/visit"
+)
+
+// torrentName is what a client lists the test's torrent as.
+const torrentName = "dyetrace-test"
+
+// announce is the tracker over HTTP. Plain HTTP will do, since an info hash can read nothing.
+func (s *site) announce(w http.ResponseWriter, r *http.Request) error {
+	if s.Tracker == nil {
+		return errNoRoute
+	}
+	answer, err := s.Tracker.AnswerHTTP(tracker.HTTPRequest{
+		Source: routing.Source(r), Encrypted: observe.From(r).Encrypted, Query: r.URL.RawQuery, UserAgent: r.UserAgent(),
+	})
+	if errors.Is(err, tracker.ErrLimited) {
+		refusal := problem.New(http.StatusTooManyRequests, "Too many announces came from your network. Try again in a moment.")
+		refusal.RetryAfter = time.Second
+		return refusal
+	}
+	if r.ProtoMajor == 1 {
+		// The next announce then opens a new connection, which shows the path as it is then.
+		w.Header().Set("Connection", "close")
+	}
+	routing.Send(w, http.StatusOK, "text/plain", answer)
+	return nil
+}
+
+// torrentPlan returns a visit's magnet link (BEP 9), or nil if the tracker is off.
+func (s *site) torrentPlan(ticket visit.Ticket, pageHost string) *api.TorrentPlan {
+	if s.Tracker == nil {
+		return nil
+	}
+	hash := visit.InfoHash(ticket.TorrentToken)
+	plan := &api.TorrentPlan{InfoHash: hex.EncodeToString(hash[:]), Trackers: s.trackers(pageHost)}
+	var magnet strings.Builder
+	magnet.WriteString("magnet:?xt=urn:btih:" + plan.InfoHash + "&dn=" + torrentName)
+	for _, address := range plan.Trackers {
+		magnet.WriteString("&tr=" + url.QueryEscape(address))
+	}
+	plan.Magnet = magnet.String()
+	return plan
+}
+
+// trackers returns a URL for each transport and IP version. IPv6 is also offered by address, since some VPNs' resolvers
+// strip AAAA records. That leaves out HTTPS, whose certificate covers only names.
+func (l Layout) trackers(pageHost string) (urls []string) {
+	names := []string{pageHost}
+	if l.Domain != "" {
+		names = nil
+		for _, version := range l.versions() {
+			names = append(names, l.Domain.Host(zone.Web, version))
+		}
+	}
+	hosts := slices.Clone(names)
+	if i := slices.IndexFunc(l.Addresses, netip.Addr.Is6); i >= 0 {
+		hosts = append(hosts, l.Addresses[i].String())
+	}
+	for _, host := range hosts {
+		if l.HTTPPort != 0 {
+			// Transmission uses only one of two URLs that differ in nothing but the scheme, so this one keeps its port.
+			urls = append(urls, "http://"+hostPort(host, l.HTTPPort)+tracker.Path)
+		}
+		if l.HTTPSPort != 0 && slices.Contains(names, host) {
+			urls = append(urls, l.Origin(host)+tracker.Path)
+		}
+		if l.STUNPort != 0 {
+			urls = append(urls, "udp://"+hostPort(host, l.STUNPort)+tracker.Path)
+		}
+	}
+	return urls
+}
+
+// judgeTorrent returns the findings of the torrent test, which has none if the tracker is off.
+func (s *site) judgeTorrent(seen evidence.Visit, roles rules.Roles) []rules.Finding {
+	if s.Tracker == nil {
+		return []rules.Finding{}
+	}
+	return rules.JudgeTorrent(seen, roles, rules.TrackerOffer{Versions: s.versions(), UDP: s.STUNPort != 0})
+}
