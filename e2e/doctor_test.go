@@ -88,7 +88,7 @@ func TestDoctor(t *testing.T) {
 		output, code := s.runDoctor(t, s.Server, settings...)
 		t.Log("\n" + output)
 		expect.Equal(t, "exit code", code, 0)
-		expect.Equal(t, "ports that answer", strings.Count(output, "ok       port"), 12)
+		expect.Equal(t, "ports that answer", strings.Count(output, "ok       port"), 14)
 		expect.Lacks(t, "the report", output, "skipped", "warning", "fail", "fix")
 		expect.Equal(t, "orders", ca.orders(), 1)
 		fromOutside := slices.Concat(settings, []string{"--public-ip", server4 + "," + server6})

@@ -52,7 +52,7 @@ func start(t *testing.T, changes ...func(*Config)) *running {
 	free := listen.Loopback(0)
 	config := Config{
 		Domain: domain, PublicIPs: free.Hosts, HTTP: free, HTTPS: free, DNS: free, STUN: free,
-		DataDir: datadir.Dir(t.TempDir()), RateLimits: true, Timeouts: httptap.DefaultTimeouts,
+		DataDir: datadir.Dir(t.TempDir()), RateLimits: true, Tracker: true, Timeouts: httptap.DefaultTimeouts,
 		Log: slog.New(slog.NewTextHandler(failOnLog{t}, nil)),
 	}
 	for _, change := range changes {

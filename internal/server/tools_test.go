@@ -101,7 +101,7 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 		}
 	}
 	follow("/")
-	expect.Equal(t, "pages", len(pages), 22)
+	expect.Equal(t, "pages", len(pages), 23)
 	expect.Contains(t, "privacy", pages["/privacy"], `href="mailto:abuse@example.com"`)
 	expect.Contains(t, "sources", pages["/data-sources"], "list.example")
 	expect.Equal(t, "an unknown tool", r.ask(client, "GET", "/tools/hammer").status, http.StatusNotFound)

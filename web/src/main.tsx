@@ -15,6 +15,7 @@ import "./style/answer.css";
 import "./style/article.css";
 import "./style/tools.css";
 import "./style/watch.css";
+import "./style/torrent.css";
 
 function start(root: HTMLElement, page: PageData): void {
   const single = singles[page.tool?.id ?? ""];

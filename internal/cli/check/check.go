@@ -37,7 +37,8 @@ Exit codes: 0 nothing wrong found, 1 a leak or an unmet expectation, 2 wrong usa
 		Example: `  dyetrace check leak.example.com --save-baseline home.json    # with the VPN off
   dyetrace check leak.example.com --baseline home.json         # with it on
   dyetrace check leak.example.com --expect-asn AS64500 --expect-resolver AS64500 --json
-  dyetrace check leak.example.com --watch`,
+  dyetrace check leak.example.com --watch
+  dyetrace check leak.example.com --torrent --baseline home.json`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 1 {
 				return fmt.Errorf("check takes one URL, and got %d", len(args))
@@ -51,6 +52,9 @@ Exit codes: 0 nothing wrong found, 1 a leak or an unmet expectation, 2 wrong usa
 }
 
 func (f *checkFlags) run(command *cobra.Command, args []string) error {
+	if f.torrent {
+		return f.runTorrent(command, args)
+	}
 	p, err := f.readPlan(command.Flags(), args)
 	if err != nil {
 		return err

@@ -44,6 +44,7 @@ type checkFlags struct {
 	interval settings.Value[time.Duration]
 	duration settings.Value[time.Duration]
 	asJSON   bool
+	torrent  bool
 
 	// server has the settings that a check without a URL shares with serve.
 	server *serveconfig.Flags
@@ -74,6 +75,7 @@ func (f *checkFlags) declare(command *cobra.Command) {
 	flags.BoolVar(&f.watch, "watch", false, "keep probing, and print each change of exit or resolver, and each outage")
 	f.interval = timeType.Flag(flags, "interval", "2s", "`TIME` between the rounds of --watch")
 	f.duration = timeType.Flag(flags, "duration", "", "`TIME` after which --watch ends (default: at Ctrl-C)")
+	flags.BoolVar(&f.torrent, "torrent", false, "test a torrent client: print a magnet link, and wait up to ten minutes or --timeout")
 	output.JSONFlag(flags, &f.asJSON)
 
 	const withoutURL = "without a URL: "

@@ -47,7 +47,7 @@ type torrentTest struct {
 	*visit
 	options TorrentOptions
 	// latest is the last report that could be read, at readAt. lastNews is when one last had something new.
-	latest   api.Report
+	latest           api.Report
 	readAt, lastNews time.Time
 	// readErr is set while the server does not answer.
 	readErr error

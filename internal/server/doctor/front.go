@@ -23,6 +23,9 @@ func (e *exam) sources(doors []door) []Finding {
 	var hidden []string
 	status, compared := Warning, false
 	for _, d := range doors {
+		if d.service == "tracker" {
+			continue // its answer does not say who asked
+		}
 		compared = compared || d.err == nil
 		// From elsewhere, another public address is our own network's NAT.
 		if d.err != nil || d.seenAs == d.from || !d.local() && e.Classifier.Scope(d.seenAs) == ipaddr.Public || d.at.Addr().IsLoopback() {

@@ -83,6 +83,9 @@ func (l Layout) trackers(pageHost string) (urls []string) {
 		if l.HTTPSPort != 0 && slices.Contains(names, host) {
 			urls = append(urls, l.Origin(host)+tracker.Path)
 		}
+	}
+	// These come last, because aria2 tries one tracker after another, and without DHT stalls at one over UDP.
+	for _, host := range hosts {
 		if l.STUNPort != 0 {
 			urls = append(urls, "udp://"+hostPort(host, l.STUNPort)+tracker.Path)
 		}

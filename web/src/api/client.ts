@@ -25,8 +25,7 @@ export class Refusal extends Error {
   constructor(
     message: string,
     readonly field?: string,
-    /** The fault is the server's, as when its store is down. */
-    readonly unavailable = false,
+    readonly status?: number,
   ) {
     super(message);
   }
@@ -61,7 +60,7 @@ async function send(
     throw new Refusal(
       problem.detail ?? `The server answered with status ${response.status}.`,
       problem.field,
-      response.status === 503,
+      response.status,
     );
   }
   return response;
@@ -141,8 +140,9 @@ export async function ping(): Promise<void> {
   await (await fetch("/healthz", { cache: "no-store", signal: AbortSignal.timeout(requestTimeoutMs) })).text();
 }
 
+/** Whether the fault is the server's, as when its store is down. */
 export function isUnavailable(error: unknown): error is Refusal {
-  return error instanceof Refusal && error.unavailable;
+  return error instanceof Refusal && error.status === 503;
 }
 
 export function explain(error: unknown): string {

@@ -458,6 +458,7 @@ export interface components {
             paths: components["schemas"]["Path"][];
             stun_token: string;
             stun_urls: string[];
+            torrent?: components["schemas"]["TorrentPlan"];
             turn_urls: string[];
             webtransport_certificate_hashes: string[];
         };
@@ -540,6 +541,8 @@ export interface components {
             schema: number;
             stun: components["schemas"]["Endpoint"][];
             suspects: string[];
+            torrent_findings: components["schemas"]["Finding"][];
+            torrent_sources: components["schemas"]["TorrentSource"][];
             truncated: boolean;
         };
         Reputation: {
@@ -657,6 +660,25 @@ export interface components {
             id: string;
             off?: string;
             other_family?: string;
+        };
+        TorrentPlan: {
+            info_hash: string;
+            magnet: string;
+            trackers: string[];
+        };
+        TorrentSource: {
+            address: string;
+            announces: number;
+            client: string;
+            declared: components["schemas"]["Endpoint"][];
+            declared_name?: string;
+            first_seen: string;
+            location: components["schemas"]["LocationSection"];
+            network: components["schemas"]["NetworkSection"];
+            port: number;
+            scope: string;
+            transport: string;
+            version: number;
         };
         Tunnel: {
             in_use: boolean;
@@ -783,6 +805,8 @@ export type TLS = components['schemas']['TLS'];
 export type TLSSection = components['schemas']['TLSSection'];
 export type TLSSummary = components['schemas']['TLSSummary'];
 export type ToolData = components['schemas']['ToolData'];
+export type TorrentPlan = components['schemas']['TorrentPlan'];
+export type TorrentSource = components['schemas']['TorrentSource'];
 export type Tunnel = components['schemas']['Tunnel'];
 export type UnavailableSection = components['schemas']['UnavailableSection'];
 export type UnknownSection = components['schemas']['UnknownSection'];

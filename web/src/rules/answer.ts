@@ -13,13 +13,13 @@ export interface Answer {
   colour: Tone | "agreeing";
 }
 
-const hidden: Answer = { word: "Hidden", colour: "consistent" };
+export const hidden: Answer = { word: "Hidden", colour: "consistent" };
 const hiddenWithNote: Answer = { word: "Hidden", colour: "informational" };
 export const exposed: Answer = { word: "Exposed", colour: "leak" };
 export const possiblyExposed: Answer = { word: "Possibly exposed", colour: "warning" };
-const notTested: Answer = { word: "Not tested", colour: "unknown" };
+export const notTested: Answer = { word: "Not tested", colour: "unknown" };
 const noLeakSeen: Answer = { word: "No leak seen", colour: "agreeing" };
-const testing: Answer = { word: "Testing…", colour: "running" };
+export const testing: Answer = { word: "Testing…", colour: "running" };
 
 /** The answer that a tone gives by itself. Agreement gives none, since it matters who agrees. */
 function answerByTone(tone: Tone): Answer | undefined {

@@ -101,7 +101,7 @@ function named(source: Source): string {
   return company ? `${source.address} (${company})` : source.address;
 }
 
-function withoutNetworkNumbers(text: string): string {
+export function withoutNetworkNumbers(text: string): string {
   return text.replace(/, AS\d+| \(AS\d+\)/g, "");
 }
 

@@ -1,5 +1,6 @@
 import { render, type VNode } from "preact";
 import type { PageData } from "../api/types.gen";
+import { TorrentTool } from "../torrent/view";
 import { openWatch } from "../watch/main";
 import { AgentTool } from "./agent-view";
 import { BlacklistTool } from "./blacklist";
@@ -21,6 +22,7 @@ const tools: Record<string, (props: ToolProps) => VNode> = {
   ports: PortsTool,
   "user-agent": AgentTool,
   subnet: SubnetTool,
+  torrent: TorrentTool,
 };
 
 const root = document.getElementById("app");

@@ -18,7 +18,9 @@ export function hasAnnounces({ report }: TorrentState): boolean {
 export function answerOf(state: TorrentState): TorrentAnswer {
   const { failure, hasEnded, isQuiet } = state;
   if (!hasAnnounces(state)) {
-    const waiting = hasEnded ? "The link ran out before this page saw a torrent client use it." : "Waiting for your torrent client.";
+    const waiting = hasEnded
+      ? "The link ran out before this page saw a torrent client use it."
+      : "Waiting for your torrent client.";
     return { ...notTested, detail: failure ?? waiting };
   }
   const findings = findingsOf(state);

@@ -24,11 +24,17 @@ export function findingsOf({ report, baseline }: TorrentState): Finding[] {
   }));
   const { seen, declared } = addressesOf(report.torrent_sources);
   const leaks = baseline
-    ? [...leaksAmong(seen, "Trackers see", baseline), ...leaksAmong(declared, "Your torrent client tells trackers", baseline)]
+    ? [
+        ...leaksAmong(seen, "Trackers see", baseline),
+        ...leaksAmong(declared, "Your torrent client tells trackers", baseline),
+      ]
     : [];
   if (leaks.length === 0) return byGravity(judged);
   // Beside a leak, what the other rules say of an address is redundant or falsely reassuring.
-  return byGravity([...leaks, ...judged.filter(({ rule }) => rule !== "torrent.address" && rule !== "torrent.declared")]);
+  return byGravity([
+    ...leaks,
+    ...judged.filter(({ rule }) => rule !== "torrent.address" && rule !== "torrent.declared"),
+  ]);
 }
 
 function leaksAmong(addresses: Endpoint[], opening: string, baseline: Baseline): Finding[] {

@@ -34,19 +34,28 @@ export function remediesOf(state: TorrentState, agent: Agent): Remedy[] {
   const clients = sources.map(({ client }) => client);
   const remedies: Remedy[] = [];
 
-  const onlyIPv6Strays = strays.length > 0 && seen.some(({ version }) => version === 4) && strays.every(({ version }) => version === 6);
+  const onlyIPv6Strays =
+    strays.length > 0 && seen.some(({ version }) => version === 4) && strays.every(({ version }) => version === 6);
   if (onlyIPv6Strays) {
     // The client may be on another machine than this browser, so the steps are those for any system.
     remedies.push(remedyFor("ipv6", { ...agent, system: "" }));
   }
   if (strays.length > 0) {
     const otherwise = "In your client’s settings, look for “network interface” or “bind”, and choose your VPN.";
-    const connect = "Make sure that the VPN is connected where the client runs, and that “split tunnelling” does not leave the client out.";
-    remedies.push({ title: "Tie your torrent client to your VPN", steps: [connect, ...stepsFor(clients, binding, otherwise)] });
+    const connect =
+      "Make sure that the VPN is connected where the client runs, and that “split tunnelling” does not leave the client out.";
+    remedies.push({
+      title: "Tie your torrent client to your VPN",
+      steps: [connect, ...stepsFor(clients, binding, otherwise)],
+    });
   }
   if (declared.some(isAlarming) || alarms.some(isAboutName)) {
-    const otherwise = "In your client’s settings, look for an address to “announce” or “report to trackers”, and empty it.";
-    remedies.push({ title: "Stop your client from reporting your address", steps: stepsFor(clients, declaring, otherwise) });
+    const otherwise =
+      "In your client’s settings, look for an address to “announce” or “report to trackers”, and empty it.";
+    remedies.push({
+      title: "Stop your client from reporting your address",
+      steps: stepsFor(clients, declaring, otherwise),
+    });
   }
   return remedies;
 }

@@ -38,7 +38,12 @@ export function TorrentTool({ page }: ToolProps): VNode {
   const wasUsed = hasAnnounces(state);
   return (
     <div class="torrent" data-state={isReady ? "done" : "running"}>
-      <section class={`summary answer tone-${answer.colour}`} id="summary" data-tone={answer.colour} aria-labelledby="summary-title">
+      <section
+        class={`summary answer tone-${answer.colour}`}
+        id="summary"
+        data-tone={answer.colour}
+        aria-labelledby="summary-title"
+      >
         <div role="status">
           <p class="question">Is my torrent client hidden?</p>
           <div class="summary-head">
@@ -65,7 +70,7 @@ function Instructions({ magnet }: { magnet: string }): VNode {
   return (
     <Advice title="Give this link to your torrent client">
       <p class="actions">
-        <a class="button primary" id="magnet" href={magnet}>
+        <a id="magnet" href={magnet}>
           Open in my client
         </a>
         <Copyable name="the link" text={magnet} class="magnet" />
@@ -74,7 +79,9 @@ function Instructions({ magnet }: { magnet: string }): VNode {
         <li>If the client runs on another device, copy the link, and paste it under “Add link” or “Open URL” there.</li>
         <li>Start the torrent, and come back to this page. Nothing is downloaded.</li>
       </ol>
-      <p class="aside">The link works for ten minutes. If nothing shows here, check that the torrent is not paused or queued.</p>
+      <p class="aside">
+        The link works for ten minutes. If nothing shows here, check that the torrent is not paused or queued.
+      </p>
     </Advice>
   );
 }
@@ -114,7 +121,15 @@ function Lines({ findings }: { findings: Finding[] }): VNode {
   );
 }
 
-function NextStep({ state, answer, agent }: { state: TorrentState; answer: TorrentAnswer; agent: Agent }): VNode | null {
+function NextStep({
+  state,
+  answer,
+  agent,
+}: {
+  state: TorrentState;
+  answer: TorrentAnswer;
+  agent: Agent;
+}): VNode | null {
   const remedies = remediesOf(state, agent);
   if (remedies.length > 0) return <Remedies remedies={remedies} />;
   if (answer.colour === "running") return null;

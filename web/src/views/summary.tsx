@@ -67,6 +67,7 @@ export function SummaryPanel({
         )}
         {lines.length > 0 && !state.baseline && <a href="#baseline">Get a certain answer</a>}
         <a href="#share">Share</a>
+        {!local && state.plan?.torrent && <a href="/tools/torrent">Test a torrent client</a>}
         {betterURL && (
           <a href={betterURL}>{local ? "HTTPS page, for TLS and HTTP/2" : `Some tests work only at ${betterURL}`}</a>
         )}

@@ -147,7 +147,7 @@ export class Watcher {
     } catch (error) {
       if (!(error instanceof Refusal)) return;
       this.refusal = error.message;
-      if (error.unavailable) this.growing.unrecorded ??= this.now();
+      if (error.status === 503) this.growing.unrecorded ??= this.now();
       await sleep(probeTimeoutMs);
     }
   }
