@@ -304,6 +304,10 @@ async function converse(first) {
     if (step.script) await page.evaluate(step.script);
     if (step.click?.startsWith("#save-")) await until(page, (before) => window.downloads.length > before, saved);
     const seen = { ...(await until(page, read)), dialogs };
+    if (step.onPhone) {
+      await page.setViewport(phone);
+      Object.assign(seen, await look(page, step.onPhone));
+    }
     const name = options.screenshots && `${options.screenshots}-${step.audit}`;
     if (step.audit) seen.problems.push(...(await audit(page, name, true)));
     console.log(JSON.stringify(seen));

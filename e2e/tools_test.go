@@ -253,6 +253,7 @@ func TestToolPages(t *testing.T) {
 		{stop{Path: "/tools/hammer"}, "", []string{"No such page"}},
 		{stop{Path: "/data-sources"}, "", []string{"one.example", "Test-ASN"}},
 		{stop{Path: "/tools/webrtc"}, "webrtc", []string{home6}},
+		{stop{Path: "/tools/torrent"}, "summary", []string{"Not tested", "magnet:?xt=urn:btih:"}},
 		{stop{Path: "/tools/dns-leak"}, "dns", []string{"Example Broadband"}},
 		{stop{Path: "/tools/vpn"}, "vpn", []string{"home or mobile"}},
 		{stop{Path: "/tools/ipv6"}, "ipv6", []string{"10 out of 10"}},

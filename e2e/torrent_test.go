@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -44,7 +43,6 @@ func (s *site) checkTorrent(t *testing.T, host *sandbox.Host, open func(magnet s
 			open(lines.Text())
 		}
 	}
-	_, _ = io.Copy(io.Discard, remarks)
 	_ = command.Wait()
 	expect.NoError(t, json.Unmarshal(output.Bytes(), &c.TorrentResult))
 	c.code = command.ProcessState.ExitCode()
@@ -106,8 +104,8 @@ func withEachTorrentClient(t *testing.T, test func(t *testing.T, client torrentC
 // ownPaths returns the paths on which a client reaches this network's trackers through a tunnel with both IP versions.
 func ownPaths(client torrentClient) []string {
 	switch client.name {
-	case aria2.name: // which uses UDP only beside DHT
-		return everyPath(simnet.VPNAddress, "http", "https")
+	case aria2.name: // which uses UDP only beside DHT, and stalls at the name for IPv6
+		return []string{vpn4 + " http", vpn4 + " https", vpn6 + " http"}
 	case transmission.name: // which uses UDP over IPv6 only from a global address, and the tunnel's is private
 		return slices.DeleteFunc(everyPath(simnet.VPNAddress, "http", "https", "udp"), func(path string) bool { return path == vpn6+" udp" })
 	}

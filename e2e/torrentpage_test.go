@@ -42,19 +42,21 @@ func TestTorrentPage(t *testing.T) {
 	expect.Contains(t, "the report", v.do(step{}).Sections["summary"].Text, "Hidden", "Test a torrent client")
 
 	magnet := v.openTorrentPage()
-	expect.Contains(t, "what is not tested", v.do(step{Audit: "waiting"}).Text, "does not test DHT", "dyetrace monitor")
+	waiting := v.do(step{OnPhone: "waiting", Audit: "waiting"})
+	expect.Contains(t, "the first screen", waiting.FirstScreen, "Open in my client", "Copy")
+	expect.Contains(t, "what is not tested", waiting.Text, "does not test DHT", "dyetrace monitor")
 	client := qBittorrent.open(t, s, magnet, torrentSettings{})
 	v.await("summary", "Possibly exposed", "Trackers see "+home4+" (Example Broadband)", "Tie your torrent client to your VPN")
 	v.do(step{Script: rememberHome})
 	v.await("summary", "Exposed", "Trackers see your own address, "+home4, "Tools › Options › Advanced", "“Network interface”")
 	v.await("announces", home4, home6, vpn4, vpn6, "UDP", "HTTPS", "qBittorrent/", "port 6881")
-	v.do(step{Audit: "exposed"})
+	expect.Contains(t, "the first screen", v.do(step{OnPhone: "exposed", Audit: "exposed"}).FirstScreen, "Exposed", home4, "What to do")
 	client.Kill()
 
 	magnet = v.openTorrentPage()
 	qBittorrent.open(t, s, magnet, toTunnel)
 	v.await("summary", "see only your VPN", vpn4, vpn6, "Nothing, for now")
-	expect.Equal(t, "tone", v.do(step{Audit: "hidden"}).Sections["summary"].Tone, "consistent")
+	expect.Equal(t, "tone", v.do(step{OnPhone: "hidden", Audit: "hidden"}).Sections["summary"].Tone, "consistent")
 
 	const markup = "<img src=x><marquee>hello"
 	s.run(t, "", "curl", "-s", "-A", markup, announceURL(t, magnet)+"&ip="+url.QueryEscape(markup))

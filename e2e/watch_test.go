@@ -41,8 +41,9 @@ type step struct {
 	Reload            bool   `json:"reload"`
 	Click             string `json:"click"`
 	Script            string `json:"script"`
-	Audit             string `json:"audit"` // names its screenshots
-	Agree             bool   `json:"agree"` // is the answer to whatever the page asks meanwhile
+	Audit             string `json:"audit"`   // names its screenshots
+	OnPhone           string `json:"onPhone"` // reads the first screen, and names its screenshots; the launch must be a phone's
+	Agree             bool   `json:"agree"`   // is the answer to whatever the page asks meanwhile
 }
 
 // converse opens a browser that stays open, and returns the way to direct and read it.

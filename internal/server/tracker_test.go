@@ -31,12 +31,12 @@ func TestTheTrackerOnEveryTransport(t *testing.T) {
 	expect.Equal(t, "its trackers", trackers, []string{
 		fmt.Sprintf("http://ipv4.leak.example:%d/announce", httpPort),
 		fmt.Sprintf("https://ipv4.leak.example:%d/announce", httpsPort),
+		fmt.Sprintf("http://[::1]:%d/announce", httpPort),
 		fmt.Sprintf("http://ipv6.leak.example:%d/announce", httpPort),
 		fmt.Sprintf("https://ipv6.leak.example:%d/announce", httpsPort),
-		fmt.Sprintf("http://[::1]:%d/announce", httpPort),
 		fmt.Sprintf("udp://ipv4.leak.example:%d/announce", udpPort),
-		fmt.Sprintf("udp://ipv6.leak.example:%d/announce", udpPort),
 		fmt.Sprintf("udp://[::1]:%d/announce", udpPort),
+		fmt.Sprintf("udp://ipv6.leak.example:%d/announce", udpPort),
 	})
 
 	hash, err := hex.DecodeString(plan.Torrent.InfoHash)

@@ -127,7 +127,7 @@ func (f *Flags) declareOperation(flags *pflag.FlagSet) {
 	f.metrics = listenerType.Flag(flags, "metrics", "off", "`HOST:PORT` for Prometheus to read /metrics at, or off")
 	f.logAsJSON = logFormatType.Flag(flags, "log-format", "text", "`FORMAT` of the log: text or json")
 	f.logLevel = logLevelType.Flag(flags, "log-level", "info", "least `LEVEL` to log: debug, info, warn or error")
-	f.rateLimits = rateLimitsType.Flag(flags, "rate-limits", "on", "`on|off`: limits on visits, on the tools, and on DNS, STUN and tracker replies")
+	f.rateLimits = rateLimitsType.Flag(flags, "rate-limits", "on", "`on|off`: limits on visits, tools, announces, and DNS and STUN replies")
 	f.labKey = labKeyType.Flag(flags, "lab-key", "", "`SECRET` with which a lab may log its probes here, past the limits")
 	f.TreatAsPublic = prefixType.ListFlag(flags, "treat-as-public", "`PREFIX` to judge as public, for labs and intranets; repeatable")
 }

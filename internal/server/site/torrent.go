@@ -63,34 +63,36 @@ func (s *site) torrentPlan(ticket visit.Ticket, pageHost string) *api.TorrentPla
 
 // trackers returns a URL for each transport and IP version. IPv6 is also offered by address, since some VPNs' resolvers
 // strip AAAA records. That leaves out HTTPS, whose certificate covers only names.
+//
+// The order is for aria2, which tries one tracker after another. It can stall at a name that has only an IPv6 address,
+// and without DHT it stalls at UDP.
 func (l Layout) trackers(pageHost string) (urls []string) {
-	names := []string{pageHost}
+	hosts := []string{pageHost}
+	var byAddress string
 	if l.Domain != "" {
-		names = nil
-		for _, version := range l.versions() {
-			names = append(names, l.Domain.Host(zone.Web, version))
+		hosts = nil
+		if slices.ContainsFunc(l.Addresses, netip.Addr.Is4) {
+			hosts = append(hosts, l.Domain.Host(zone.Web, 4))
+		}
+		if i := slices.IndexFunc(l.Addresses, netip.Addr.Is6); i >= 0 {
+			byAddress = l.Addresses[i].String()
+			hosts = append(hosts, byAddress, l.Domain.Host(zone.Web, 6))
 		}
 	}
-	hosts := slices.Clone(names)
-	if i := slices.IndexFunc(l.Addresses, netip.Addr.Is6); i >= 0 {
-		hosts = append(hosts, l.Addresses[i].String())
-	}
+	var overUDP []string
 	for _, host := range hosts {
 		if l.HTTPPort != 0 {
 			// Transmission uses only one of two URLs that differ in nothing but the scheme, so this one keeps its port.
 			urls = append(urls, "http://"+hostPort(host, l.HTTPPort)+tracker.Path)
 		}
-		if l.HTTPSPort != 0 && slices.Contains(names, host) {
+		if l.HTTPSPort != 0 && host != byAddress {
 			urls = append(urls, l.Origin(host)+tracker.Path)
 		}
-	}
-	// These come last, because aria2 tries one tracker after another, and without DHT stalls at one over UDP.
-	for _, host := range hosts {
 		if l.STUNPort != 0 {
-			urls = append(urls, "udp://"+hostPort(host, l.STUNPort)+tracker.Path)
+			overUDP = append(overUDP, "udp://"+hostPort(host, l.STUNPort)+tracker.Path)
 		}
 	}
-	return urls
+	return append(urls, overUDP...)
 }
 
 // judgeTorrent returns the findings of the torrent test, which has none if the tracker is off.

@@ -52,10 +52,10 @@ func fromHex(text string) []byte {
 // These packets are written out from the tables of BEP 15. Their transaction id is 01020304.
 var connect = fromHex("0000041727101980 00000000 01020304")
 
-func announceOf(id []byte, hash, peerID string) []byte {
+func announceOf(id []byte, hash string) []byte {
 	counters := make([]byte, 3*8)
 	const eventAddressKeyWantedPort = "00000002 c0000201 0a0b0c0d ffffffff 1ae1"
-	return slices.Concat(id, fromHex("00000001 01020304"), []byte(hash), []byte(peerID), counters, fromHex(eventAddressKeyWantedPort))
+	return slices.Concat(id, fromHex("00000001 01020304"), []byte(hash), []byte(qBittorrentID), counters, fromHex(eventAddressKeyWantedPort))
 }
 
 const qBittorrentID = "-qB4520-abcdefghijkl"
@@ -74,11 +74,11 @@ func TestUDPAnnounce(t *testing.T) {
 	expect.Equal(t, "its size", len(connected), 16)
 
 	// BEP 41 appends options, such as the URL's path.
-	packet := append(announceOf(connected[8:], liveHash, qBittorrentID), "\x02\x09/announce"...)
+	packet := append(announceOf(connected[8:], liveHash), "\x02\x09/announce"...)
 	expect.Equal(t, "the answer", s.send(packet, visitor), fromHex("00000001 01020304 0000003c 00000000 00000000"))
 	expect.Equal(t, "what is kept", fmt.Sprint(visit.announces), "[{198.51.100.7 {udp qBittorrent 6881 } [192.0.2.1]}]")
 
-	refused := s.send(announceOf(connected[8:], "bbbbbbbbbbbbbbbbbbbb", qBittorrentID), visitor)
+	refused := s.send(announceOf(connected[8:], "bbbbbbbbbbbbbbbbbbbb"), visitor)
 	expect.Equal(t, "the answer about another torrent", string(refused), "\x00\x00\x00\x03\x01\x02\x03\x04"+noSuchTest)
 	expect.Equal(t, "announces", len(visit.announces), 1)
 }
@@ -87,9 +87,9 @@ func TestUDPAnnounceNeedsItsSourcesOwnID(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, visit := newTracker()
 		time.Sleep(59 * time.Second) // to the end of a period, where an id has the shortest life
-		packet := announceOf(s.idFor(visitor), liveHash, qBittorrentID)
+		packet := announceOf(s.idFor(visitor), liveHash)
 		expect.Equal(t, "the answer to another address", s.send(packet, stranger), nil)
-		expect.Equal(t, "the answer without an id", s.send(announceOf(connect[:8], liveHash, qBittorrentID), visitor), nil)
+		expect.Equal(t, "the answer without an id", s.send(announceOf(connect[:8], liveHash), visitor), nil)
 		expect.Equal(t, "announces", len(visit.announces), 0)
 
 		time.Sleep(2 * time.Minute)
@@ -102,7 +102,7 @@ func TestUDPAnnounceNeedsItsSourcesOwnID(t *testing.T) {
 
 func TestNoUDPReplyIsLargerThanItsRequest(t *testing.T) {
 	s, visit := newTracker()
-	whole := announceOf(s.idFor(visitor), liveHash, qBittorrentID)
+	whole := announceOf(s.idFor(visitor), liveHash)
 	for size := range len(whole) {
 		expect.Equal(t, fmt.Sprint("a reply to ", size, " bytes fits"), len(s.send(whole[:size], visitor)) <= size, true)
 	}
@@ -115,7 +115,7 @@ func TestNoUDPReplyIsLargerThanItsRequest(t *testing.T) {
 func TestALimitedSourceIsStillRecorded(t *testing.T) {
 	s, visit := newTracker()
 	s.Limiter = ratelimit.New(ratelimit.Policy{Every: time.Hour, Burst: 1, Bits4: 24, Bits6: 56})
-	packet := announceOf(s.idFor(visitor), liveHash, qBittorrentID)
+	packet := announceOf(s.idFor(visitor), liveHash)
 	expect.Equal(t, "the answer to a second connect", s.send(connect, visitor), nil)
 	expect.Equal(t, "the answer over UDP", s.send(packet, visitor), nil)
 	_, err := s.AnswerHTTP(HTTPRequest{Source: visitor.Addr(), Query: "info_hash=" + liveHash})
@@ -185,7 +185,7 @@ func expectBounded(t *testing.T, announces []evidence.Announce) {
 
 func FuzzUDP(f *testing.F) {
 	f.Add(connect, false)
-	f.Add(announceOf(connect[:8], liveHash, qBittorrentID), true)
+	f.Add(announceOf(connect[:8], liveHash), true)
 	f.Fuzz(func(t *testing.T, packet []byte, proven bool) {
 		s, visit := newTracker()
 		packet = slices.Clone(packet)

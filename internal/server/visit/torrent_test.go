@@ -20,7 +20,9 @@ func TestOnlyALiveVisitsHashAddsAnnounces(t *testing.T) {
 		for _, wrong := range []evidence.InfoHash{{}, nearly, InfoHash(ticket.ID), InfoHash(ticket.DNSToken), InfoHash(ticket.STUNToken)} {
 			expect.Equal(t, "another hash adds", s.AddAnnounce(wrong, announce), false)
 		}
-		expect.Equal(t, "its own adds twice", s.AddAnnounce(hash, announce) && s.AddAnnounce(hash, announce), true)
+		for range 2 {
+			expect.Equal(t, "its own adds", s.AddAnnounce(hash, announce), true)
+		}
 		seen, _ := s.Get(ticket.ID)
 		expect.Equal(t, "sources and announces", []int{len(seen.TorrentSources), seen.TorrentSources[0].Announces}, []int{1, 2})
 		_, found := s.Get(TorrentToken(hash))

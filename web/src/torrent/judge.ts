@@ -6,10 +6,10 @@ import { closest, describe, isOneNetwork } from "../rules/relation";
 import { isPublic } from "../rules/sightings";
 import type { TorrentState } from "./state";
 
-/** The addresses that announces came from, and the further ones that they declared, each once. */
+/** The addresses that announces came from, and the further ones that they declared, each once. IPv4 comes first. */
 export function addressesOf(sources: TorrentSource[]): { seen: Endpoint[]; declared: Endpoint[] } {
   const once = (all: Endpoint[]): Endpoint[] => [...new Map(all.map((each) => [each.address, each])).values()];
-  const seen = once(sources);
+  const seen = once(sources).sort((a, b) => a.version - b.version);
   const declared = once(sources.flatMap((source) => source.declared));
   return { seen, declared: declared.filter(({ address }) => !seen.some((other) => other.address === address)) };
 }

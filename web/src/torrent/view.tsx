@@ -7,7 +7,7 @@ import type { Finding } from "../rules/finding";
 import { withoutNetworkNumbers } from "../rules/problems";
 import { describe } from "../rules/relation";
 import type { ToolProps } from "../tools/form";
-import { Copyable, Facts, Icon } from "../views/parts";
+import { Copyable, Icon } from "../views/parts";
 import { Advice, Remedies } from "../views/remedies";
 import { answerOf, answerTo, cannotTell, hasAnnounces, type TorrentAnswer } from "./answer";
 import { followVisit } from "./follow";
@@ -136,7 +136,10 @@ function NextStep({
   if (answer.word === cannotTell.word) {
     return (
       <Advice title="Check whose address this is">
-        <p>If the company named above is your own internet provider, no VPN hides your client.</p>
+        <p>
+          If the company named above is your own internet provider, no VPN hides your client. If it is your VPN, or
+          hosts its servers, you are hidden.
+        </p>
       </Advice>
     );
   }
@@ -187,19 +190,19 @@ function Announces({ sources }: { sources: TorrentSource[] }): VNode {
   return (
     <section id="announces" data-tone="measured" aria-labelledby="announces-title">
       <h2 id="announces-title">What your client sent</h2>
-      {sources.map((source) => {
-        const declared = [...source.declared.map(describe), source.declared_name].filter(Boolean);
-        return (
-          <Facts
-            rows={[
-              ["From", describe(source)],
-              ["Over", `${source.transport.toUpperCase()}, at ${new Date(source.first_seen).toLocaleTimeString()}`],
-              ["Client", `${source.client || "No name"}, port ${source.port}`],
-              ["It reports", declared.join(", ") || undefined],
-            ]}
-          />
-        );
-      })}
+      <ul>
+        {sources.map((source) => {
+          const declared = [...source.declared.map(describe), source.declared_name].filter(Boolean);
+          const time = new Date(source.first_seen).toLocaleTimeString();
+          return (
+            <li>
+              <b>{describe(source)}</b>
+              <p class="aside">{`${time} · ${source.transport.toUpperCase()} · ${source.client || "No name"} · port ${source.port}`}</p>
+              {declared.length > 0 && <p>It reports {declared.join(", ")}.</p>}
+            </li>
+          );
+        })}
+      </ul>
     </section>
   );
 }
