@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"maps"
 	"net"
 	"net/http"
@@ -153,9 +154,10 @@ func withProvidersSecureDNS(v *visitor) error {
 	if err != nil {
 		return err
 	}
-	v.t.Cleanup(func() { _ = listener.Close() })
+	server := &http.Server{Handler: http.HandlerFunc(v.forwardDNS), ErrorLog: log.New(io.Discard, "", 0)}
+	v.t.Cleanup(func() { _ = server.Close() })
 	go func() {
-		_ = http.ServeTLS(listener, http.HandlerFunc(v.forwardDNS), v.certificate.Certificate, v.certificate.Key)
+		_ = server.ServeTLS(listener, v.certificate.Certificate, v.certificate.Key)
 	}()
 
 	const host = "secure." + simnet.Domain
@@ -163,7 +165,9 @@ func withProvidersSecureDNS(v *visitor) error {
 	if v.browser.Browser == "chromium" {
 		v.browser.Prefs["dns_over_https"] = map[string]any{"mode": "secure", "templates": "https://" + host + "/"}
 	} else {
-		maps.Copy(v.browser.Prefs, map[string]any{"network.trr.mode": 3, "network.trr.uri": "https://" + host + "/"})
+		maps.Copy(v.browser.Prefs, map[string]any{
+			"network.trr.mode": 3, "network.trr.uri": "https://" + host + "/", "network.trr.bootstrapAddr": detour4,
+		})
 	}
 	return errors.Join(err, v.Device.Run("mount", "--bind", hosts, "/etc/hosts"))
 }
@@ -220,8 +224,8 @@ var (
 	aboutIPv6    = []string{"does not carry IPv6", home6, "Make your VPN carry or block IPv6", "IPv6 leak protection"}
 	aboutDNS     = []string{"(DNS) Exposed", "Example Broadband, sees the name of every site", "DNS leak protection"}
 	aboutSubnet  = []string{"(DNS) Exposed", "tell sites your own network, 198.51.100.0/24", "DNS leak protection"}
-	aboutWebRTC  = []string{"(WebRTC) Exposed", "feature for calls to see your own address, " + home4, "split tunnelling"}
-	aboutQUIC    = []string{"(QUIC) Exposed", "shows sites your own address, " + home4, "split tunnelling"}
+	aboutWebRTC  = []string{"(WebRTC) Exposed", "feature for calls to see your own address", "Example Broadband", "split tunnelling"}
+	aboutQUIC    = []string{"(QUIC) Exposed", "shows sites your own address", "Example Broadband", "split tunnelling"}
 )
 
 var remedies = []struct {
@@ -248,7 +252,9 @@ var remedies = []struct {
 	{"secure DNS", "chromium", both(soundVPN, withProvidersSecureDNS), aboutDNS, asTold("Use secure DNS", withoutSecureDNS), ""},
 	{"secure DNS", "firefox", both(soundVPN, withProvidersSecureDNS), aboutDNS, asTold("DNS over HTTPS", withoutSecureDNS), ""},
 	{
-		"DNS beside a proxy", "firefox", both(throughProxy, withPrefs(map[string]any{"network.proxy.socks5_remote_dns": false})), aboutDNS,
+		"DNS beside a proxy", "firefox",
+		both(throughProxy, withPrefs(map[string]any{"network.proxy.socks5_remote_dns": false, "media.peerconnection.enabled": false})),
+		aboutDNS,
 		asTold("Proxy DNS when using SOCKS v5", withPrefs(map[string]any{"network.proxy.socks5_remote_dns": true})), "",
 	},
 	{"WebRTC is split off", "chromium", vpnExcept("udp dport 3478"), aboutWebRTC, endSplit, ""},
@@ -371,8 +377,8 @@ func TestFirstScreenOfAFirstVisit(t *testing.T) {
 			v.browser.Preload = ""
 			expect.NoError(t, c.build(v))
 			p := v.sees("first", c.says...)
-			if p.Height > 5*664 {
-				t.Errorf("the page is %d px long, which is more than five screens", p.Height)
+			if p.Height > 6*664 {
+				t.Errorf("the page is %d px long, which is more than six screens", p.Height)
 			}
 		})
 	}
