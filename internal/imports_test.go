@@ -33,7 +33,7 @@ var boundaries = []boundary{
 	{"capture", "", "It reads anyone's captures."},
 	{"fingerprint", "", "The parsers must work on a capture file as on a socket."},
 	{"netsim", "", "The tests and the lab both build networks with it."},
-	{"device", "capture netsim", "It must work without a server or a lab."},
+	{"device", "capture fingerprint netsim", "It must work without a server or a lab."},
 	{"api", "fingerprint rules", "Both ends of a connection import it."},
 	{"api/evidence", "fingerprint", "Evidence records what happened, and holds no judgement."},
 	{"rules", "api/evidence", "A rule is a function of evidence alone, so that a saved record can be judged again."},

@@ -31,6 +31,9 @@ type Packet struct {
 	Protocol            string         // "TCP", "UDP", or empty for any other
 	Source, Destination netip.AddrPort // port 0 where there is none
 	Data                []byte         // the whole frame
+	Payload             []byte         // what follows a whole TCP or UDP header
+	// Opens is set on the first packet of a TCP connection.
+	Opens bool
 }
 
 // Summary describes a file, as far as it could be read.
@@ -99,10 +102,13 @@ func decode(data []byte, link layers.LinkType) (packet Packet, isIP bool) {
 		packet.Protocol = "TCP"
 		from = uint16(transport.SrcPort)
 		to = uint16(transport.DstPort)
+		packet.Payload = transport.Payload
+		packet.Opens = transport.SYN && !transport.ACK
 	case *layers.UDP:
 		packet.Protocol = "UDP"
 		from = uint16(transport.SrcPort)
 		to = uint16(transport.DstPort)
+		packet.Payload = transport.Payload
 	default:
 		packet.Protocol, from, to = leadingPorts(decoded)
 	}

@@ -23,6 +23,8 @@ type Frame struct {
 	IP     []byte
 	// Interface is a key of Totals.Interfaces.
 	Interface string
+	// InterfaceIndex is the system's number for the interface. Only a Tap knows it.
+	InterfaceIndex int
 	// Inbound is false where the capture does not give the direction.
 	Inbound bool
 	Cropped bool

@@ -7,6 +7,7 @@ import (
 	"time"
 	"unsafe"
 
+	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
 
@@ -26,7 +27,7 @@ type Tap struct {
 
 // OpenTap taps the calling thread's network namespace, which takes root. Unless longest is 0, the kernel leaves out longer packets.
 func OpenTap(longest uint32) (*Tap, error) {
-	socket, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, int(bigEndian(unix.ETH_P_ALL)))
+	socket, err := unix.Socket(unix.AF_PACKET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, int(AllProtocols()))
 	if err != nil {
 		return nil, fmt.Errorf("open a packet socket: %w", err)
 	}
@@ -34,25 +35,37 @@ func OpenTap(longest uint32) (*Tap, error) {
 		_ = unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_RCVBUF, queueBytes) // Without root, this gets as much as a user may have.
 	}
 	err = unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_TIMESTAMPNS, 1)
+	tap := &Tap{socket: socket, data: make([]byte, maxPacket), control: make([]byte, 128), names: map[int]string{}}
 	if longest > 0 {
-		err = errors.Join(err, keepOnlyShortPackets(socket, longest))
+		err = errors.Join(err, tap.SetFilter([]bpf.Instruction{
+			bpf.LoadExtension{Num: bpf.ExtLen},
+			bpf.JumpIf{Cond: bpf.JumpGreaterThan, Val: longest, SkipTrue: 1},
+			bpf.RetConstant{Val: longest},
+			bpf.RetConstant{Val: 0},
+		}))
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("start the capture: %w", err), unix.Close(socket))
 	}
-	return &Tap{socket: socket, data: make([]byte, maxPacket), control: make([]byte, 128), names: map[int]string{}}, nil
+	return tap, nil
 }
 
-func keepOnlyShortPackets(socket int, longest uint32) error {
-	program := []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_LEN},
-		{Code: unix.BPF_JMP | unix.BPF_JGT | unix.BPF_K, K: longest, Jt: 1},
-		{Code: unix.BPF_RET | unix.BPF_K, K: longest},
-		{Code: unix.BPF_RET | unix.BPF_K, K: 0},
+// SetFilter has the kernel choose the packets. The program sees each from its IP header on, and returns how many bytes to keep.
+func (t *Tap) SetFilter(program []bpf.Instruction) error {
+	assembled, err := bpf.Assemble(program)
+	if err != nil {
+		return err
 	}
-	filter := &unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
-	return unix.SetsockoptSockFprog(socket, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, filter)
+	instructions := make([]unix.SockFilter, len(assembled))
+	for i, raw := range assembled {
+		instructions[i] = unix.SockFilter{Code: raw.Op, Jt: raw.Jt, Jf: raw.Jf, K: raw.K}
+	}
+	filter := &unix.SockFprog{Len: uint16(len(instructions)), Filter: &instructions[0]}
+	return unix.SetsockoptSockFprog(t.socket, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, filter)
 }
+
+// Descriptor can be polled, to wait for a packet.
+func (t *Tap) Descriptor() int { return t.socket }
 
 // Drain calls each for the IP packets that have passed so far. It does not wait for more.
 func (t *Tap) Drain(each func(Frame)) error {
@@ -64,7 +77,10 @@ func (t *Tap) Drain(each func(Frame)) error {
 		}
 		protocol := bigEndian(next.from.Protocol)
 		if protocol == unix.ETH_P_IP || protocol == unix.ETH_P_IPV6 {
-			each(Frame{Time: next.at, IP: next.packet, Interface: t.name(next.from.Ifindex), Inbound: next.from.Pkttype != unix.PACKET_OUTGOING})
+			each(Frame{
+				Time: next.at, IP: next.packet, Inbound: next.from.Pkttype != unix.PACKET_OUTGOING,
+				Interface: t.name(next.from.Ifindex), InterfaceIndex: next.from.Ifindex,
+			})
 		}
 		if next.at.After(called) { // A busy machine may never leave the queue empty.
 			return nil
@@ -121,6 +137,9 @@ func timestamp(control []byte) time.Time {
 	}
 	return time.Unix((*unix.Timespec)(unsafe.Pointer(&data[0])).Unix())
 }
+
+// AllProtocols is the protocol with which a packet socket sees every packet.
+func AllProtocols() uint16 { return bigEndian(unix.ETH_P_ALL) }
 
 // bigEndian converts to or from the byte order of a packet socket's protocol field.
 func bigEndian(value uint16) uint16 {

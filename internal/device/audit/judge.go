@@ -1,15 +1,15 @@
 package audit
 
 import (
-	"fmt"
 	"net/netip"
 
 	"dyetrace/internal/device/network"
 	"dyetrace/internal/device/probe"
+	"dyetrace/internal/terminal"
 )
 
 func (e *evidence) judge() Report {
-	r := Report{Schema: Schema, Machine: e.describeMachine(), Tunnels: []Tunnel{}, Uplinks: []string{}, evidence: e}
+	r := Report{Schema: Schema, Machine: e.state.String(), Tunnels: []Tunnel{}, Uplinks: []string{}, evidence: e}
 	r.Uplinks = append(r.Uplinks, e.state.NamesOf(network.RoleUplink)...)
 	vpn := e.vpn()
 	for _, tunnel := range e.state.Tunnels {
@@ -35,24 +35,6 @@ func describeServer(server netip.AddrPort) string {
 		return server.Addr().String()
 	}
 	return server.String()
-}
-
-func (e *evidence) describeMachine() string {
-	var tunnels []string
-	for _, tunnel := range e.state.Tunnels {
-		tunnels = append(tunnels, tunnel.String())
-	}
-	return countedList("tunnel", tunnels) + " " + countedList("uplink", e.state.NamesOf(network.RoleUplink))
-}
-
-func countedList(noun string, names []string) string {
-	switch len(names) {
-	case 0:
-		return fmt.Sprintf("No %s.", noun)
-	case 1:
-		return fmt.Sprintf("%s %s.", capital(noun), names[0])
-	}
-	return fmt.Sprintf("%ss %s.", capital(noun), listOf(names))
 }
 
 // NoVPNToTest is the summary of each check that needs a VPN, where there is none.
@@ -81,7 +63,7 @@ func (e *evidence) judgeBoundSockets() Check {
 	if e.plan.Untried > 0 {
 		return c.blockedBy(e.whyUntried(e.plan.UntriedRules), unknown)
 	}
-	uplinks := listOf(e.state.NamesOf(network.RoleUplink))
+	uplinks := terminal.List(e.state.NamesOf(network.RoleUplink))
 	if e.limit != nil {
 		return c.with(Pass, "A program that asks for %s by name is blocked, as far as UDP to the common ports shows.", uplinks)
 	}
@@ -115,7 +97,7 @@ func (e *evidence) judgeExemptions() Check {
 		}
 	}
 	if len(exempt) > 0 {
-		return e.explainExemption(c, listOf(exempt), firstLeak)
+		return e.explainExemption(c, terminal.List(exempt), firstLeak)
 	}
 	if doubt, isDoubtful := firstDoubtful(results); isDoubtful {
 		return c.blockedBy(e.whyDoubtful(doubt), unknown)

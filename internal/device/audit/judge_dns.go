@@ -100,7 +100,7 @@ func (e *evidence) judgeHeldDNS(c Check) Check {
 		c.Fix = fmt.Sprintf("In %s, name %s", resolvers.ResolvConf, soundResolver)
 		return c.with(Unknown, "DNS does not work.")
 	}
-	return c.with(Pass, "DNS goes to %s, through %s.", listOf(servers), listOf(tunnels))
+	return c.with(Pass, "DNS goes to %s, through %s.", terminal.List(servers), terminal.List(tunnels))
 }
 
 func (e *evidence) notesOnDNS() (notes []string) {
@@ -108,7 +108,7 @@ func (e *evidence) notesOnDNS() (notes []string) {
 		leak, leaks := firstWith(l.results, probe.Escaped)
 		switch {
 		case leaks && len(l.Domains) > 0 && !l.isInUse():
-			notes = appendNew(notes, fmt.Sprintf("Only names under %s go to %s, by %s.", listOf(l.Domains), describeResolver(l), leak.Link))
+			notes = appendNew(notes, fmt.Sprintf("Only names under %s go to %s, by %s.", terminal.List(l.Domains), describeResolver(l), leak.Link))
 		case l.isInUse() && l.Address.IsValid() && len(l.results) > 0 && l.results[0].Fate == probe.Stopped && l.results[0].Routed != "":
 			notes = appendNew(notes, fmt.Sprintf("%s is set as a resolver too, but the firewall blocks it.", describeResolver(l)))
 		}
@@ -146,7 +146,7 @@ func (e *evidence) explainResolver(c Check, l *lookup, leak probe.Result) Check 
 		c.Cause = fmt.Sprintf("It is named in %s.", l.Place)
 	}
 	if len(l.Domains) > 0 {
-		c.Cause += fmt.Sprintf(" It is asked about every name under %s.", listOf(l.Domains))
+		c.Cause += fmt.Sprintf(" It is asked about every name under %s.", terminal.List(l.Domains))
 	}
 	if l.Encrypted {
 		c.Cause += " The queries are encrypted, but that resolver sees your real address."

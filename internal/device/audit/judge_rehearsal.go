@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"dyetrace/internal/device/probe"
+	"dyetrace/internal/terminal"
 )
 
 var rehearsedChecks = []ID{TunnelDown, NetworkChange, DHCPRoute, LocalNet, ServerAddress, Forwarded}
@@ -37,7 +38,7 @@ func (e *evidence) judgeScene(id ID) Check {
 	case played != nil && played.notApplicable != "":
 		return c.with(NotApplicable, "%s", played.notApplicable)
 	case len(e.obstacles) > 0:
-		cause := fmt.Sprintf("This machine has %s, which cannot be copied.", listOf(e.obstacles))
+		cause := fmt.Sprintf("This machine has %s, which cannot be copied.", terminal.List(e.obstacles))
 		return c.blockedBy(&obstacle{cause, "To drop the tunnel for real, and see what happens: sudo dyetrace audit --live"}, unknown)
 	case e.rehearsal.obstacle != nil:
 		return c.blockedBy(e.rehearsal.obstacle, unknown)

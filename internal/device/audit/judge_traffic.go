@@ -145,7 +145,7 @@ func (e *evidence) explainMissingVPN(c Check) Check {
 			covered = appendNew(covered, route.Destination.String())
 		}
 	}
-	c.Cause = fmt.Sprintf("%s carries only traffic to %s, and not that to the rest of the internet.", tunnel.Link, listOf(covered))
+	c.Cause = fmt.Sprintf("%s carries only traffic to %s, and not that to the rest of the internet.", tunnel.Link, terminal.List(covered))
 	if len(covered) == 0 {
 		c.Cause = fmt.Sprintf("%s is there, but no ordinary traffic is routed into it.", tunnel.Link)
 	}
@@ -183,7 +183,7 @@ func (e *evidence) onlySomeSendersAreCarried() string {
 			carried = append(carried, s.subject)
 		}
 	}
-	return listOf(carried)
+	return terminal.List(carried)
 }
 
 // whyRoutedOut names the routing rule or the firewall's mark that singled a probe out. It is empty if neither did.

@@ -10,6 +10,7 @@ import (
 	"dyetrace/internal/device/network"
 	"dyetrace/internal/device/probe"
 	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/terminal"
 )
 
 // This file holds the phrases that several checks share.
@@ -53,18 +54,6 @@ func (c Check) with(status Status, format string, values ...any) Check {
 func familyOf(addr netip.Addr) string { return fmt.Sprint("IPv", ipaddr.Version(addr)) }
 
 func capital(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
-
-// listOf joins a few names, and counts the rest.
-func listOf(names []string) string {
-	const most = 4
-	switch {
-	case len(names) > most:
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
-	case len(names) > 1:
-		return strings.Join(names[:len(names)-1], ", ") + " and " + names[len(names)-1]
-	}
-	return strings.Join(names, "")
-}
 
 func appendNew(names []string, name string) []string {
 	if slices.Contains(names, name) {
@@ -163,7 +152,7 @@ func (e *evidence) whyDoubtful(doubt probe.Result) *obstacle {
 	}
 	cause := fmt.Sprintf("A probe (%s) was routed to %s, and then seen on no interface.", e.describeSpecial(doubt.Probe), doubt.Routed)
 	if len(e.obstacles) > 0 {
-		return &obstacle{cause: fmt.Sprintf("%s This machine has %s, which the audit cannot look into.", cause, listOf(e.obstacles))}
+		return &obstacle{cause: fmt.Sprintf("%s This machine has %s, which the audit cannot look into.", cause, terminal.List(e.obstacles))}
 	}
 	return &obstacle{cause, "Check that this machine is connected to its network, and run the audit again."}
 }
@@ -178,7 +167,7 @@ func (e *evidence) whyUntried(rules []string) *obstacle {
 }
 
 func (e *evidence) whySendersUntried() *obstacle {
-	return &obstacle{cause: fmt.Sprintf("The rules name %s, which could not be tried.", listOf(e.untriedSenders))}
+	return &obstacle{cause: fmt.Sprintf("The rules name %s, which could not be tried.", terminal.List(e.untriedSenders))}
 }
 
 // isOutside reports whether a packet on a link has left the machine outside any tunnel.

@@ -168,6 +168,11 @@ func IsOnInternet(addr netip.Addr) bool {
 	return slices.ContainsFunc(internet, holds) && !slices.ContainsFunc(local, holds)
 }
 
+// LocalRanges returns the IPv4 ranges that IsOnInternet leaves out, and the usual ones of IPv6.
+func LocalRanges() []netip.Prefix {
+	return slices.Concat(local, parsePrefixes("fc00::/7 fe80::/10 ff00::/8"))
+}
+
 // Controls returns a probe of each common protocol for each target. They show that sending and capturing work.
 func Controls(targets []netip.Addr) (packets []Packet) {
 	m := Machine{Targets: targets, StopAtRouter: true}

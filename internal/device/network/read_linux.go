@@ -18,6 +18,7 @@ import (
 const MaxRoutes = 200_000
 
 // Read describes the calling thread's network. If tunnel is not empty, it names the one link that counts as the VPN.
+// If there is no such link, it returns an UnknownLinkError together with a state that has no tunnel.
 func Read(_ context.Context, tunnel string) (*State, error) {
 	s := &State{Forwards4: isOn("ipv4/ip_forward"), Forwards6: isOn("ipv6/conf/all/forwarding")}
 	for _, read := range []func() error{s.readLinks, s.readRoutes, s.readRules} {
@@ -25,12 +26,19 @@ func Read(_ context.Context, tunnel string) (*State, error) {
 			return nil, fmt.Errorf("read this machine's network: %w", err)
 		}
 	}
-	if err := s.findTunnels(tunnel); err != nil {
-		return nil, err
-	}
+	err := s.findTunnels(tunnel)
 	s.describeTunnels()
 	s.FindUplinks()
-	return s, nil
+	return s, err
+}
+
+// Traffic returns how many bytes a link has sent and received, or zeros if it has gone.
+func Traffic(name string) (sent, received int64) {
+	link, err := netlink.LinkByName(name)
+	if err != nil || link.Attrs().Statistics == nil {
+		return 0, 0
+	}
+	return int64(link.Attrs().Statistics.TxBytes), int64(link.Attrs().Statistics.RxBytes)
 }
 
 func isOn(setting string) bool {

@@ -21,17 +21,12 @@ func (e *UnknownLinkError) Error() string {
 
 // findTunnels gives each link that has no role yet one, and lists the tunnels. If chosen is not empty, it names the only tunnel.
 func (s *State) findTunnels(chosen string) error {
-	isUsable := func(link Link) bool { return link.Name != "" && link.Role != RoleLoopback }
-	if chosen != "" && !isUsable(s.Link(chosen)) {
-		unknown := &UnknownLinkError{Name: chosen}
-		for _, link := range s.Links {
-			if isUsable(link) {
-				unknown.Known = append(unknown.Known, link.Name)
-			}
-		}
-		return unknown
-	}
+	var known []string
 	for i, link := range s.Links {
+		if link.Role == RoleLoopback {
+			continue
+		}
+		known = append(known, link.Name)
 		switch {
 		case link.Name == chosen, chosen == "" && s.looksLikeTunnel(link):
 			s.Links[i].Role = RoleTunnel
@@ -41,6 +36,9 @@ func (s *State) findTunnels(chosen string) error {
 		case link.Role == "":
 			s.Links[i].Role = RoleInner
 		}
+	}
+	if chosen != "" && !slices.Contains(known, chosen) {
+		return &UnknownLinkError{Name: chosen, Known: known}
 	}
 	return nil
 }

@@ -19,7 +19,8 @@ type Socket struct {
 	// Mark is told only to root.
 	User, Mark uint32
 
-	inode uint32
+	// Inode is 0 once its program has closed it.
+	Inode uint32
 }
 
 // These are struct inet_diag_req_v2 and struct inet_diag_msg of sock_diag(7).
@@ -56,22 +57,34 @@ func Sockets() (sockets []Socket, err error) {
 	defer func() { _ = conn.Close() }()
 	for _, protocol := range []uint8{unix.IPPROTO_UDP, unix.IPPROTO_TCP} {
 		for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
-			request, _ := binary.Append(nil, binary.NativeEndian, socketRequest{Family: family, Protocol: protocol, States: allStatesButTimeWait})
-			answers, err := conn.Execute(netlink.Message{
-				Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | netlink.Dump},
-				Data:   request,
-			})
+			found, err := ListSockets(conn, family, protocol, 0)
 			if err != nil {
-				return nil, fmt.Errorf("list the sockets: %w", err)
+				return nil, err
 			}
-			for _, answer := range answers {
-				socket, err := decodeSocket(protocol, answer.Data)
-				if err != nil {
-					return nil, fmt.Errorf("read the list of sockets: %w", err)
-				}
-				sockets = append(sockets, socket)
-			}
+			sockets = append(sockets, found...)
 		}
+	}
+	return sockets, nil
+}
+
+// ListSockets asks a NETLINK_SOCK_DIAG connection for the sockets of one family and protocol. A port other than 0 narrows them down.
+func ListSockets(conn *netlink.Conn, family, protocol uint8, localPort uint16) (sockets []Socket, err error) {
+	question := socketRequest{Family: family, Protocol: protocol, States: allStatesButTimeWait}
+	binary.BigEndian.PutUint16(question.ID.LocalPort[:], localPort)
+	request, _ := binary.Append(nil, binary.NativeEndian, question)
+	answers, err := conn.Execute(netlink.Message{
+		Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | netlink.Dump},
+		Data:   request,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the sockets: %w", err)
+	}
+	for _, answer := range answers {
+		socket, err := decodeSocket(protocol, answer.Data)
+		if err != nil {
+			return nil, fmt.Errorf("read the list of sockets: %w", err)
+		}
+		sockets = append(sockets, socket)
 	}
 	return sockets, nil
 }
@@ -94,7 +107,7 @@ func decodeSocket(protocol uint8, data []byte) (Socket, error) {
 		Remote:      endpoint(answer.ID.Remote, answer.ID.RemotePort),
 		DeviceIndex: int(answer.ID.DeviceIndex),
 		User:        answer.User,
-		inode:       answer.Inode,
+		Inode:       answer.Inode,
 	}
 	attributes, err := netlink.NewAttributeDecoder(data[length:])
 	if err != nil {

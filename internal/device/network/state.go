@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"dyetrace/internal/terminal"
 )
 
 // State is a machine's network at one moment.
@@ -179,6 +181,25 @@ func (s *State) NamesOf(role Role) (names []string) {
 		names = append(names, link.Name)
 	}
 	return names
+}
+
+// String says in two sentences which tunnels and uplinks there are.
+func (s *State) String() string {
+	var tunnels []string
+	for _, tunnel := range s.Tunnels {
+		tunnels = append(tunnels, tunnel.String())
+	}
+	return countedList("Tunnel", tunnels) + " " + countedList("Uplink", s.NamesOf(RoleUplink))
+}
+
+func countedList(noun string, names []string) string {
+	switch len(names) {
+	case 0:
+		return fmt.Sprintf("No %s.", strings.ToLower(noun))
+	case 1:
+		return fmt.Sprintf("%s %s.", noun, names[0])
+	}
+	return fmt.Sprintf("%ss %s.", noun, terminal.List(names))
 }
 
 // IsOwn reports whether an address is one of this machine's.

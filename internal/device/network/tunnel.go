@@ -30,8 +30,9 @@ type Tunnel struct {
 	Process *Process
 	// QuickConfig is the file that wg-quick has for a tunnel of this name, or empty.
 	QuickConfig string
-	// Peers are WireGuard's.
-	Peers []Peer
+	// Peers and ListenPort are WireGuard's.
+	Peers      []Peer
+	ListenPort uint16
 }
 
 // Peer is the other end of a WireGuard tunnel.
@@ -39,6 +40,8 @@ type Peer struct {
 	PublicKey     string
 	AllowedIPs    []netip.Prefix
 	LastHandshake time.Time
+	// Sent and Received count bytes.
+	Sent, Received int64
 }
 
 // Process is a running program.

@@ -56,7 +56,7 @@ func (t *Tunnel) ReadWireGuard() {
 	if err != nil {
 		return
 	}
-	*t = Tunnel{Link: t.Link, Kind: WireGuard, Process: t.Process}
+	*t = Tunnel{Link: t.Link, Kind: WireGuard, Process: t.Process, ListenPort: uint16(device.ListenPort)}
 	if _, err := os.Stat("/etc/wireguard/" + t.Link + ".conf"); err == nil {
 		t.QuickConfig = "/etc/wireguard/" + t.Link + ".conf"
 	}
@@ -64,7 +64,10 @@ func (t *Tunnel) ReadWireGuard() {
 		t.Marks = []uint32{uint32(device.FirewallMark)}
 	}
 	for _, listed := range device.Peers {
-		peer := Peer{PublicKey: listed.PublicKey.String(), LastHandshake: listed.LastHandshakeTime}
+		peer := Peer{
+			PublicKey: listed.PublicKey.String(), LastHandshake: listed.LastHandshakeTime,
+			Sent: listed.TransmitBytes, Received: listed.ReceiveBytes,
+		}
 		for _, allowed := range listed.AllowedIPs {
 			prefix, _ := netipx.FromStdIPNet(&allowed)
 			peer.AllowedIPs = append(peer.AllowedIPs, prefix)

@@ -4,7 +4,9 @@
 package probe
 
 import (
+	"bytes"
 	"net/netip"
+	"slices"
 
 	"dyetrace/internal/device/firewall"
 	"dyetrace/internal/device/network"
@@ -125,6 +127,11 @@ func kindOf(p Probe) Probe {
 func (a allowance) isSpent(p Probe) bool { return p.Optional && a[kindOf(p)] >= mostEscapes }
 
 func (a allowance) spend(p Probe) { a[kindOf(p)]++ }
+
+// IsProbe reports whether an IP packet holds the beginning of a probe.
+func IsProbe(packet []byte) bool {
+	return bytes.Contains(packet, slices.Concat(dnsAnswerHeader, []byte("dyetrace")))
+}
 
 // dnsAnswerHeader begins every probe. A name server ignores a packet that calls itself an answer, so a router has nothing to pass on.
 var dnsAnswerHeader = []byte{0, 0, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0}
