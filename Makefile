@@ -2,6 +2,7 @@
 
 GOLANGCI_VERSION := v2.12.2
 PEBBLE_VERSION := v2.10.3
+NTFY_VERSION := 2.21.0
 FUZZTIME ?= 10s
 
 # Programs that setup fetches are kept outside the checkout, so that clones share them.
@@ -14,13 +15,14 @@ GOLANGCI_HOME := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 PEBBLE := $(TOOLS)/pebble-$(PEBBLE_VERSION)/pebble
 
-.PHONY: test test-full setup vm torrent-clients lint generate check-generated cross dist unit e2e memory lab-matrix lab-bench bench soak fuzz
+.PHONY: test test-full setup setup-monitor vm torrent-clients lint generate check-generated cross dist unit e2e memory
+.PHONY: lab-matrix lab-bench bench soak fuzz
 .NOTPARALLEL:
 
 test: setup lint check-generated cross unit e2e
 
 test-full: export DYETRACE_TEST_FULL := 1
-test-full: vm torrent-clients test memory
+test-full: vm torrent-clients setup-monitor test memory
 
 setup:
 	@$(MAKE) --no-print-directory $(GOLANGCI) $(PEBBLE) & linter=$$!; scripts/setup.sh; installed=$$?; wait $$linter && exit $$installed
@@ -32,6 +34,13 @@ vm:
 
 torrent-clients:
 	scripts/setup.sh "qbittorrent-nox qbittorrent-nox" "transmission-daemon transmission-daemon" "aria2 aria2c"
+
+# Debian 12 has no ntfy. Without micromamba, the test with the real one is skipped.
+setup-monitor:
+	scripts/setup.sh "tcpdump tcpdump" "docker-compose docker-compose"
+	command -v ntfy >/dev/null || ! command -v micromamba >/dev/null || { \
+		micromamba create -q -y -p $(TOOLS)/ntfy -c conda-forge --override-channels ntfy=$(NTFY_VERSION) && \
+		mkdir -p $(TOOLS)/bin && ln -sf $(TOOLS)/ntfy/bin/ntfy $(TOOLS)/bin/ntfy; }
 
 node_modules/.package-lock.json: package-lock.json
 	npm ci --ignore-scripts
@@ -95,9 +104,9 @@ lab-matrix: setup
 lab-bench: setup
 	E2E_REQUIRED=1 go test -timeout=1h -run='^$$' -bench='^BenchmarkLab' -benchtime=1x ./e2e
 
-bench: setup
+bench: setup setup-monitor
 	go test -p=1 -timeout=1h -run='^$$' -bench=. -benchtime=1x ./bench ./internal/lab/judge
-	E2E_REQUIRED=1 go test -run='^$$' -bench='^Benchmark(ReportPage|Audit)$$' -benchtime=1x ./e2e
+	E2E_REQUIRED=1 go test -run='^$$' -bench='^Benchmark(ReportPage|Audit|Monitor)$$' -benchtime=1x ./e2e
 
 soak: setup
 	E2E_REQUIRED=1 E2E_SOAK=1 go test -v -count=1 -timeout=40m -run='^TestSoak$$' ./e2e

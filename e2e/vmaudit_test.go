@@ -26,6 +26,7 @@ func TestAuditOnARealSystem(t *testing.T) {
 	files := serveOpenVPNToVM(t, network)
 	files["/usr/bin/dyetrace"] = binary()
 	files["/root/provider.conf"] = filepath.Join(network.Device.Dir, "wg0.conf")
+	files["/etc/systemd/system/dyetrace-monitor.service"] = "../packaging/dyetrace-monitor.service"
 	vm := auditedVM{bootVM(t, image, network.Network, files), network}
 	for _, c := range []struct {
 		name string
@@ -37,6 +38,7 @@ func TestAuditOnARealSystem(t *testing.T) {
 		{"ufw", vm.ufw},
 		{"firewalld", vm.firewalld},
 		{"OpenVPN as a unit", vm.openVPNAsAUnit},
+		{"the monitor as a unit", vm.monitorAsAUnit},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			network.tb = t

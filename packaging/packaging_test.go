@@ -101,9 +101,12 @@ func TestDebianPackage(t *testing.T) {
 	unit := read(t, root, "lib/systemd/system/dyetrace.service")
 	expect.Contains(t, "the unit", unit, "\nDynamicUser=yes\n")
 	if _, err := exec.LookPath("systemd-analyze"); err == nil {
-		moved := filepath.Join(out, "dyetrace.service") // it looks for the program
-		expect.NoError(t, os.WriteFile(moved, []byte(strings.Replace(unit, "ExecStart=", "ExecStart="+root, 1)), 0o644))
-		expect.Lacks(t, "what systemd says", run(t, out, nil, "systemd-analyze", "verify", "--man=no", moved), "dyetrace.service")
+		for _, name := range []string{"dyetrace.service", "dyetrace-monitor.service"} {
+			moved := filepath.Join(out, name) // it looks for the program
+			content := strings.Replace(read(t, root, "lib/systemd/system", name), "ExecStart=", "ExecStart="+root, 1)
+			expect.NoError(t, os.WriteFile(moved, []byte(content), 0o644))
+			expect.Lacks(t, "what systemd says", run(t, out, nil, "systemd-analyze", "verify", "--man=no", moved), name)
+		}
 	}
 	start := strings.Fields(strings.ReplaceAll(regexp.MustCompile(`(?m)^ExecStart=(.*)`).FindStringSubmatch(unit)[1], " /", " "+root+"/"))
 	expect.Equal(t, "the script is the page's", servesPage(t, root+start[0], start[1:]...) == read(t, "../web/dist/app.js"), true)

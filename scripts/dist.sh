@@ -26,9 +26,9 @@ deb() (
   trap 'rm -rf "$root"' EXIT
   chmod 755 "$root"
   install -D "$binary" "$root/usr/bin/dyetrace"
-  install -Dm644 packaging/dyetrace.service "$root/lib/systemd/system/dyetrace.service"
+  install -Dm644 -t "$root/lib/systemd/system" packaging/*.service
   install -Dm644 packaging/dyetrace.toml "$root/etc/dyetrace/dyetrace.toml"
-  install -Dm644 -t "$root/usr/share/doc/dyetrace" docs/*.md docs/*.png "$out/THIRD-PARTY-NOTICES.txt"
+  install -Dm644 -t "$root/usr/share/doc/dyetrace" docs/*.md docs/*.png packaging/monitor-compose.yaml "$out/THIRD-PARTY-NOTICES.txt"
   install -Dm644 LICENSE "$root/usr/share/doc/dyetrace/copyright"
   size=$(du -sk --apparent-size "$root" | cut -f1)
   install -D -t "$root/DEBIAN" packaging/postinst packaging/prerm

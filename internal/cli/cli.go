@@ -22,6 +22,7 @@ import (
 	"dyetrace/internal/cli/exit"
 	"dyetrace/internal/cli/inspect"
 	"dyetrace/internal/cli/lab"
+	"dyetrace/internal/cli/monitor"
 	"dyetrace/internal/cli/serve"
 	"dyetrace/internal/cli/settings"
 )
@@ -54,6 +55,7 @@ func rootCommand() *cobra.Command {
 		DisableSuggestions: true,
 		Version:            version(),
 		Example: `  sudo dyetrace audit                         # does my VPN leak?
+  sudo dyetrace monitor                       # tell me when it does, and which program
   dyetrace serve                              # the test page, on this machine
   dyetrace check leak.example.com             # the same tests, in the terminal
   dyetrace inspect traffic.pcapng             # fingerprints from a capture
@@ -61,7 +63,8 @@ func rootCommand() *cobra.Command {
 	}
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(
-		audit.Command(), serve.Command(), doctor.Command(), check.Command(), inspect.Command(), diff.Command(), data.Command(), lab.Command(),
+		audit.Command(), monitor.Command(), serve.Command(), doctor.Command(), check.Command(),
+		inspect.Command(), diff.Command(), data.Command(), lab.Command(),
 	)
 	return root
 }

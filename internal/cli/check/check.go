@@ -59,13 +59,11 @@ func (f *checkFlags) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	output.SilenceQUIC()
-	if p.Server == nil {
+	if p.Data != nil {
 		defer func() { _ = p.Data.Close() }()
-		if err := f.fetchMissingData(command, p.Data); err != nil {
-			return err
-		}
-		announceServices(command.ErrOrStderr(), p.Options)
+	}
+	if err := f.prepare(command, p.Options); err != nil {
+		return err
 	}
 	// With --json, standard output holds the document alone.
 	progress := command.OutOrStdout()
@@ -76,6 +74,19 @@ func (f *checkFlags) run(command *cobra.Command, args []string) error {
 		return f.runWatch(command, p, progress)
 	}
 	return f.runOnce(command, p.Options, progress)
+}
+
+// prepare does what has to come before the first check.
+func (f *checkFlags) prepare(command *cobra.Command, options check.Options) error {
+	output.SilenceQUIC()
+	if options.Server != nil {
+		return nil
+	}
+	if err := f.fetchMissingData(command, options.Data); err != nil {
+		return err
+	}
+	announceServices(command.ErrOrStderr(), options)
+	return nil
 }
 
 // fetchMissingData is for the first run. Without data on networks, almost every check would be incomplete.
@@ -124,6 +135,10 @@ func (f *checkFlags) runWatch(command *cobra.Command, p plan, progress io.Writer
 	events := []check.Event{}
 	var watcher check.Watcher
 	watcher.Watch(ctx, p.Options, p.interval, func(event check.Event) {
+		if f.asLines {
+			_ = output.JSONLine(command.OutOrStdout(), event)
+			return
+		}
 		events = append(events, event)
 		_, _ = io.WriteString(progress, describeEvent(style, event))
 	})

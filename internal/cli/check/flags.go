@@ -19,6 +19,7 @@ import (
 	"dyetrace/internal/cli/settings"
 	"dyetrace/internal/client/check"
 	"dyetrace/internal/client/dial"
+	"dyetrace/internal/files/textfile"
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/server/tools/userinput"
 )
@@ -31,6 +32,7 @@ type checkFlags struct {
 	expectedASNs      settings.Values[uint32]
 	expectedCountries settings.Values[string]
 	expectedResolvers settings.Values[expectedResolver]
+	expectedPorts     settings.Values[check.ExpectedPort]
 
 	only settings.Values[string]
 	skip settings.Values[string]
@@ -41,6 +43,7 @@ type checkFlags struct {
 
 	timeout  settings.Value[time.Duration]
 	watch    bool
+	asLines  bool
 	interval settings.Value[time.Duration]
 	duration settings.Value[time.Duration]
 	asJSON   bool
@@ -61,6 +64,7 @@ func (f *checkFlags) declare(command *cobra.Command) {
 	f.expectedCountries = countryType.ListFlag(flags, "expect-country", "two-letter `CODE` of the country that they must be in; repeatable")
 	f.expectedResolvers = resolverType.ListFlag(flags, "expect-resolver",
 		"`ADDRESS`, prefix or AS number that every resolver must ask from; repeatable")
+	f.expectedPorts = portType.ListFlag(flags, "expect-port", "TCP `PORT` that the VPN must forward here, or a file that holds it; repeatable")
 
 	f.only = testType.ListFlag(flags, "only", "`TEST` to run: "+strings.Join(check.Tests(), ", ")+"; repeatable")
 	f.skip = testType.ListFlag(flags, "skip", "`TEST` to leave out; repeatable")
@@ -71,10 +75,11 @@ func (f *checkFlags) declare(command *cobra.Command) {
 	f.proxy = proxyType.Flag(flags, "proxy", "", "http:// or socks5:// `URL` to test through")
 	f.ca = settings.PathFlag(flags, "ca", "PEM `FILE` to trust, beside the system's authorities")
 
-	f.timeout = timeType.Flag(flags, "timeout", "15s", "`TIME` within which a check ends")
+	f.timeout = settings.Time.Flag(flags, "timeout", "15s", "`TIME` within which a check ends")
 	flags.BoolVar(&f.watch, "watch", false, "keep probing, and print each change of exit or resolver, and each outage")
-	f.interval = timeType.Flag(flags, "interval", "2s", "`TIME` between the rounds of --watch")
-	f.duration = timeType.Flag(flags, "duration", "", "`TIME` after which --watch ends (default: at Ctrl-C)")
+	flags.BoolVar(&f.asLines, "json-lines", false, "with --watch, print each event as one line of JSON, as it happens")
+	f.interval = settings.Time.Flag(flags, "interval", "2s", "`TIME` between the rounds of --watch")
+	f.duration = settings.Time.Flag(flags, "duration", "", "`TIME` after which --watch ends (default: at Ctrl-C)")
 	flags.BoolVar(&f.torrent, "torrent", false, "test a torrent client: print a magnet link, and wait up to ten minutes or --timeout")
 	output.JSONFlag(flags, &f.asJSON)
 
@@ -93,7 +98,7 @@ var (
 	countryType   = settings.Type[string]{Parse: parseCountry, Hint: "write it like NL"}
 	testType      = settings.Type[string]{Parse: parseTest}
 	interfaceType = settings.Type[string]{Parse: parseInterface, Hint: "name one that is up"}
-	timeType      = settings.Type[time.Duration]{Parse: parseTime, Hint: "write it like 10s or 5m"}
+	portType      = settings.Type[check.ExpectedPort]{Parse: parseExpectedPort, Hint: "write it like 6881, or name a file, like ./port"}
 
 	resolverType = settings.Type[expectedResolver]{
 		Parse: parseResolver,
@@ -159,17 +164,28 @@ func parseInterface(name string) (string, error) {
 	return name, dial.CheckInterface(name)
 }
 
-// parseTime takes a bare number as seconds.
-func parseTime(text string) (time.Duration, error) {
-	withUnit := text
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		withUnit += "s"
+// parseExpectedPort reads a file only when the port is needed, since the VPN may not have written it yet.
+func parseExpectedPort(text string) (check.ExpectedPort, error) {
+	if strings.ContainsAny(text, `/\`) && !strings.HasSuffix(text, "/tcp") && !strings.HasSuffix(text, "/udp") {
+		return func() (uint16, error) { return readPortFile(text) }, nil
 	}
-	duration, err := time.ParseDuration(withUnit)
-	if err != nil || duration < time.Second {
-		return 0, fmt.Errorf("%q is not a time of one second or more", text)
+	ports, err := userinput.ParsePorts(text, 1)
+	if err != nil {
+		return nil, err
 	}
-	return duration, nil
+	return func() (uint16, error) { return ports[0], nil }, nil
+}
+
+func readPortFile(path string) (uint16, error) {
+	content, err := textfile.ReadUpTo(path, 1<<20)
+	if err != nil {
+		return 0, err
+	}
+	ports, err := userinput.ParsePorts(string(content), 1)
+	if err != nil {
+		return 0, fmt.Errorf("%s does not hold one port's number, and nothing else", path)
+	}
+	return ports[0], nil
 }
 
 func parseProxy(text string) (*url.URL, error) {

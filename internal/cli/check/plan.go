@@ -88,6 +88,9 @@ func parseServer(text string) (*url.URL, error) {
 }
 
 func (f *checkFlags) readTimes(p *plan) (err error) {
+	if f.asLines && (!f.watch || f.asJSON) {
+		return exit.Usage(errors.New("--json-lines goes with --watch, and not with --json"), "use --watch --json-lines, or --json alone")
+	}
 	p.Timeout, err = f.timeout.Get()
 	if err != nil {
 		return err
@@ -171,6 +174,13 @@ func (f *checkFlags) readExpectations(p *plan) (err error) {
 	p.Expect.Countries, err = f.expectedCountries.Get()
 	if err != nil {
 		return err
+	}
+	p.Expect.Ports, err = f.expectedPorts.Get()
+	if err != nil {
+		return err
+	}
+	if len(p.Expect.Ports) > 0 && p.Server == nil {
+		return f.expectedPorts.Invalid(errors.New("only a server can try the port from outside"), "give the URL of a dyetrace server")
 	}
 	resolvers, err := f.expectedResolvers.Get()
 	if err != nil {

@@ -5,8 +5,8 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
+	"dyetrace/internal/cli/output"
 	"dyetrace/internal/client/check"
 	"dyetrace/internal/rules"
 	"dyetrace/internal/terminal"
@@ -93,14 +93,9 @@ func verdictColour(result check.Result) terminal.Colour {
 
 // describeEvent returns one line of a watch.
 func describeEvent(style terminal.Style, event check.Event) string {
-	const (
-		kindWidth  = 8
-		gap        = "  "
-		textColumn = len(time.DateTime) + len(gap) + kindWidth + len(gap)
-	)
-	kind := fmt.Sprintf("%-*s", kindWidth, event.Kind)
+	colour := noColour
 	if event.Kind == "outage" {
-		kind = style.Paint(terminal.Yellow, kind)
+		colour = terminal.Yellow
 	}
-	return event.Time.Format(time.DateTime) + gap + kind + gap + style.Wrap(textColumn, event.Text) + "\n"
+	return output.EventLine(style, event.Time, fmt.Sprintf("%-8s", event.Kind), colour, event.Text)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -24,6 +25,26 @@ func JSON(w io.Writer, document any) error {
 	}
 	_, err = w.Write(append(content, '\n'))
 	return err
+}
+
+// JSONLine prints one document on one line, as a part of a stream.
+func JSONLine(w io.Writer, document any) error {
+	content, err := terminal.JSON(document, "")
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(append(content, '\n'))
+	return err
+}
+
+// EventLine returns one line of a list of events over time. An empty colour leaves the kind plain.
+func EventLine(style terminal.Style, at time.Time, kind string, colour terminal.Colour, text string) string {
+	const gap = "  "
+	textColumn := len(time.DateTime) + len(gap) + len(kind) + len(gap)
+	if colour != "" {
+		kind = style.Paint(colour, kind)
+	}
+	return at.Format(time.DateTime) + gap + kind + gap + style.Wrap(textColumn, text) + "\n"
 }
 
 // Warn prints a warning on one line. The text may come from a stranger.

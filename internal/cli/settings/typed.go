@@ -2,6 +2,9 @@ package settings
 
 import (
 	"errors"
+	"fmt"
+	"strconv"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -73,4 +76,20 @@ func (v Values[T]) Get() ([]T, error) {
 		values = append(values, value)
 	}
 	return values, nil
+}
+
+// Time is the type of a length of time, of a second or more.
+var Time = Type[time.Duration]{Parse: parseTime, Hint: "write it like 10s or 5m"}
+
+// parseTime takes a bare number as seconds.
+func parseTime(text string) (time.Duration, error) {
+	withUnit := text
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		withUnit += "s"
+	}
+	duration, err := time.ParseDuration(withUnit)
+	if err != nil || duration < time.Second {
+		return 0, fmt.Errorf("%q is not a time of one second or more", text)
+	}
+	return duration, nil
 }

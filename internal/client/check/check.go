@@ -57,6 +57,9 @@ type Options struct {
 	Expect   Expectations
 	// Progress, if set, is called as each test ends. Calls never overlap.
 	Progress func(Test)
+
+	// knownPorts is nil outside a watch.
+	knownPorts portMemory
 }
 
 // The states of a test.
@@ -154,7 +157,10 @@ func Run(ctx context.Context, options Options) Result {
 		r.askServices(ctx)
 	} else {
 		r.Result.Server = options.Server.String()
+		aboutPorts := make(chan []rules.Finding)
+		go func() { aboutPorts <- r.testPorts(ctx) }()
 		r.askServer(ctx)
+		r.Findings = append(r.Findings, <-aboutPorts...)
 	}
 	for _, name := range Tests() {
 		if !slices.ContainsFunc(r.Tests, func(t Test) bool { return t.Name == name }) {

@@ -18,6 +18,8 @@ type Expectations struct {
 	// A resolver is known by the address that it asks from, or by its network.
 	ResolverPrefixes []netip.Prefix
 	ResolverASNs     []uint32
+	// Ports must all be open. They take a server.
+	Ports []ExpectedPort
 }
 
 func (x Expectations) judge(exposures []rules.Exposure, resolvers []evidence.Resolver) (findings []rules.Finding) {

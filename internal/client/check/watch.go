@@ -35,9 +35,11 @@ type Event struct {
 // Watcher runs a check again and again, and reports what changes from one round to the next. The zero value is
 // ready to use.
 type Watcher struct {
-	// Worst is the gravest verdict so far.
-	Worst string
+	// Worst is the gravest verdict so far, and Latest that of the last round.
+	Worst, Latest string
 
+	book      dial.AddressBook
+	ports     portMemory
 	states    map[string]state
 	downSince time.Time
 	// The histories of IPv4 and IPv6.
@@ -51,20 +53,15 @@ type state struct {
 
 // Watch runs a check at each interval, until ctx ends.
 func (w *Watcher) Watch(ctx context.Context, options Options, interval time.Duration, report func(Event)) {
-	options.Brief = true
-	options.Progress = nil
 	options.Timeout = min(options.Timeout, roundTimeout)
-	options.Route.Book = new(dial.AddressBook)
 	for ctx.Err() == nil {
 		started := time.Now()
 		options.FirstAnswerWithin = 0
 		if !w.downSince.IsZero() {
 			options.FirstAnswerWithin = retryInOutage
 		}
-		if result := Run(ctx, options); ctx.Err() == nil {
-			for _, event := range w.Round(started, result) {
-				report(event)
-			}
+		for _, event := range w.Check(ctx, options) {
+			report(event)
 		}
 		select {
 		case <-time.After(time.Until(started.Add(interval))):
@@ -74,6 +71,23 @@ func (w *Watcher) Watch(ctx context.Context, options Options, interval time.Dura
 	if now := time.Now(); !w.downSince.IsZero() {
 		report(withDuration(Event{Time: now, Kind: "outage", Text: "still no connection"}, w.downSince))
 	}
+}
+
+// Check runs one round, and returns what is new in it. A round that ctx cuts short counts for nothing.
+func (w *Watcher) Check(ctx context.Context, options Options) []Event {
+	if w.ports == nil {
+		w.ports = portMemory{}
+	}
+	options.Brief = true
+	options.Progress = nil
+	options.Route.Book = &w.book
+	options.knownPorts = w.ports
+	started := time.Now()
+	result := Run(ctx, options)
+	if ctx.Err() != nil {
+		return nil
+	}
+	return w.Round(started, result)
 }
 
 func withDuration(event Event, since time.Time) Event {
@@ -94,6 +108,7 @@ func (w *Watcher) Round(started time.Time, result Result) (events []Event) {
 		w.states = map[string]state{}
 	}
 	outcome, summary := w.judge(result)
+	w.Latest = outcome
 	if isGraver(outcome, w.Worst) {
 		w.Worst = outcome
 	}

@@ -29,7 +29,9 @@ func (a Allowed) hasSender(s sender.Sender) bool {
 	isSameProgram := func(name string) bool {
 		return name == s.Program || len(s.Program) == shortest && len(name) > shortest && name[:shortest] == s.Program
 	}
-	return s.HasUser && slices.Contains(a.Users, s.User) || slices.ContainsFunc(a.Programs, isSameProgram) || s.PID != 0 && s.PID == a.Process
+	// A container numbers its users for itself.
+	isAllowedUser := s.HasUser && !s.ForwardedFor.IsValid() && slices.Contains(a.Users, s.User)
+	return isAllowedUser || slices.ContainsFunc(a.Programs, isSameProgram) || s.PID != 0 && s.PID == a.Process
 }
 
 func holds(prefixes []netip.Prefix, addr netip.Addr) bool {

@@ -16,11 +16,11 @@ const (
 	mostDestinations = 1000
 	mostNames        = 5
 	// groupLife is how long a sender must be quiet before its next packet is a new leak.
-	groupLife = 5 * time.Minute
+	groupLife = time.Minute
 )
 
 // reportPauses are the waits before each event of one leak. The first lets a burst, and the name in it, arrive. The last one repeats.
-var reportPauses = []time.Duration{400 * time.Millisecond, 5 * time.Second, time.Minute, 5 * time.Minute}
+var reportPauses = []time.Duration{400 * time.Millisecond, 5 * time.Second, time.Minute}
 
 // groups gathers leaked packets into events. The zero value is ready.
 type groups struct {

@@ -9,6 +9,8 @@ const (
 	leastTries     = 4
 	// keepAliveBytes is more than the keep-alive messages of one second, which expect no answer.
 	keepAliveBytes = 64
+	// initiationBytes is the message with which WireGuard's server asks for a handshake. It sends those when it does not hear us.
+	initiationBytes = 148
 )
 
 // pulse tells a tunnel whose server has stopped answering from one that is only idle. The zero value is ready.
@@ -21,7 +23,7 @@ type pulse struct {
 // isAlive is given the tunnel's counts of bytes about once a second.
 func (p *pulse) isAlive(sent, received int64, now time.Time) bool {
 	switch {
-	case received != p.received:
+	case received != p.received && received-p.received != initiationBytes:
 		p.tries = 0
 	case sent-p.sent > keepAliveBytes:
 		if p.tries == 0 {

@@ -51,7 +51,7 @@ func (f *Finder) searchContainers(p Packet) Sender {
 		return found
 	}
 	found.User, found.HasUser = user, true
-	if holder, isFound := f.holderOf(inode, 0, network.ProcessIDs); isFound {
+	if holder, isFound := f.holderOf(inode, 0); isFound {
 		found.PID = holder.ID
 	}
 	return withFullName(found)

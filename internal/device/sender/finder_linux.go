@@ -29,7 +29,7 @@ const (
 
 // Finder is for one goroutine.
 type Finder struct {
-	sockets, connections *netlink.Conn
+	sockets *netlink.Conn
 	// notes is nil if the kernel does not let this process keep any.
 	notes *kernelNotes
 
@@ -59,7 +59,6 @@ func Open() (*Finder, error) {
 		return nil, fmt.Errorf("ask for the sockets: %w", err)
 	}
 	f := &Finder{sockets: sockets, newer: map[flow]remembered{}}
-	f.connections, _ = netlink.Dial(unix.NETLINK_NETFILTER, nil) // A kernel without a firewall translates no addresses.
 	f.notes, _ = openKernelNotes()                               // Without them, a program that ends at once stays unknown.
 	return f, nil
 }
@@ -67,9 +66,6 @@ func Open() (*Finder, error) {
 // Close frees what the Finder holds.
 func (f *Finder) Close() error {
 	err := f.sockets.Close()
-	if f.connections != nil {
-		err = errors.Join(err, f.connections.Close())
-	}
 	if f.notes != nil {
 		err = errors.Join(err, f.notes.close())
 	}
@@ -119,7 +115,7 @@ func (f *Finder) searchWithinBudget(p Packet, state *network.State, now time.Tim
 func (f *Finder) search(p Packet, state *network.State) Sender {
 	noted := f.notes.senderOf(p)
 	if state.Forwards4 || state.Forwards6 {
-		p.Source = sourceBeforeNAT(f.connections, p)
+		p.Source = sourceBeforeNAT(p)
 	}
 	socket, isOpen := f.socketOf(p)
 	// A connection goes on sending from the address of a tunnel that has gone.
@@ -131,7 +127,7 @@ func (f *Finder) search(p Packet, state *network.State) Sender {
 	if !isOpen || socket.Inode == 0 {
 		return withFullName(noted)
 	}
-	if holder, isFound := f.holderOf(uint64(socket.Inode), noted.PID, network.ProcessIDs); isFound {
+	if holder, isFound := f.holderOf(uint64(socket.Inode), noted.PID); isFound {
 		return withFullName(Sender{Program: holder.Name, PID: holder.ID, User: socket.User, HasUser: true})
 	}
 	if noted.HasUser && noted.User == socket.User {
@@ -165,12 +161,12 @@ func (f *Finder) socketOf(p Packet) (socket network.Socket, isOpen bool) {
 }
 
 // holderOf looks into the likeliest processes first, since the one that it wants may be about to end.
-func (f *Finder) holderOf(inode uint64, hint int, listAll func() []int) (holder network.Process, isFound bool) {
+func (f *Finder) holderOf(inode uint64, hint int) (holder network.Process, isFound bool) {
 	holds := func(id int) bool { return id != 0 && network.Process{ID: id}.HoldsSocket(inode) }
 	candidates := append([]int{hint}, f.suspects...)
 	i := slices.IndexFunc(candidates, holds)
 	if i < 0 {
-		candidates = listAll()
+		candidates = network.ProcessIDs()
 		slices.Reverse(candidates) // The newest come first.
 		i = slices.IndexFunc(candidates, holds)
 	}

@@ -10,8 +10,8 @@ import (
 )
 
 // sourceBeforeNAT asks the firewall's table of connections where a packet came from. If that does not know, the packet's own word stands.
-func sourceBeforeNAT(connections *netlink.Conn, p Packet) netip.AddrPort {
-	if connections == nil || p.Source.Port() == 0 {
+func sourceBeforeNAT(p Packet) netip.AddrPort {
+	if p.Source.Port() == 0 {
 		return p.Source
 	}
 	family, sourceField, destinationField := uint8(unix.AF_INET6), uint16(nl.CTA_IP_V6_SRC), uint16(nl.CTA_IP_V6_DST)
@@ -37,15 +37,15 @@ func sourceBeforeNAT(connections *netlink.Conn, p Packet) netip.AddrPort {
 	})
 	encoded, _ := question.Encode()
 	header := []byte{family, unix.NFNETLINK_V0, 0, 0}
-	answers, err := connections.Execute(netlink.Message{
-		Header: netlink.Header{Type: unix.NFNL_SUBSYS_CTNETLINK<<8 | nl.IPCTNL_MSG_CT_GET, Flags: netlink.Request | netlink.Acknowledge},
-		Data:   append(header, encoded...),
-	})
-	if err != nil || len(answers) == 0 || len(answers[0].Data) < len(header) {
+	// The kernel marks its answer as one of several, and sends no last one. Only the acknowledgement ends the wait.
+	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_CTNETLINK<<8|nl.IPCTNL_MSG_CT_GET, unix.NLM_F_ACK)
+	request.AddRawData(append(header, encoded...))
+	answers, err := request.Execute(unix.NETLINK_NETFILTER, 0)
+	if err != nil || len(answers) == 0 || len(answers[0]) < len(header) {
 		return p.Source
 	}
 	// If someone outside began the connection, the packet belongs to the answering side.
-	entry := answers[0].Data[len(header):]
+	entry := answers[0][len(header):]
 	for _, direction := range []uint16{nl.CTA_TUPLE_ORIG, nl.CTA_TUPLE_REPLY} {
 		addr, _ := netip.AddrFromSlice(attributeAt(entry, direction, nl.CTA_TUPLE_IP, sourceField))
 		port := attributeAt(entry, direction, nl.CTA_TUPLE_PROTO, nl.CTA_PROTO_SRC_PORT)

@@ -1,0 +1,15 @@
+package monitor_test
+
+import (
+	"testing"
+
+	"dyetrace/internal/cli/clitest"
+)
+
+func TestMain(m *testing.M) {
+	clitest.Main(m)
+}
+
+func TestScripts(t *testing.T) {
+	clitest.Run(t, "testdata", nil)
+}
