@@ -308,7 +308,8 @@ func TestMonitorAllows(t *testing.T) {
 // flood sends one packet to each of many places, by the uplink. The router discards them. pause is called after each thousand.
 func (m *plantedMachine) flood(flows int, pause func()) {
 	m.tb.Helper()
-	expect.NoError(m.tb, m.Router.Firewall(`table ip flood { chain in { type filter hook prerouting priority -400; ip daddr 11.0.0.0/8 drop; }; }`))
+	const discard = `table ip flood { chain in { type filter hook prerouting priority -400; ip daddr 11.0.0.0/8 drop; }; }`
+	expect.NoError(m.tb, m.Router.Firewall(discard))
 	expect.NoError(m.tb, m.Device.Do(func() error {
 		for first := 0; first < flows; first += 1000 {
 			conn, err := net.ListenUDP("udp4", nil)

@@ -86,7 +86,8 @@ func TestAnAlertWaitsForTheTunnel(t *testing.T) {
 	arrived := m.logged("arrived", func() {
 		m.killTunnel()
 		monitor.await("tunnel_down", "")
-		m.shell(fmt.Sprintf(`cp "$(command -v socat)" '%[1]s'; (echo; sleep 5) 2>&- | './%[1]s' -u - UDP:203.0.113.77:6881 >/dev/null 2>&1 &`, name))
+		m.shell(fmt.Sprintf(`cp "$(command -v socat)" '%[1]s'
+			(echo; sleep 5) 2>&- | './%[1]s' -u - UDP:203.0.113.77:6881 >/dev/null 2>&1 &`, name))
 		monitor.await("alert", "it would have to leave outside the tunnel")
 	})
 	expect.Equal(t, "what reached the router meanwhile", arrived, []string{"203.0.113.77 udp 6881"})

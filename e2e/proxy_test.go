@@ -64,6 +64,6 @@ func TestBrowserProxy(t *testing.T) {
 	expect.Equal(t, "addresses", p.Addresses, []string{detour4})
 	expect.Equal(t, "clues", p.Sections["vpn"].Findings, []string{"clue.round_trip informational"})
 	expect.Equal(t, "tones", p.tones("summary", "webrtc", "quic"), []string{"warning", "warning", "consistent"})
-	expect.Equal(t, "QUIC, which the browser does not send through a proxy", p.Sections["quic"].Findings, []string{"quic.restricted consistent"})
+	expect.Equal(t, "QUIC beside a proxy", p.Sections["quic"].Findings, []string{"quic.restricted consistent"})
 	expect.Contains(t, "summary", p.Sections["summary"].Text, home4, home6)
 }

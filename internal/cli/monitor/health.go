@@ -27,7 +27,7 @@ const (
 	longestRequest  = 5 * time.Second
 )
 
-var listenType = settings.Type[listen.Address]{Parse: parseListen, Hint: "write it like 9798 for loopback, or 0.0.0.0:9798 for every address"}
+var listenType = settings.Type[listen.Address]{Parse: parseListen, Hint: "write it like 9798 for loopback, or like 0.0.0.0:9798"}
 
 // parseListen takes a port without a host for loopback.
 func parseListen(text string) (listen.Address, error) {

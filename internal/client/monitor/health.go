@@ -74,11 +74,13 @@ func (m *Monitor) metrics() *prometheus.Registry {
 	status := m.detector.Status
 	flag("healthy", "1 if /healthz answers 200.", func() bool { return m.fault() == "" })
 	flag("tunnel_up", "1 if a tunnel leads to the internet, and answers.", func() bool { return status().Tunnel != "" })
-	flag("audit_failing", "1 if the last audit found IPv4, IPv6 or DNS outside the tunnel.", func() bool { return m.readFindings().auditFails })
+	flag("audit_failing", "1 if the last audit found that IPv4, IPv6 or DNS leaks.", func() bool { return m.readFindings().auditFails })
 	flag("check_failing", "1 if the last check from outside failed.", func() bool { return m.readFindings().checkFails })
 	counter("leaked_packets_total", "Packets that left outside the tunnel.", func() int64 { return status().LeakedPackets })
 	counter("missed_packets_total", "Packets that could not be examined.", func() int64 { return status().MissedPackets })
-	gauge("last_leak_timestamp_seconds", "When a packet last leaked, or 0.", func() float64 { return float64(max(0, status().LastLeak.Unix())) })
+	gauge("last_leak_timestamp_seconds", "When a packet last leaked, or 0.", func() float64 {
+		return float64(max(0, status().LastLeak.Unix()))
+	})
 	if m.webhook != nil {
 		gauge("alerts_waiting", "Alerts that have not been sent yet.", func() float64 { return float64(m.webhook.countWaiting()) })
 	}

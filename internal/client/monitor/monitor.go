@@ -207,13 +207,12 @@ func signal(channel chan struct{}) {
 	}
 }
 
-// sleep reports whether the context is still alive.
-func sleep(ctx context.Context, duration time.Duration) bool {
+// sleep ends early if the context does.
+func sleep(ctx context.Context, duration time.Duration) {
 	select {
 	case <-time.After(duration):
 	case <-ctx.Done():
 	}
-	return ctx.Err() == nil
 }
 
 func (m *Monitor) alert(event Event) {

@@ -54,7 +54,8 @@ func (s sent) build(tb testing.TB) packet {
 		}
 		ip = header
 	} else {
-		ip = &layers.IPv6{Version: 6, HopLimit: hopLimit, NextHeader: protocol, SrcIP: net.ParseIP("2001:db8:1:2::a1"), DstIP: to.Addr().AsSlice()}
+		source := net.ParseIP("2001:db8:1:2::a1")
+		ip = &layers.IPv6{Version: 6, HopLimit: hopLimit, NextHeader: protocol, SrcIP: source, DstIP: to.Addr().AsSlice()}
 	}
 	var transport gopacket.SerializableLayer = gopacket.Payload{byte(to.Port()), 0, 0, 0, 0, 0, 0, 0}
 	switch s.protocol {
@@ -64,7 +65,8 @@ func (s sent) build(tb testing.TB) packet {
 		transport = &layers.UDP{SrcPort: layers.UDPPort(s.sourcePort), DstPort: layers.UDPPort(to.Port())}
 	}
 	buffer := gopacket.NewSerializeBuffer()
-	expect.NoError(tb, gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true}, ip, transport, gopacket.Payload(s.payload)))
+	options := gopacket.SerializeOptions{FixLengths: true}
+	expect.NoError(tb, gopacket.SerializeLayers(buffer, options, ip, transport, gopacket.Payload(s.payload)))
 	p, isIP := decode(capture.Frame{IP: buffer.Bytes(), Time: start})
 	expect.Equal(tb, "it is IP", isIP, true)
 	return p
@@ -221,7 +223,8 @@ func TestNames(t *testing.T) {
 	expect.NoError(t, errors.Join(err, server.Close()))
 
 	var overQUIC []sent
-	for _, datagram := range wiretest.QUICCaptures(t)["chromium/ipv4"].Datagrams() {
+	recorded := wiretest.QUICCaptures(t)["chromium/quic"]
+	for _, datagram := range recorded.Datagrams {
 		overQUIC = append(overQUIC, udp("203.0.113.7:443").with(datagram))
 	}
 	web := tcp("203.0.113.7:443")
@@ -235,7 +238,7 @@ func TestNames(t *testing.T) {
 		"TLS":              {[]sent{web.with(hello[:length])}, "bank.example"},
 		"TLS in two parts": {[]sent{web.with(hello[:700]), web.with(hello[700:length])}, "bank.example"},
 		"half a hello":     {[]sent{web.with(hello[:700])}, ""},
-		"QUIC":             {overQUIC, wiretest.QUICServerName},
+		"QUIC":             {overQUIC, recorded.Tshark.SNI[0]},
 		"plain HTTP":       {[]sent{web.with([]byte("GET / HTTP/1.1\r\nHost: a.example\r\n\r\n"))}, ""},
 	} {
 		var reader nameReader

@@ -59,7 +59,7 @@ func Open() (*Finder, error) {
 		return nil, fmt.Errorf("ask for the sockets: %w", err)
 	}
 	f := &Finder{sockets: sockets, newer: map[flow]remembered{}}
-	f.notes, _ = openKernelNotes()                               // Without them, a program that ends at once stays unknown.
+	f.notes, _ = openKernelNotes() // Without them, a program that ends at once stays unknown.
 	return f, nil
 }
 
