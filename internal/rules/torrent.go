@@ -109,12 +109,15 @@ func judgeDeclaredNames(sources []evidence.TorrentSource) []Finding {
 	return []Finding{torrentNameRule.finding(Warning, summary)}
 }
 
-// judgeFamilies names each IP version that the client never used. That leaves the test incomplete if the version is
-// known to work where the visitor is.
+// judgeFamilies names each IP version that the client never used. That leaves the test incomplete, unless the client
+// was offered the version and the visitor's own device lacks it too.
 func (t torrentTest) judgeFamilies(seen []evidence.Endpoint, offer TrackerOffer) (findings []Finding) {
-	for _, version := range offer.Versions {
+	for _, version := range []int{4, 6} {
 		switch {
 		case len(evidence.InFamily(seen, version)) > 0:
+		case !slices.Contains(offer.Versions, version):
+			const summary = "This site has no tracker for IPv%d, so that path is not tested."
+			findings = append(findings, torrentFamilyRule.finding(Unknown, fmt.Sprintf(summary, version)))
 		case len(evidence.InFamily(t.web, version)) > 0:
 			const summary = "Your connection has IPv%d, but your torrent client did not use it, so that path is not tested. " +
 				"That is to be expected if the client’s VPN blocks IPv%[1]d."

@@ -71,6 +71,7 @@ func TestWhatElseKeepsATorrentClientFromPassing(t *testing.T) {
 		{evidence.Announcer{Client: "aria2/1.36.0"}, true, false, "torrent.transport informational"},
 		{evidence.Announcer{Client: "aria2/1.36.0"}, false, false, "torrent.transport unknown"},
 		{evidence.Announcer{DeclaredName: "home.example"}, true, false, "torrent.name warning"},
+		{evidence.Announcer{}, true, false, "torrent.family unknown"}, // The site has no IPv6.
 		{evidence.Announcer{}, true, true, "visit.bounds unknown"},
 	} {
 		visit := evidence.Visit{TorrentSources: []evidence.TorrentSource{{Endpoint: vpn, Announcer: c.client}}, Truncated: c.truncated}

@@ -16,6 +16,7 @@ import (
 	"dyetrace/internal/cli/data"
 	"dyetrace/internal/cli/exit"
 	"dyetrace/internal/cli/output"
+	"dyetrace/internal/cli/settings"
 	"dyetrace/internal/client/check"
 	"dyetrace/internal/ipdata"
 	"dyetrace/internal/terminal"
@@ -52,6 +53,9 @@ Exit codes: 0 nothing wrong found, 1 a leak or an unmet expectation, 2 wrong usa
 }
 
 func (f *checkFlags) run(command *cobra.Command, args []string) error {
+	if err := settings.LoadVariables(command.Flags()); err != nil {
+		return err
+	}
 	if f.torrent {
 		return f.runTorrent(command, args)
 	}

@@ -29,11 +29,8 @@ type plan struct {
 	duration time.Duration
 }
 
-// readPlan reads the flags, their variables, and the URL if there is one.
+// readPlan reads the flags, and the URL if there is one.
 func (f *checkFlags) readPlan(flags *pflag.FlagSet, args []string) (plan, error) {
-	if err := settings.LoadVariables(flags); err != nil {
-		return plan{}, err
-	}
 	// An unset variable in a script gives an empty flag, which must not silently turn a part of the check off.
 	for _, setting := range settings.All(flags) {
 		if setting.Given() && setting.IsEmpty() {

@@ -13,7 +13,6 @@ import (
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/cli/exit"
 	"dyetrace/internal/cli/output"
-	"dyetrace/internal/cli/settings"
 	"dyetrace/internal/client/check"
 	"dyetrace/internal/terminal"
 )
@@ -25,11 +24,7 @@ func refuseBesideTorrent(command *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return exit.Usage(errors.New("--torrent needs a server to be the tracker"), "give the URL of a dyetrace server")
 	}
-	flags := command.Flags()
-	if err := settings.LoadVariables(flags); err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(notForTorrent, flags.Changed); i >= 0 {
+	if i := slices.IndexFunc(notForTorrent, command.Flags().Changed); i >= 0 {
 		return exit.Usage(fmt.Errorf("--%s cannot go with --torrent", notForTorrent[i]), "run the two as separate checks")
 	}
 	return nil

@@ -42,11 +42,12 @@ export function remediesOf(state: TorrentState, agent: Agent): Remedy[] {
   }
   if (strays.length > 0) {
     const otherwise = "In your client’s settings, look for “network interface” or “bind”, and choose your VPN.";
+    const isVPNSeen = strays.length < seen.length;
     const connect =
       "Make sure that the VPN is connected where the client runs, and that “split tunnelling” does not leave the client out.";
     remedies.push({
       title: "Tie your torrent client to your VPN",
-      steps: [connect, ...stepsFor(clients, binding, otherwise)],
+      steps: [...(isVPNSeen ? [] : [connect]), ...stepsFor(clients, binding, otherwise)],
     });
   }
   if (declared.some(isAlarming) || alarms.some(isAboutName)) {

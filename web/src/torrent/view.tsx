@@ -155,7 +155,10 @@ function NextStep({
   }
   return (
     <Advice title="Nothing, for now">
-      <p>This holds while your VPN is connected. Turn on its “kill switch”, so that nothing gets out when it drops.</p>
+      <p>
+        This holds while your VPN is connected. When it drops, only its “kill switch” or a client that is tied to it
+        keeps you hidden.
+      </p>
     </Advice>
   );
 }
