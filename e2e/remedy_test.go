@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -175,6 +176,9 @@ func withProvidersSecureDNS(v *visitor) error {
 func (s *site) forwardDNS(w http.ResponseWriter, r *http.Request) {
 	var conn *dns.Conn
 	query, err := io.ReadAll(r.Body)
+	if r.Method == http.MethodGet { // Firefox asks like this, and Chromium by POST.
+		query, err = base64.RawURLEncoding.DecodeString(r.URL.Query().Get("dns"))
+	}
 	err = errors.Join(err, s.Router.Do(func() (err error) {
 		conn, err = dns.Dial("tcp", netip.AddrPortFrom(simnet.ProviderResolverAddress.V4, 53).String())
 		return err
