@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -21,8 +22,8 @@ import (
 	"dyetrace/internal/netsim/simnet"
 )
 
-// sameFilter is the monitor's filter for this machine, in tcpdump's words.
-const sameFilter = `outbound and not (dst host 198.18.7.7 and udp dst port 51820) and (dst port 53 or dst port 853 or not (
+// sameFilter is the monitor's filter for this machine, in tcpdump's words. With "outbound" before it, tcpdump loses its first packet.
+const sameFilter = `not (dst host 198.18.7.7 and udp dst port 51820) and (dst port 53 or dst port 853 or not (
 	dst net 10.0.0.0/8 or dst net 100.64.0.0/10 or dst net 169.254.0.0/16 or dst net 172.16.0.0/12 or dst net 192.168.0.0/16 or
 	dst net 224.0.0.0/3 or dst net fc00::/7 or dst net fe80::/10 or dst net ff00::/8 or dst net 2001:db8:1:2::/64)) and (ip or ip6)`
 
@@ -50,7 +51,7 @@ func BenchmarkMonitor(b *testing.B) {
 	m := plant(b, planted{vpn: fullWireGuard()})
 	monitor := startMonitor(b, m.Device)
 	monitor.await("audit", "")
-	tcpdump, err := m.Device.Start("listening on", "sh", "-c", `exec tcpdump -Z root -n -i wifi -w /dev/null "$0"`, sameFilter)
+	tcpdump, err := m.Device.Start("listening on", "sh", "-c", `exec tcpdump -Z root -n -i wifi -w /dev/null "outbound and $0"`, sameFilter)
 	expect.NoError(b, err)
 
 	b.Run("busy tunnel", func(b *testing.B) {
@@ -64,12 +65,14 @@ func BenchmarkMonitor(b *testing.B) {
 	})
 	b.Run("flood", func(b *testing.B) {
 		const flows = 1_000_000
-		m.flood(flows, func() { time.Sleep(10 * time.Millisecond) })
+		m.flood(flows, func() {})
 		monitor.await("leak", "")
 		b.ReportMetric(megabytesOf(b, monitor.ID(), "VmHWM"), "MB-ours")
 		b.ReportMetric(megabytesOf(b, monitor.ID(), "RssAnon"), "MB-ours-without-its-file")
 		b.ReportMetric(megabytesOf(b, tcpdump.ID(), "VmHWM"), "MB-tcpdump")
 		monitor.Stop()
+		tcpdump.Stop()
+		expect.Lacks(b, "tcpdump's count", tcpdump.Output(), "\n0 packets captured")
 		var leaked, missed int
 		for _, event := range monitor.events("leak", "unknown") {
 			leaked += event.Packets
@@ -123,7 +126,9 @@ func (m *plantedMachine) push(b *testing.B, length time.Duration) (bytes int) {
 
 // delayOf starts a program, waits until it is ready, and times how soon it prints a leaked packet.
 func (m *plantedMachine) delayOf(b *testing.B, ready, program string, args ...string) time.Duration {
-	command := m.Device.Command(b.Context(), program, args...)
+	ctx, cancel := context.WithTimeout(b.Context(), 30*time.Second)
+	defer cancel()
+	command := m.Device.Command(ctx, program, args...)
 	output, err := command.StdoutPipe()
 	expect.NoError(b, err)
 	command.Stderr = command.Stdout

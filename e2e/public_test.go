@@ -84,7 +84,7 @@ func checkReport(t *testing.T, browser string, p page) {
 	webrtc := p.Sections["webrtc"]
 	expect.Equal(t, "WebRTC's public addresses", webrtc.distinct("Public"), both)
 	expect.Equal(t, "WebRTC's local addresses", webrtc.fact("Local"), "None")
-	expect.Contains(t, "WebRTC's hidden addresses", webrtc.fact("Obfuscated"), ".local name")
+	expect.Contains(t, "WebRTC's hidden addresses", webrtc.fact("Made-up names"), ".local name")
 	expect.Contains(t, "STUN sources", webrtc.fact("They heard from"), both...)
 
 	showsResolver(t, p, simnet.ProviderResolverAddress)

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -51,6 +52,22 @@ func RolesOf(exits []evidence.Endpoint, resolvers []evidence.Resolver, intel fun
 		}
 	}
 	return roles
+}
+
+// WithoutDataCentres makes the role unclear of each address that is known only to be in a data centre.
+// A torrent client often runs on a rented server, whose own address is no VPN's.
+func (r Roles) WithoutDataCentres(intel func(netip.Addr) evidence.Intel) Roles {
+	narrowed := maps.Clone(r)
+	for address, role := range r {
+		if role != RoleDisguise {
+			continue
+		}
+		c, _ := Classify(intel(address))
+		if c.VPN.Status != Detected && c.Proxy.Status != Detected && c.Relay.Status != Detected && c.Tor.Status != Detected {
+			narrowed[address] = RoleUnclear
+		}
+	}
+	return narrowed
 }
 
 // of returns an address's role. For an address that was given none, it goes by the network's name alone.

@@ -87,7 +87,7 @@ func (t torrentTest) grade(e evidence.Endpoint) (Status, string) {
 	case e.Scope != ipaddr.Public:
 		return Unknown, "which is not a public address. The client may be on this server’s own network."
 	case role == RoleDisguise:
-		return Consistent, "which belongs to a VPN or a data centre."
+		return Consistent, "which belongs to a VPN."
 	case isSubscriber && isWebAddress:
 		return Warning, "which is where you are testing from, and does not look like a VPN." + ifYours
 	case isSubscriber:

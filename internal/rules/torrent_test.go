@@ -79,3 +79,13 @@ func TestWhatElseKeepsATorrentClientFromPassing(t *testing.T) {
 		expect.Contains(t, "findings", strings.Join(sortedOutcomes(findings), ", "), c.want)
 	}
 }
+
+func TestARentedServerIsNotKnownToBeAVPN(t *testing.T) {
+	for organisation, want := range map[string]Role{"Example Hosting": RoleUnclear, "Example VPN": RoleDisguise} {
+		client := endpoint(netip.MustParseAddr("203.0.113.7"), []any{float64(64500), organisation})
+		intel := func(netip.Addr) evidence.Intel { return evidence.Intel{Endpoint: client} }
+		roles := RolesOf([]evidence.Endpoint{client}, nil, intel)
+		expect.Equal(t, "the usual role of "+organisation, roles[client.Address], RoleDisguise)
+		expect.Equal(t, "its role for a torrent client", roles.WithoutDataCentres(intel)[client.Address], want)
+	}
+}

@@ -77,6 +77,7 @@ func (f *monitorFlags) run(command *cobra.Command, args []string) error {
 	}
 	// A flood makes much garbage, and little that stays.
 	debug.SetGCPercent(50)
+	releaseUnusedCode()
 	running, err := monitor.Open(ctx, p.Options)
 	if err != nil {
 		return explainFailureToStart(err)

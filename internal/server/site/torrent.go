@@ -100,5 +100,8 @@ func (s *site) judgeTorrent(seen evidence.Visit, roles rules.Roles) []rules.Find
 	if s.Tracker == nil {
 		return []rules.Finding{}
 	}
+	if len(seen.TorrentSources) > 0 {
+		roles = roles.WithoutDataCentres(s.Data.Intel)
+	}
 	return rules.JudgeTorrent(seen, roles, rules.TrackerOffer{Versions: s.versions(), UDP: s.STUNPort != 0})
 }

@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { answerOf, linesOf, remediesOf } from "./answer";
 import { problemsOf } from "./problems";
 import { remedyFor } from "./remedies";
-import { finding, from, isp4, isp6, looking, stateOf, vpn4, vpn6 } from "./states.fixture";
+import { finding, from, hosted, isp4, isp6, looking, stateOf, vpn4, vpn6 } from "./states.fixture";
 
 const baseline = { version: 1, addresses: [isp4, isp6], resolvers: [] };
 const atHome = { page: isp4, http: [isp4, isp6], profiles: looking("home_or_mobile", isp4, isp6) };
@@ -30,6 +30,10 @@ for (const [name, changes, word] of [
   ["a public DNS service", { findings: [finding("dns.resolver", "informational")] }, "Hidden"],
   ["an address that is on no list", { profiles: [] }, "Cannot tell"],
   ["only one address is known as a VPN's", { profiles: looking("vpn_or_hosting", vpn4) }, "Cannot tell"],
+  ["a data centre, which may be an office", { profiles: hosted(vpn4, vpn6) }, "Cannot tell"],
+  ["a VPN beside a data centre", { profiles: [...looking("vpn_or_hosting", vpn4), ...hosted(vpn6)] }, "Cannot tell"],
+  ["a data centre that is not the remembered network", { profiles: hosted(vpn4, vpn6), baseline }, "Hidden"],
+  ["an unlisted network that is not the remembered one", { profiles: [], baseline }, "Probably hidden"],
   ["a home connection", atHome, "Possibly exposed"],
   ["the remembered home", { ...atHome, baseline }, "Exposed"],
   ["a second network", { exposed: [isp4, vpn6] }, "Possibly exposed"],
@@ -105,6 +109,38 @@ test("a test that goes through the VPN is not blamed for web requests that do no
     ["address"],
   );
   assert.equal(linesOf(state).find(({ name }) => name === "WebRTC").word, "No leak seen");
+});
+
+test("nothing is green in a data centre that may be the visitor's office", () => {
+  const lines = linesOf(stateOf({ profiles: hosted(vpn4, vpn6), clues: [finding("headers.proxy", "consistent")] }));
+  assert.ok(lines.every(({ colour }) => colour !== "consistent"));
+});
+
+test("a DNS service that may be the provider's is not called hidden", () => {
+  const wordFor = (status, role) => {
+    const changes = { resolvers: [resolver(publicDNS)], roles: { [publicDNS.address]: role } };
+    return linesOf(stateOf({ ...changes, findings: [about(publicDNS, "dns.resolver", status)] }))[1].word;
+  };
+  assert.equal(wordFor("informational", "public_resolver"), "Hidden");
+  assert.equal(wordFor("informational", "disguise"), "Cannot tell");
+  assert.equal(wordFor("unknown", "unclear"), "Cannot tell");
+});
+
+test("of several problems, the first screen explains one, and no step is told twice", () => {
+  const state = stateOf({
+    http: [vpn4, isp6],
+    exposed: [isp4, isp6],
+    quic: [isp4],
+    resolvers: [resolver(isp4)],
+    baseline,
+  });
+  assert.equal(linesOf(state).filter(({ remark }) => remark).length, 1);
+  assert.deepEqual(
+    problemsOf(state).map(({ kind }) => kind),
+    ["ipv6", "dns", "webrtc", "quic"],
+  );
+  const steps = remediesOf(state).flatMap((remedy) => remedy.steps);
+  assert.equal(new Set(steps).size, steps.length);
 });
 
 test("of two homes, neither is named as the one that gets out", () => {

@@ -2,10 +2,10 @@
 import type { State } from "../state";
 import { type Area, areaOf, type Finding, gravest, isAlarm } from "./finding";
 import { findingsOf, standing } from "./findings";
-import { isEcho, type Kind, problemsOf, remarkOn } from "./problems";
+import { isEcho, problemsOf, remarkOn } from "./problems";
 import { type Remedy, remedyFor } from "./remedies";
-import { hasPublicAddress } from "./sightings";
-import { coverOf, looksOf, summarise, type Tone } from "./summary";
+import { hasPublicAddress, isPublic, sightings, webEndpoints } from "./sightings";
+import { coverOf, hidingAddresses, summarise, type Tone } from "./summary";
 
 /** A result in everyday words. Its colour is a tone, or "agreeing" for agreement that is no good news. */
 export interface Answer {
@@ -18,6 +18,9 @@ const hiddenWithNote: Answer = { word: "Hidden", colour: "informational" };
 export const exposed: Answer = { word: "Exposed", colour: "leak" };
 export const possiblyExposed: Answer = { word: "Possibly exposed", colour: "warning" };
 export const notTested: Answer = { word: "Not tested", colour: "unknown" };
+/** The address is not the remembered one, but the visitor may only have moved. */
+export const probablyHidden: Answer = { word: "Probably hidden", colour: "informational" };
+export const cannotTell: Answer = { word: "Cannot tell", colour: "agreeing" };
 const noLeakSeen: Answer = { word: "No leak seen", colour: "agreeing" };
 export const testing: Answer = { word: "Testing…", colour: "running" };
 
@@ -38,8 +41,12 @@ export function answerOf(state: State): Answer {
   if (coverOf(state) === "bare") return possiblyExposed;
   // Public services see only some of the paths.
   if (state.outside) return partly;
-  if (!looksOf(state).every((look) => look === "disguise")) return { word: "Cannot tell", colour: "agreeing" };
-  return tone === "consistent" ? hidden : hiddenWithNote;
+  if (everyAddressHides(state)) return tone === "consistent" ? hidden : hiddenWithNote;
+  return standing(state) === "hidden" ? probablyHidden : cannotTell;
+}
+
+function everyAddressHides(state: State): boolean {
+  return hidingAddresses(state).length === webEndpoints(state).filter(isPublic).length;
 }
 
 /** The findings in one area, and their tone. An alarm does not wait for the end. */
@@ -51,22 +58,33 @@ export function resultIn(state: State, area: Area): { findings: Finding[]; tone:
   return { findings, tone: state.failure ? "unknown" : worst };
 }
 
+/** Whether a third party answers the visitor's DNS that may be their own provider, as far as the data tells. */
+export function isResolverInDoubt(state: State): boolean {
+  const { findings, tone } = resultIn(state, "dns");
+  const seen = sightings(state);
+  if (!seen?.resolvers.length || findings[0]?.rule !== "dns.resolver" || coverOf(state) === "bare") return false;
+  const arePublic = seen.resolvers.every(({ address }) => seen.roles[address] === "public_resolver");
+  return (tone === "unknown" && !state.failure) || (tone === "informational" && !arePublic);
+}
+
 /** The answer of one test of a path. */
 export function answerIn(state: State, area: Area): Answer {
   const { findings, tone } = resultIn(state, area);
   if (!hasPublicAddress(state)) return tone === "running" ? testing : notTested;
   const onlyEchoes = tone === "warning" && findings.every((each) => !isAlarm(each.status) || isEcho(each, state));
   if (onlyEchoes) return noLeakSeen;
+  if (area === "dns" && isResolverInDoubt(state)) return cannotTell;
   const byTone = answerByTone(tone);
   if (byTone) return byTone;
   if (state.running.includes("web") || state.running.includes("vpn")) return testing;
   const cover = coverOf(state);
   const [gravestFinding] = findings;
   const hasNote = tone === "informational" && gravestFinding && remarkOn(gravestFinding, state);
-  if (cover === "hidden") return hasNote ? hiddenWithNote : hidden;
+  const isCovered = cover === "hidden" && (everyAddressHides(state) || problemsOf(state).length > 0);
+  if (isCovered) return hasNote ? hiddenWithNote : hidden;
   const showsNothing = area === "headers" || findings.some(({ rule }) => rule.endsWith(".restricted"));
   if (showsNothing) return { word: "Nothing shown", colour: "agreeing" };
-  if (cover === "unclear") return noLeakSeen;
+  if (cover !== "bare") return noLeakSeen;
   return standing(state) === "own" ? exposed : possiblyExposed;
 }
 
@@ -90,24 +108,31 @@ const tests: [area: Area, card: string, title: string, name: string][] = [
 
 /** One line for each test that decides the answer. */
 export function linesOf(state: State): Line[] {
-  const problems = problemsOf(state);
+  const [first] = problemsOf(state);
   return tests
     .filter(([area]) => !state.askedOutside || (area !== "quic" && area !== "headers"))
     .map(([area, card, title, name]) => {
       const answer = answerIn(state, area);
       const [finding] = resultIn(state, area).findings;
-      const sentences = problems.filter((problem) => problem.area === area).map(({ sentence }) => sentence);
-      // Beside a leak, a lesser remark would only push the remedy off the screen.
-      const mayRemark = finding && problems.length === 0 && answer !== testing;
-      return { card, title, name, ...answer, remark: mayRemark ? remarkOn(finding, state) : sentences.join(" ") };
+      const line = { card, title, name, ...answer };
+      // Beside a leak, anything more would push its remedy off the screen. Further problems are told with their own remedies.
+      if (first) return { ...line, remark: first.area === area ? first.sentence : undefined };
+      return { ...line, remark: finding && answer !== testing ? remarkOn(finding, state) : undefined };
     });
 }
 
-/** The remedies that apply, each once, with the first thing to do first. */
-export function remediesOf(state: State): Remedy[] {
-  const kinds: Kind[] = problemsOf(state).map(({ kind }) => (kind === "subnet" ? "dns" : kind));
+/** The remedies that apply, with the first thing to do first. A later one says what it is for, and repeats no step. */
+export function remediesOf(state: State): (Remedy & { problem?: string })[] {
+  const { agent } = state.page;
+  const problems = problemsOf(state);
   const isSettled = !state.running.includes("web") && !state.running.includes("vpn");
-  if (kinds.length === 0 && isSettled && coverOf(state) === "bare") kinds.push("unprotected");
-  const wanted = kinds.includes("unprotected") ? (["unprotected"] as const) : [...new Set(kinds)];
-  return wanted.map((kind) => remedyFor(kind, state.page.agent));
+  const isBare = problems.length === 0 ? isSettled && coverOf(state) === "bare" : problems[0]?.kind === "unprotected";
+  if (isBare) return [remedyFor("unprotected", agent)];
+  const told = new Set<string>();
+  return problems.map(({ kind, sentence }) => {
+    const { title, steps } = remedyFor(kind, agent);
+    const fresh = steps.filter((step) => !told.has(step));
+    for (const step of fresh) told.add(step);
+    return { title, steps: fresh, problem: sentence };
+  });
 }

@@ -44,7 +44,7 @@ export function kindOf(finding: Finding, state: State): Kind {
   const area = areaOf(finding);
   if (area === "headers") return area;
   if (area === "dns") return isAboutSubnet(finding) ? "subnet" : area;
-  const strays = straysOf(state, area);
+  const strays = straysOf(state, finding.cause === "web" ? "web" : area);
   const vpnLacksIPv6 = !trustedOf(state).some(({ version }) => version === 6);
   if (vpnLacksIPv6 && strays.length > 0 && strays.every(({ version }) => version === 6)) return "ipv6";
   if (finding.cause === "web") return "address";
@@ -92,7 +92,7 @@ function shownBy(finding: Finding, state: State): Source | undefined {
   return area === "headers" ? undefined : straysOf(state, area)[0];
 }
 
-function companyOf({ network }: Source): string | undefined {
+export function companyOf({ network }: Source): string | undefined {
   return network?.status === "known" ? network.organization : undefined;
 }
 

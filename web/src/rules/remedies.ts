@@ -50,7 +50,10 @@ export function remedyFor(kind: Kind, agent: Agent): Remedy {
         ],
       };
     case "webrtc":
-      return { title: "Stop WebRTC from going around your VPN", steps: restrictWebRTC(agent) };
+      return {
+        title: "Stop WebRTC from going around your VPN",
+        steps: [splitTunnelling, wholeDevice, ...restrictWebRTC(agent)],
+      };
     case "quic":
       return { title: "Stop QUIC from going around your VPN", steps: [splitTunnelling, restrictQUIC(agent)] };
     case "headers":
@@ -95,22 +98,20 @@ function browserDNS(agent: Agent): string[] {
   return ["In your browser’s Settings › Privacy and security, find “Use secure DNS” and turn it off."];
 }
 
-function restrictWebRTC(agent: Agent): string[] {
-  const inVPN = `${splitTunnelling} ${wholeDevice}`;
+/** It is empty for a browser that has no such setting. */
+export function restrictWebRTC(agent: Agent): string[] {
   const price = "Calls in the browser may then stop working.";
   switch (desktopEngine(agent)) {
     case "Firefox":
       return [
-        inVPN,
         `Or type \`about:config\` into the address bar, search for \`media.peerconnection.enabled\`, and switch it to false. ${price}`,
       ];
     case "Chromium":
       return [
-        inVPN,
         `Or install Google’s extension “WebRTC Network Limiter”, and choose “Use my proxy server” in its options. In Brave, search Settings for “WebRTC” and choose “Disable non-proxied UDP”. ${price}`,
       ];
     default:
-      return [splitTunnelling, wholeDevice];
+      return [];
   }
 }
 

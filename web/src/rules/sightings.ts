@@ -55,6 +55,11 @@ export function lookOf(state: State, address: string): "disguise" | "home" | und
   return profile.classification.verdict === "home_or_mobile" ? "home" : undefined;
 }
 
+/** Whether an address is known to be shared by those who hide. Offices and some providers are in data centres too. */
+export function isListedDisguise({ classification: { vpn, tor, relay, proxy } }: Profile): boolean {
+  return [vpn, tor, relay, proxy].some((indicator) => indicator?.status === "detected");
+}
+
 export function isDisguise({ classification: { verdict } }: Profile): boolean {
   return verdict === "vpn_or_hosting" || verdict === "tor";
 }

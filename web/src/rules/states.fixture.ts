@@ -17,8 +17,22 @@ export const [isp4, isp6] = [from("203.0.113.7", 64501), from("2001:db8:2::7", 6
 
 export const finding = (rule, status, summary = "") => ({ rule, status, summary, compared: [], limit: "" });
 
+const indicators = { vpn_or_hosting: { vpn: { status: "detected" } }, tor: { tor: { status: "detected" } } };
+
 export const looking = (verdict, ...sources) =>
-  sources.map(({ address }) => ({ address, findings: [], classification: { verdict, reverse_dns: {} } }));
+  sources.map(({ address }) => ({
+    address,
+    findings: [],
+    classification: { verdict, reverse_dns: {}, ...indicators[verdict] },
+  }));
+
+/** These are in a data centre, and on no list of VPNs. */
+export const hosted = (...sources) =>
+  sources.map(({ address }) => ({
+    address,
+    findings: [],
+    classification: { verdict: "vpn_or_hosting", reverse_dns: {} },
+  }));
 
 /** A finished dual-stack visit through a VPN in which everything agrees, with changes. */
 export function stateOf({

@@ -1,9 +1,10 @@
 // One answer to "am I leaking?". Only findings about paths decide it.
+import type { Endpoint } from "../api/types.gen";
 import type { State, Test } from "../state";
 import { areaOf, type Finding, gravest, isAboutPaths, isAlarm, type Status } from "./finding";
 import { findingsOf, standing } from "./findings";
 import { type Headline, headlineOf } from "./headline";
-import { hasPublicAddress, isPublic, lookOf, webEndpoints } from "./sightings";
+import { hasPublicAddress, isListedDisguise, isPublic, lookOf, webEndpoints } from "./sightings";
 
 /** "running" is for what has no answer yet. */
 export type Tone = Status | "running";
@@ -47,8 +48,17 @@ export type Cover = "hidden" | "bare" | "unclear";
 export function coverOf(state: State): Cover {
   const looks = looksOf(state);
   if (standing(state) === "own") return "bare";
-  if (looks.includes("disguise")) return "hidden";
+  if (hidingAddresses(state).length > 0) return "hidden";
   return looks.length > 0 && looks.every((look) => look === "home") ? "bare" : "unclear";
+}
+
+/** The web addresses that are known to hide the visitor. A data centre's does only if it is not the remembered one. */
+export function hidingAddresses(state: State): Endpoint[] {
+  const isElsewhere = standing(state) === "hidden";
+  const listed = state.profiles.filter(isListedDisguise).map(({ address }) => address);
+  return webEndpoints(state).filter(
+    ({ address }) => lookOf(state, address) === "disguise" && (isElsewhere || listed.includes(address)),
+  );
 }
 
 /** What a site could notice about the browser. Data sets that contradict each other are not the visitor's doing. */
@@ -117,7 +127,7 @@ function soFar(state: State, incomplete: boolean): Words {
   return ["running", `So far, ${headline}`, `Still testing ${names}, which can change this.`, awaited];
 }
 
-export function looksOf(state: State): ReturnType<typeof lookOf>[] {
+function looksOf(state: State): ReturnType<typeof lookOf>[] {
   return webEndpoints(state)
     .filter(isPublic)
     .map(({ address }) => lookOf(state, address));

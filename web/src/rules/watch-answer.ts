@@ -114,7 +114,8 @@ function answerToCalm(judged: Judged): Answer {
   const gap = gapIn(judged);
   if (gap) return answer("Not tested", ` in full: ${gap}`, advice.again);
   const counted = exits.filter((exit) => lastSeen(exit) >= Math.min(vpnFrom + connectingMs, lastCut[0]));
-  if (!counted.every((exit) => sharesNetwork(sourceOf(exit), disguised))) {
+  const knownVPN = disguised.filter(({ name }) => hasBaseline || !record.dataCentres.includes(name));
+  if (!counted.every((exit) => sharesNetwork(sourceOf(exit), knownVPN))) {
     return answer("Not tested", " in full: your address is not known to be a VPN’s", advice.checkAddress);
   }
   // A visitor's own network may be listed as a host's too. Only a baseline tells a move to it from one to another server.

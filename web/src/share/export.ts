@@ -27,8 +27,8 @@ export interface Export {
   masked: boolean;
   summary: { status: Tone; answer: string; headline: string; detail: string };
   addresses: Place[];
-  /** The addresses and networks that get out, or may, each with the kind of leak that shows it. */
-  exposed: (Place & { by: Kind })[];
+  /** The addresses and networks that get out, or may, each with the kinds of leak that show it. */
+  exposed: (Place & { by: Kind[] })[];
   resolvers: Place[];
   findings: (Pick<Finding, "rule" | "status" | "summary"> & Partial<Pick<Finding, "compared">> & { fix?: string })[];
   fingerprints: Record<string, string | undefined>;
@@ -46,6 +46,8 @@ export function buildExport(state: State, masked: boolean, now: Date): Export {
     verdict: state.profiles.find((profile) => profile.address === address)?.classification.verdict,
   });
   const { tone, headline, detail } = summarise(state);
+  const problems = problemsOf(state);
+  const shown = new Map(problems.flatMap((problem) => (problem.shown ? [[problem.shown.address, problem.shown]] : [])));
   const { connection } = state.page;
   const { tls, http2, tcp } = connection;
   const quic = state.report?.quic[0]?.quic;
@@ -56,7 +58,10 @@ export function buildExport(state: State, masked: boolean, now: Date): Export {
     masked,
     summary: { status: tone, answer: answerOf(state).word, headline, detail: hide(detail) },
     addresses: webEndpoints(state).map(place),
-    exposed: problemsOf(state).flatMap(({ kind, shown }) => (shown ? { ...place(shown), by: kind } : [])),
+    exposed: [...shown.values()].map((source) => ({
+      ...place(source),
+      by: problems.filter((problem) => problem.shown?.address === source.address).map(({ kind }) => kind),
+    })),
     resolvers: (sightings(state)?.resolvers ?? []).map(place),
     findings: findingsOf(state).map((finding) => ({
       rule: finding.rule,
@@ -108,7 +113,11 @@ export function toMarkdown(report: Export): string {
     `Tested ${report.created_at}.${report.masked ? " Addresses and cities are masked." : ""}`,
     "",
     ...table("Addresses", ["Address", "Place", "Operator"], places(report.addresses)),
-    ...table("What gets out", ["Address", "Place", "Operator"], places(report.exposed)),
+    ...table(
+      "What gets out",
+      ["Address", "Operator", "Leak"],
+      report.exposed.map((each) => [each.address, each.operator, each.by.join(", ")]),
+    ),
     ...table("DNS resolvers", ["Address", "Place", "Operator"], places(report.resolvers)),
     ...table(
       "Findings",

@@ -1,5 +1,6 @@
 // The result as a picture. It is drawn from an export, so it hides what that hides.
 import type { Answer, Line } from "../rules/answer";
+import type { Kind } from "../rules/problems";
 import type { CardTone } from "../views/parts";
 import type { Export, Place } from "./export";
 
@@ -22,9 +23,9 @@ export const inks: Record<CardTone, string> = {
 export const margin = 64;
 export const sans = "system-ui, sans-serif";
 
-const leakLabels: Record<Export["exposed"][number]["by"], string> = {
-  unprotected: "No VPN",
-  address: "Web requests",
+const leakLabels: Record<Kind, string> = {
+  unprotected: "Full",
+  address: "Web",
   ipv6: "IPv6",
   dns: "DNS",
   subnet: "DNS",
@@ -33,17 +34,18 @@ const leakLabels: Record<Export["exposed"][number]["by"], string> = {
   headers: "Headers",
 };
 
-/** Up to four addresses. Those that get out are never the ones that are left off. */
+/** Up to four addresses. Those that get out come first. */
 function rowsOf({ addresses, exposed }: Export, answer: Answer): (Place & { label: string; ink: string })[] {
   const leaked = exposed.map((each) => ({
     ...each,
-    label: `${answer.word}: ${leakLabels[each.by]}`,
+    place: undefined, // There is room for only one of the place and the tests.
+    label: `${[...new Set(each.by.map((kind) => leakLabels[kind]))].join(", ")} leak`,
     ink: inks[answer.colour],
   }));
   const others = addresses
     .filter(({ address, operator }) => !exposed.some((each) => each.address === address && each.operator === operator))
     .map((each) => ({ ...each, label: `IPv${each.version}`, ink: "#ffffff" }));
-  return [...leaked, ...others].slice(0, 4);
+  return [...leaked.slice(0, others.length > 0 ? 3 : 4), ...others].slice(0, 4);
 }
 
 export function drawPassport(canvas: HTMLCanvasElement, report: Export, answer: Answer, stamps: Line[]): void {

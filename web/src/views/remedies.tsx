@@ -1,10 +1,16 @@
 import type { ComponentChildren, VNode } from "preact";
-import { resultIn } from "../rules/answer";
+import { isResolverInDoubt, type remediesOf, resultIn } from "../rules/answer";
 import { type Remedy, remedyFor } from "../rules/remedies";
 import type { State } from "../state";
 
 /** The first remedy is unfolded. The others wait, because the first often ends their problems too. */
-export function Remedies({ remedies, children }: { remedies: Remedy[]; children?: ComponentChildren }): VNode | null {
+export function Remedies({
+  remedies,
+  children,
+}: {
+  remedies: ReturnType<typeof remediesOf>;
+  children?: ComponentChildren;
+}): VNode | null {
   const [first, ...later] = remedies;
   if (!first) return null;
   return (
@@ -14,7 +20,8 @@ export function Remedies({ remedies, children }: { remedies: Remedy[]; children?
       {later.map((remedy) => (
         <details>
           <summary>Then: {remedy.title}</summary>
-          <Steps remedy={remedy} />
+          <p>{remedy.problem}</p>
+          {remedy.steps.length > 0 ? <Steps remedy={remedy} /> : <p>The steps above end this too.</p>}
         </details>
       ))}
     </Advice>
@@ -22,7 +29,7 @@ export function Remedies({ remedies, children }: { remedies: Remedy[]; children?
 }
 
 export function hasNoteOnDNS(state: State): boolean {
-  return resultIn(state, "dns").tone === "informational";
+  return resultIn(state, "dns").tone === "informational" || isResolverInDoubt(state);
 }
 
 /** A third party's DNS service is no leak if the visitor chose it, and only they know whether they did. */
@@ -45,7 +52,7 @@ export function Advice({ title, children }: { title: string; children: Component
   );
 }
 
-function Steps({ remedy }: { remedy: Remedy }): VNode {
+export function Steps({ remedy }: { remedy: Pick<Remedy, "steps"> }): VNode {
   return (
     <ol>
       {remedy.steps.map((step) => (

@@ -2,14 +2,26 @@ import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { OutsideOffer } from "../api/types.gen";
 import { reloadOverTCP } from "../probes/settle";
-import { type Answer, answerOf, type Line, linesOf, remediesOf } from "../rules/answer";
+import {
+  type Answer,
+  answerOf,
+  cannotTell,
+  type Line,
+  linesOf,
+  probablyHidden,
+  remediesOf,
+  resultIn,
+} from "../rules/answer";
 import { isAboutPaths, isAlarm } from "../rules/finding";
-import { hasPublicAddress } from "../rules/sightings";
+import { standing } from "../rules/findings";
+import { companyOf } from "../rules/problems";
+import { restrictWebRTC } from "../rules/remedies";
+import { hasPublicAddress, webEndpoints } from "../rules/sightings";
 import { coverOf, summarise } from "../rules/summary";
 import type { State } from "../state";
 import { Findings, unfold } from "./card";
 import { CoverContext, Icon } from "./parts";
-import { Advice, AdviceOnDNS, hasNoteOnDNS, Remedies } from "./remedies";
+import { Advice, AdviceOnDNS, hasNoteOnDNS, Remedies, Steps } from "./remedies";
 import { WithTerms } from "./terms";
 
 export function SummaryPanel({
@@ -150,33 +162,44 @@ function NextStep({ state, answer }: { state: State; answer: Answer }): VNode | 
     );
   }
   if (answer.colour === "running") return null;
+  if (answer === probablyHidden || answer === cannotTell) return <WhoseAddress state={state} />;
+  if (hasNoteOnDNS(state)) return <AdviceOnDNS state={state} />;
   if (answer.colour === "unknown") {
+    const retry = state.outside
+      ? "Test on a public dyetrace site, which sees every path."
+      : "Test again. If the same line stays untested, try another server of your VPN, or another browser.";
+    const lacksWebRTC = resultIn(state, "webrtc").tone === "unknown" && !state.failure;
     return (
       <Advice title="Do not count on being hidden yet">
-        <p>
-          {state.outside
-            ? "Test on a public dyetrace site, which sees every path."
-            : "Test again. If the same line stays untested, try another server of your VPN, or another browser."}
-        </p>
+        <Steps remedy={{ steps: [retry, ...(lacksWebRTC ? restrictWebRTC(state.page.agent) : [])] }} />
       </Advice>
     );
   }
-  if (answer.colour === "agreeing") {
-    return (
-      <Advice title="Check whose address this is">
-        <p>
-          If the company named under your address is your own internet provider, no VPN hides you.{" "}
-          {!state.baseline && <a href="#baseline">Let the page check that for you.</a>}
-        </p>
-      </Advice>
-    );
-  }
-  if (hasNoteOnDNS(state)) return <AdviceOnDNS state={state} />;
   return (
     <Advice title="Nothing, for now">
       <p>
         This holds while your VPN is connected. <a href="/watch">See whether you stay hidden when it drops.</a>
       </p>
+    </Advice>
+  );
+}
+
+function WhoseAddress({ state }: { state: State }): VNode {
+  const companies = new Set(webEndpoints(state).map((endpoint) => companyOf(endpoint) ?? endpoint.address));
+  const seenAs = new Intl.ListFormat("en-GB").format(companies);
+  return (
+    <Advice title="Check whose address this is">
+      {standing(state) === "hidden" ? (
+        <p>
+          Sites see {seenAs}, and not the network that you remembered. If you have not moved to another network since,
+          your VPN hides you.
+        </p>
+      ) : (
+        <p>
+          Sites see {seenAs}. If that names your own provider or your workplace, you are exposed.{" "}
+          {!state.baseline && <a href="#baseline">Let the page check that for you.</a>}
+        </p>
+      )}
     </Advice>
   );
 }

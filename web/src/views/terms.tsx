@@ -5,6 +5,7 @@ const terms: [pattern: RegExp, name: string, meaning: string][] = [
   [/\bresolver/i, "resolver", "the service that looks up the names of sites for you"],
   [/\bSTUN\b/, "STUN server", "a server that tells your browser which address it comes from"],
   [/\bcandidate/i, "candidate", "an address at which your browser offers to take a call"],
+  [/\breflexive\b/, "reflexive", "as another computer sees it, where “host” is the device’s own view"],
   [/\bAS(N\b|\d)/, "AS number", "the number, such as AS64500, of the company’s network that an address is in"],
   [/\bexit\b/i, "exit", "the server from which a VPN or Tor sends your traffic on to sites"],
   [/\bloopback\b/i, "loopback", "an address by which a computer talks to itself"],

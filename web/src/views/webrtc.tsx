@@ -75,7 +75,7 @@ export function WebRTCCard({ state }: { state: State }): VNode {
                 : "None",
             ],
             ["Local", list(ofClass("local"))],
-            ["Obfuscated", hidden > 0 ? count(hidden, ".local name") : "None"],
+            ["Made-up names", hidden > 0 ? count(hidden, ".local name") : "None"],
             ["Host names", ofClass("hostname").join(", ") || undefined],
             ["Candidates", counts.join(", ")],
           ]}

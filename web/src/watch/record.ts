@@ -30,6 +30,8 @@ export interface WatchRecord {
   longestPause: number;
   /** The exits that are classified as a VPN's, a relay's or Tor's. */
   disguises: string[];
+  /** Those of them that are known only to be in a data centre, as an office may be. */
+  dataCentres: string[];
   /** What each resolver's address is used for. An exit is here if it is a home or mobile provider's. */
   roles: Sightings["roles"];
   /** The IP versions by which others reached the server meanwhile. */
@@ -63,6 +65,7 @@ export function newRecord(now: Date): WatchRecord {
     pauses: [],
     longestPause: 0,
     disguises: [],
+    dataCentres: [],
     roles: {},
     reachable: [],
     read: [[0, 0]],

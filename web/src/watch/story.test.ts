@@ -54,6 +54,12 @@ for (const [name, record, known, headline] of [
   ["a second cut is not over", listed(...tunnel(0, 8), ...tunnel(14, 20)), baseline, /has not come back/],
   ["only connecting the VPN cut it", listed(...home(0, 5), ...tunnel(10)), baseline, /no drop/],
   ["the address is on no list", watched(...cut), baseline, /not known to be a VPN’s/],
+  [
+    "it may be an office, with no baseline",
+    { ...listed(...cut), dataCentres: [vpn4.address, vpn6.address] },
+    undefined,
+    /not known/,
+  ],
   ["no look-up arrived", listed(...lacking("dns")), baseline, /look-ups got no answer/],
   ["WebRTC got no answer", { ...listed(...lacking("webrtc")), webRTC: "offered" }, baseline, /video-call/],
   ["the page slept", slept, baseline, /paused/],

@@ -6,7 +6,7 @@ import { sleep, succeeds } from "../probes/wait";
 import { networkOf } from "../rules/address";
 import { readCandidate } from "../rules/candidate";
 import type { Source } from "../rules/relation";
-import { isDisguise } from "../rules/sightings";
+import { isDisguise, isListedDisguise } from "../rules/sightings";
 import { publicAddresses } from "../rules/webrtc";
 import { ServerClock } from "./clock";
 import { Gatherer } from "./gatherer";
@@ -246,7 +246,7 @@ export class Watcher {
 
   /** Finds each exit's operator and kind. Of an address that the server may not have seen, only the network is sent. */
   private async identify(): Promise<void> {
-    const { tracks, disguises, roles } = this.growing;
+    const { tracks, disguises, dataCentres, roles } = this.growing;
     for (const { name: address, sources } of tracks.filter(({ lane }) => lane !== "dns")) {
       const seen = tracks.some((track) => track.lane === "https" && track.name === address);
       const asked = seen ? address : networkOf(address);
@@ -255,7 +255,10 @@ export class Watcher {
       this.profiles.set(asked, profile);
       sources[0].network = profile.network;
       notePlace(this.growing, profile);
-      if (isDisguise(profile) && !disguises.includes(address)) disguises.push(address);
+      if (isDisguise(profile) && !disguises.includes(address)) {
+        disguises.push(address);
+        if (!isListedDisguise(profile)) dataCentres.push(address);
+      }
       if (profile.classification.verdict === "home_or_mobile") roles[address] = "provider";
     }
   }
