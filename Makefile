@@ -15,14 +15,14 @@ GOLANGCI_HOME := $(TOOLS)/golangci-lint-$(GOLANGCI_VERSION)
 GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 PEBBLE := $(TOOLS)/pebble-$(PEBBLE_VERSION)/pebble
 
-.PHONY: test test-full setup setup-monitor vm torrent-clients lint generate check-generated cross dist unit e2e memory
+.PHONY: test test-full setup setup-monitor vm webkit torrent-clients lint generate check-generated cross dist unit e2e memory
 .PHONY: lab-matrix lab-bench bench soak fuzz
 .NOTPARALLEL:
 
 test: setup lint check-generated cross unit e2e
 
 test-full: export DYETRACE_TEST_FULL := 1
-test-full: vm torrent-clients setup-monitor test memory
+test-full: vm webkit torrent-clients setup-monitor test memory
 
 setup:
 	@$(MAKE) --no-print-directory $(GOLANGCI) $(PEBBLE) & linter=$$!; scripts/setup.sh; installed=$$?; wait $$linter && exit $$installed
@@ -31,6 +31,9 @@ setup:
 vm:
 	scripts/setup.sh "mmdebstrap mmdebstrap" "e2fsprogs mke2fs" "qemu-system-x86 qemu-system-x86_64"
 	scripts/vm-image.sh
+
+webkit:
+	scripts/setup.sh "webkit2gtk-driver WebKitWebDriver" "xvfb xvfb-run" "xauth xauth"
 
 torrent-clients:
 	scripts/setup.sh "qbittorrent-nox qbittorrent-nox" "transmission-daemon transmission-daemon" "aria2 aria2c"

@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import puppeteer from "puppeteer-core";
+import { isDone, read, watch } from "./reader.js";
 
 const options = JSON.parse(process.argv[2]);
 const chromium = options.browser === "chromium";
@@ -65,8 +66,6 @@ async function until(page, question, ...args) {
   throw new Error(`waited in vain for ${question}; the page says: ${(await page.evaluate(read)).text}`);
 }
 
-const isDone = () => document.querySelector('.article, .directory, [data-state="done"]') !== null;
-
 /** Goes through the browser's own warning page, as a user does. */
 async function acceptCertificate(page) {
   const buttons = chromium
@@ -79,53 +78,6 @@ async function acceptCertificate(page) {
     return box?.width > 0 && !button.disabled && [box.x + box.width / 2, box.y + box.height / 2];
   };
   for (const selector of buttons) await page.mouse.click(...(await until(page, centre, selector)));
-}
-
-/** Runs in the page, before its own script. The browser's remarks about the network are not of interest. */
-function watch() {
-  window.downloads = [];
-  const createObjectURL = URL.createObjectURL;
-  URL.createObjectURL = (blob) => {
-    window.downloads.push(blob);
-    return createObjectURL(blob);
-  };
-  window.problems = [];
-  addEventListener("error", (event) => window.problems.push(`script error: ${event.message}`));
-  addEventListener("unhandledrejection", (event) => window.problems.push(`unhandled rejection: ${event.reason}`));
-  addEventListener("securitypolicyviolation", (event) => window.problems.push(`policy violation: ${event.blockedURI}`));
-}
-
-/** Runs in the page. */
-async function read() {
-  const base64 = async (blob) =>
-    btoa(Array.from(new Uint8Array(await blob.arrayBuffer()), (b) => String.fromCharCode(b)).join(""));
-  const text = (element) => element?.textContent.trim() ?? "";
-  const section = (element) => {
-    const facts = {};
-    for (const row of element.querySelectorAll(".facts > div")) {
-      const parts = row.querySelectorAll("dd code, dd .line");
-      const label = text(row.querySelector("dt"));
-      facts[label] = [...(facts[label] ?? []), ...[...(parts.length ? parts : row.querySelectorAll("dd"))].map(text)];
-    }
-    const findings = [...element.querySelectorAll("[data-rule]")].map(
-      (li) => `${li.dataset.rule} ${li.dataset.status}`,
-    );
-    return { tone: element.dataset.tone, text: text(element), facts, findings };
-  };
-  return {
-    // biome-ignore lint/performance/useDomNodeTextContent: only what is visible counts
-    text: document.body.innerText,
-    title: document.title,
-    location: location.href,
-    step: text(document.querySelector('[aria-current="step"]')),
-    problems: window.problems ?? [],
-    stored: localStorage.getItem("dyetrace.baseline") ?? "",
-    downloads: await Promise.all((window.downloads ?? []).map(base64)),
-    mistakes: [...document.querySelectorAll(".error:not(:empty)")].map((e) => `${e.id}: ${text(e)}`),
-    addresses: [...document.querySelectorAll(".address")].map(text),
-    sections: Object.fromEntries([...document.querySelectorAll("section[data-tone]")].map((s) => [s.id, section(s)])),
-    foreignElements: [...document.querySelectorAll("#app :is(img, script, iframe, marquee)")].map((e) => e.outerHTML),
-  };
 }
 
 /** Runs in the page. Returns the words that show without scrolling, and how long the page is. */
@@ -339,6 +291,8 @@ try {
     await page.goto(options.url, { timeout });
   }
   if (!options.noScript) await until(page, isDone);
+
+  if (options.waitFor) await until(page, (selector) => document.querySelector(selector) !== null, options.waitFor);
 
   if (options.converse) await converse(page);
 

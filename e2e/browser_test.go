@@ -68,6 +68,7 @@ type launch struct {
 	Extension   string         `json:"extension"` // a folder; Chromium only
 	UserAgent   string         `json:"userAgent"`
 	Preload     string         `json:"preload"` // runs before the page's own script
+	WaitFor     string         `json:"waitFor"` // a selector for what comes after the page is done
 	TimeZone    string         `json:"timeZone"`
 	Click       []string       `json:"click"`       // selectors; the page is read again after each
 	Tour        []stop         `json:"tour"`        // the page is read again at each

@@ -29,7 +29,7 @@ func TestPublicResolverIsNoAlarm(t *testing.T) {
 		p := s.visit(t, launch{Browser: browser})
 		showsResolver(t, p, simnet.PublicResolverAddress)
 		expect.Equal(t, "findings", p.Sections["dns"].Findings, []string{"dns.resolver informational", "dns.client_subnet consistent"})
-		expect.Contains(t, "client subnet", p.Sections["dns"].fact("Client subnet"), "198.51.100.0/24")
+		expect.Contains(t, "client subnet", p.Sections["dns"].fact("Part of your address that it tells sites"), "198.51.100.0/24")
 		expect.Equal(t, "summary", p.Sections["summary"].Tone, "informational")
 	})
 }

@@ -91,7 +91,7 @@ func checkReport(t *testing.T, browser string, p page) {
 	dns := p.Sections["dns"]
 	expect.Equal(t, "names seen", dns.fact("Names seen"), "12 of 12")
 	expect.Equal(t, "method", dns.fact("Look-up method"), "fetch")
-	expect.Contains(t, "query types", dns.fact("Query types"), "A × ", "AAAA × ")
+	expect.Contains(t, "query types", dns.fact("Kinds of question"), "A × ", "AAAA × ")
 	expect.Equal(t, "resolver's country", dns.distinct("Country"), []string{"Netherlands"})
 
 	quic := p.Sections["quic"]

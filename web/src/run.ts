@@ -2,9 +2,10 @@
 import { askOutside, createVisit, explain, isUnavailable, lookUp, readVisit } from "./api/client";
 import type { OutsideOffer, OutsideReport, Plan } from "./api/types.gen";
 import { probeDNS } from "./probes/dns";
+import { probeLargePackets } from "./probes/packets";
 import { probeQUIC } from "./probes/quic";
 import { browserRefusesQUIC, deviceRefusesIPv6 } from "./probes/refusal";
-import { noteHTTP3, outlastHTTP3 } from "./probes/settle";
+import { awaitEndOfHTTP3, noteHTTP3, outlastHTTP3 } from "./probes/settle";
 import { probeRoundTrip, probeWeb } from "./probes/web";
 import { iceServers, probeWebRTC } from "./probes/webrtc";
 import { networkOf } from "./rules/address";
@@ -52,6 +53,13 @@ export class Run {
     ]);
     // Any request may have gone over the QUIC connection, so it counts as in use until the last test has ended.
     if (this.usedHTTP3) noteHTTP3(Date.now());
+    // This may stall a connection, so it comes after every test, and nothing waits for it.
+    void this.largePackets();
+  }
+
+  private async largePackets(): Promise<void> {
+    await awaitEndOfHTTP3(); // QUIC finds a packet size that fits, and would hide a black hole.
+    this.store.update({ largePackets: await probeLargePackets(this.store.state) });
   }
 
   /** Asks the offered public services, from the server's process and from the browser. */

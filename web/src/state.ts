@@ -1,6 +1,7 @@
 import type { Audit, Connection, OutsideReport, PageData, Plan, Profile, Report } from "./api/types.gen";
 import type { Device } from "./device/measure";
 import type { Lookups } from "./probes/dns";
+import type { LargePackets } from "./probes/packets";
 import type { Gathering } from "./probes/webrtc";
 import type { Baseline } from "./rules/baseline";
 import type { Candidate } from "./rules/candidate";
@@ -30,6 +31,8 @@ export interface State {
   ipv6Refused?: boolean;
   /** Set once the browser is known to make no QUIC connection to any site. */
   quicRestricted?: boolean;
+  /** What became of large packets over IPv6. It comes after the last test, and is part of no verdict. */
+  largePackets?: LargePackets;
   /** The shortest time that a request took, as the page sees it. */
   roundTripMs?: number;
   profiles: Profile[];

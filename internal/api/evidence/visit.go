@@ -51,6 +51,29 @@ type Resolver struct {
 	ProbesSeen    int            `json:"probes_seen"`
 	EDNS          bool           `json:"edns"`
 	ClientSubnets []ClientSubnet `json:"client_subnets"`
+	Habits
+}
+
+// Habits are what the form of a resolver's queries shows. A field that is not set means only that no query showed it.
+type Habits struct {
+	// EDNSSize is the largest answer over UDP that a query offered to take, in bytes (RFC 6891).
+	EDNSSize int `json:"edns_size,omitempty"`
+	// MixedCase and LowerCase say whether a name came with capital letters, and whether one came without.
+	MixedCase bool `json:"mixed_case,omitempty"`
+	LowerCase bool `json:"lower_case,omitempty"`
+	// ShortenedName and WholeName say how it asked for the long name that one probe is an alias of. Only a resolver
+	// that minimises names (RFC 9156) asks for a shortened form.
+	ShortenedName bool `json:"shortened_name,omitempty"`
+	WholeName     bool `json:"whole_name,omitempty"`
+}
+
+// Add takes in what further queries showed. Their order makes no difference.
+func (h *Habits) Add(more Habits) {
+	h.EDNSSize = max(h.EDNSSize, more.EDNSSize)
+	h.MixedCase = h.MixedCase || more.MixedCase
+	h.LowerCase = h.LowerCase || more.LowerCase
+	h.ShortenedName = h.ShortenedName || more.ShortenedName
+	h.WholeName = h.WholeName || more.WholeName
 }
 
 // ClientSubnet is a network on whose behalf a resolver said it was asking (RFC
@@ -68,6 +91,7 @@ type Query struct {
 	Transport    string // "udp" or "tcp"
 	EDNS         bool
 	ClientSubnet netip.Prefix // the zero value where none was sent
+	Habits
 }
 
 // Describe uses lookup to fill in the owner of every listed address. QUIC connections have theirs already.

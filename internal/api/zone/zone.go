@@ -41,6 +41,9 @@ const (
 	FailingProbe = "fail"
 )
 
+// TargetProbe takes a counter's place in the name that one probe is an alias of. Only resolvers ask for it.
+const TargetProbe = "target"
+
 // maxDomainLen leaves room, within DNS's 253 characters, for the longest probe name.
 const maxDomainLen = 190
 
@@ -117,5 +120,5 @@ func SplitProbe(label string) (token, probe string, ok bool) {
 	token, probe, hyphen := strings.Cut(label, "-")
 	_, err := strconv.ParseUint(probe, 10, 64)
 	isCounter := err == nil
-	return token, probe, !hyphen || isCounter || probe == SlowProbe || probe == FailingProbe
+	return token, probe, !hyphen || isCounter || probe == SlowProbe || probe == FailingProbe || probe == TargetProbe
 }

@@ -23,6 +23,8 @@ type Resolver struct {
 	// RootZone replaces the usual one. With ServesRoot the host is its name server, and no resolver.
 	RootZone   string
 	ServesRoot bool
+	// Settings are further lines of unbound's server clause, which override the usual ones.
+	Settings []string
 }
 
 // rootZone delegates Domain, and so denies every other name at once.
@@ -88,6 +90,9 @@ server:
 	}
 	for _, zone := range options.Blocked {
 		set("local-zone", fmt.Sprintf("%q always_nxdomain", zone))
+	}
+	for _, setting := range options.Settings {
+		config += "\t" + setting + "\n"
 	}
 
 	_, zoneErr := host.WriteFile("root.zone", cmp.Or(options.RootZone, rootZone()))

@@ -48,6 +48,8 @@ type Network struct {
 type Options struct {
 	// Blocked lists zones that the provider's resolver denies, as an ad blocker would.
 	Blocked []string
+	// ResolverSettings are further lines of unbound's settings, for the provider's resolver.
+	ResolverSettings []string
 }
 
 // New builds the network and starts its resolvers. It must be called inside a sandbox.
@@ -75,7 +77,9 @@ func New(options Options) (_ *Network, err error) {
 		return nil, err
 	}
 	err = errors.Join(
-		StartResolver(n.ProviderResolver, Resolver{Listen: ProviderResolverAddress.All(), Blocked: options.Blocked}),
+		StartResolver(n.ProviderResolver, Resolver{
+			Listen: ProviderResolverAddress.All(), Blocked: options.Blocked, Settings: options.ResolverSettings,
+		}),
 		StartResolver(n.PublicResolver, Resolver{Listen: PublicResolverAddress.All(), ClientSubnet: true}),
 		n.Device.SetResolvConf("nameserver "+ProviderResolverAddress.V4.String()+"\n"),
 	)

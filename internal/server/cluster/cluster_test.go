@@ -91,6 +91,9 @@ func TestNodesAtOnceLoseNothing(t *testing.T) {
 				q := query(i)
 				q.Probe, q.Type, q.EDNS = strconv.Itoa(worker), []string{"A", "AAAA", "HTTPS"}[worker%3], worker == 3
 				q.Transport, q.ClientSubnet = []string{"udp", "tcp"}[worker%2], netip.PrefixFrom(source(worker%4<<8), 24)
+				q.Habits = evidence.Habits{
+					EDNSSize: 1232 + worker, MixedCase: worker == 0, LowerCase: worker == 1, ShortenedName: worker == 2, WholeName: worker == 3,
+				}
 				n.AddQuery(ticket.DNSToken, q)
 				memory.AddQuery(reference.DNSToken, q)
 				n.AddSTUN(ticket.STUNToken, source(i%16))
@@ -126,7 +129,8 @@ func facts(v evidence.Visit) (all []string) {
 	}
 	for _, r := range v.Resolvers {
 		all = append(all,
-			fmt.Sprint(r.Address, r.Queries, r.QueryTypes, r.EDNS, slices.Sorted(slices.Values(r.Probes)), len(r.Transports), len(r.ClientSubnets)))
+			fmt.Sprint(r.Address, r.Queries, r.QueryTypes, r.EDNS, slices.Sorted(slices.Values(r.Probes)), len(r.Transports), len(r.ClientSubnets)),
+			fmt.Sprint(r.Address, r.Habits))
 	}
 	slices.Sort(all)
 	return append(all, fmt.Sprint(v.DNSProbesSeen, v.Truncated))

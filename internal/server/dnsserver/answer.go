@@ -124,7 +124,9 @@ func (s *Server) answerQuestion(response *dns.Msg, q dns.Question, query evidenc
 	// Names below a probe count as that probe: browsers ask for _PORT._https.NAME.
 	token, probe, ok := zone.SplitProbe(labels[len(labels)-2])
 	query.Probe, query.Type = probe, dns.Type(q.Qtype).String()
+	noteName(&query, q.Name, labels)
 	known := ok && s.visits.AddQuery(token, query)
+	isAlias := known && probe == aliasProbe && len(labels) == 2
 	how.unsettled = known && s.Shared != nil
 	if ok && !known && s.Lab != nil {
 		known, how.unlimited = s.Lab.Add(token,
@@ -142,7 +144,9 @@ func (s *Server) answerQuestion(response *dns.Msg, q dns.Question, query evidenc
 		response.Authoritative = false
 		return dns.RcodeServerFailure, how
 	}
-	if len(labels) == 2 {
+	if isAlias {
+		response.Answer = []dns.RR{s.zone.alias(q, token)}
+	} else if len(labels) == 2 || query.WholeName {
 		response.Answer = s.zone.addresses(q, 0, probeTTL)
 	}
 	if probe == zone.SlowProbe {

@@ -22,6 +22,7 @@ func readEDNS(packet []byte, request, response *dns.Msg, query *evidence.Query) 
 		return nil, dns.RcodeSuccess
 	}
 	query.EDNS = true
+	query.EDNSSize = max(int(options.UDPSize()), dns.MinMsgSize) // RFC 6891, section 6.2.3
 	reply := response.SetEdns0(ednsSize, options.Do()).IsEdns0()
 	isAnother := func(record dns.RR) bool { return record.Header().Rrtype == dns.TypeOPT && record != dns.RR(options) }
 	switch {

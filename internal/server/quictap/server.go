@@ -28,6 +28,10 @@ import (
 	"dyetrace/internal/server/limits/gate"
 )
 
+// smallestPacket is the size that every QUIC path carries (RFC 9000, section 14). quic-go would start with 1,280
+// bytes, which with their headers do not fit through a tunnel whose MTU is 1280.
+const smallestPacket = 1200
+
 const (
 	// handshakeTimeout also bounds the wait for SETTINGS and for a request's headers.
 	handshakeTimeout = 10 * time.Second
@@ -110,6 +114,7 @@ func NewServer(
 		// No tickets means no resumption, which would change JA4, and no 0-RTT.
 		&tls.Config{GetCertificate: certificate, NextProtos: []string{http3.NextProtoH3}, SessionTicketsDisabled: true},
 		&quic.Config{
+			InitialPacketSize:          smallestPacket,
 			EnableDatagrams:            true,
 			HandshakeIdleTimeout:       handshakeTimeout / 2, // quic-go allows a whole handshake twice this
 			MaxIdleTimeout:             idleTimeout,

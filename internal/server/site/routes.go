@@ -57,6 +57,11 @@ func (s *site) testRoutes() []routing.Route {
 			Answer:  evidence.Endpoint{},
 		},
 		{
+			Pattern: "GET /api/v1/padding", Handle: sendPadding,
+			Summary: "3,000 random characters, which fill a packet, on a connection that then closes",
+			Answer:  routing.Text,
+		},
+		{
 			Pattern: "GET /api/v1/ip/{address}", AlsoBy: alsoHead, Handle: s.lookUp,
 			Summary: "What is known of an address or a host name",
 			Answer:  api.Profile{}, Parameters: routing.Query("reverse_dns"),

@@ -68,6 +68,7 @@ type storedResolver struct {
 	Probes     []string       `json:"probes"`
 	EDNS       bool           `json:"edns,omitempty"`
 	Subnets    []netip.Prefix `json:"subnets,omitempty"`
+	evidence.Habits
 }
 
 // Change is the state of one part at one moment.
@@ -112,7 +113,7 @@ func (c Change) Pieces() map[string]string {
 		own.STUN = append(own.STUN, e.Address)
 	}
 	for _, r := range c.seen.Resolvers {
-		a := storedResolver{r.Address, r.QueryTypes, r.Transports, r.Probes, r.EDNS, nil}
+		a := storedResolver{r.Address, r.QueryTypes, r.Transports, r.Probes, r.EDNS, nil, r.Habits}
 		for _, subnet := range r.ClientSubnets {
 			a.Subnets = append(a.Subnets, subnet.Prefix)
 		}
@@ -188,6 +189,7 @@ func (r *record) merge(p piece) {
 			continue
 		}
 		resolver.EDNS = resolver.EDNS || a.EDNS
+		resolver.Add(a.Habits)
 		for _, queryType := range slices.Sorted(maps.Keys(a.Types)) {
 			r.count(resolver, queryType, a.Types[queryType])
 		}

@@ -120,6 +120,7 @@ func (s *Store) AddQuery(token string, query evidence.Query) bool {
 		}
 		r.noteQuery(resolver, query, now)
 		resolver.EDNS = resolver.EDNS || query.EDNS
+		resolver.Add(query.Habits)
 		r.count(resolver, query.Type, 1)
 		add(r, &resolver.Transports, query.Transport, maxTransports)
 		r.addProbe(resolver, query.Probe)

@@ -106,6 +106,15 @@ export function readExit(origin: string, timeoutMs: number): Promise<Endpoint> {
   return request("GET", `${origin}/api/v1/exit`, timeoutMs);
 }
 
+/** More than two packets hold. Header compression has no shorter code for this letter. */
+const filler = "X".repeat(3000);
+
+/** Makes one request over a new connection to one of the site's hosts, with large packets in the chosen directions. */
+export async function exchange(origin: string, large: { sent?: boolean; received?: boolean }): Promise<void> {
+  const url = `${origin}/api/v1/${large.received ? "padding" : "exit"}${large.sent ? `?${filler}` : ""}`;
+  await (await send("GET", url, {})).text();
+}
+
 export function lookUp(address: string, { reverseDNS }: { reverseDNS: boolean }): Promise<Profile> {
   return request("GET", `/api/v1/ip/${encodeURIComponent(address)}${reverseDNS ? "" : "?reverse_dns=false"}`);
 }

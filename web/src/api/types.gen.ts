@@ -554,7 +554,10 @@ export interface components {
             address: string;
             client_subnets: components["schemas"]["ClientSubnet"][];
             edns: boolean;
+            edns_size?: number;
             location: components["schemas"]["LocationSection"];
+            lower_case?: boolean;
+            mixed_case?: boolean;
             network: components["schemas"]["NetworkSection"];
             probes: string[];
             probes_seen: number;
@@ -563,8 +566,10 @@ export interface components {
                 [key: string]: number;
             };
             scope: string;
+            shortened_name?: boolean;
             transports: string[];
             version: number;
+            whole_name?: boolean;
         };
         ReverseDNS: {
             name?: string;

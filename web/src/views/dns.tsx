@@ -1,20 +1,22 @@
 import type { VNode } from "preact";
-import type { Resolver } from "../api/types.gen";
+import type { Report, Resolver } from "../api/types.gen";
+import { habitsOf } from "../rules/habits";
 import { describe } from "../rules/relation";
 import { sightings } from "../rules/sightings";
 import type { State } from "../state";
 import { type About, Card, Notice, outcome, UnavailableCard } from "./card";
 import { EndpointLines } from "./ip";
-import { breakable, count, type Fact, Facts, list, yesNo } from "./parts";
+import { breakable, count, type Fact, Facts, list } from "./parts";
 import { countryName } from "./place";
 
 const about: About = {
   id: "dns",
   title: "DNS",
-  measured: "Which resolver asks for the test’s names when your device looks them up.",
+  measured:
+    "Before it opens a site, your device asks a service called a resolver for the site’s address. This shows which resolver that is.",
   means:
     "That resolver learns every site you visit. Behind a VPN it should be the VPN’s or one that you chose, never your own provider’s.",
-  cannot: "The server set on your device, whether DNS is encrypted, or the path to the resolver.",
+  cannot: "The resolver named in your settings, which may pass questions on, or whether your questions are encrypted.",
 };
 
 /** A large resolver asks from dozens of addresses; the rest are in the details. */
@@ -24,8 +26,8 @@ export function DNSCard({ state }: { state: State }): VNode {
   const { plan, report, lookups, page, askedOutside } = state;
   if (plan?.dns_names.length === 0 && !askedOutside) {
     const reason = page.local
-      ? `Not tested. It takes a name server that resolvers can reach, which a local server is not.${page.outside ? " “Test my real connection” uses public ones." : ""}`
-      : "Not tested. This server has its name server turned off.";
+      ? `Not tested. Resolvers, which look up sites’ addresses for you, cannot reach a server on your own computer.${page.outside ? " “Test my real connection” uses public ones." : ""}`
+      : "Not tested. This server has its DNS test turned off.";
     return <UnavailableCard about={about} reason={reason} />;
   }
   const resolvers = sightings(state)?.resolvers ?? [];
@@ -36,12 +38,12 @@ export function DNSCard({ state }: { state: State }): VNode {
         rows={[
           [
             "Look-up method",
-            askedOutside ? "Public whoami names, through this computer’s resolver" : list(lookups.methods),
+            askedOutside ? "Public services that name the resolver that asks them" : list(lookups.methods),
           ],
         ]}
       />
       {resolvers.map((resolver) => (
-        <ResolverDetails resolver={resolver} />
+        <ResolverDetails resolver={resolver} visit={report} />
       ))}
     </>
   );
@@ -63,16 +65,15 @@ export function DNSCard({ state }: { state: State }): VNode {
   );
 }
 
-function ResolverDetails({ resolver }: { resolver: Resolver }): VNode {
+function ResolverDetails({ resolver, visit }: { resolver: Resolver; visit: Report }): VNode {
   const fallbackOnly = resolver.probes.every((probe) => probe === "slow" || probe === "fail");
   // Only our own name server sees the queries themselves.
   const queries: Fact[] = [
-    ["Queries", resolver.queries],
-    ["Query types", list(Object.entries(resolver.query_types).map(([type, n]) => `${type} × ${n}`))],
+    ["Questions asked", resolver.queries],
+    ["Kinds of question", list(Object.entries(resolver.query_types).map(([type, n]) => `${type} × ${n}`))],
     ["Names asked for", resolver.probes_seen],
     ["Role", fallbackOnly ? "Seen only when an answer was slow or failed" : undefined],
-    ["Transport", list(resolver.transports).toUpperCase()],
-    ["EDNS", yesNo(resolver.edns)],
+    ...habitsOf(resolver, visit),
   ];
   const subnets = resolver.client_subnets.map((subnet) => describe({ ...subnet, address: subnet.prefix }));
   return (
@@ -80,10 +81,10 @@ function ResolverDetails({ resolver }: { resolver: Resolver }): VNode {
       <h4>{breakable(describe(resolver))}</h4>
       <Facts
         rows={[
-          ["Family", `IPv${resolver.version}`],
+          ["Asked over", `IPv${resolver.version}`],
           ["Country", countryName(resolver.location) ?? "Unknown"],
           ...(resolver.queries > 0 ? queries : []),
-          ["Client subnet", list(subnets)],
+          ["Part of your address that it tells sites", list(subnets)],
         ]}
       />
     </>

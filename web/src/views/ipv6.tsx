@@ -1,4 +1,5 @@
 import type { VNode } from "preact";
+import type { LargePackets } from "../probes/packets";
 import { scoreIPv6 } from "../rules/reach";
 import type { State } from "../state";
 import { type About, Card, UnavailableCard } from "./card";
@@ -7,7 +8,8 @@ import { Facts } from "./parts";
 const about: About = {
   id: "ipv6",
   title: "IPv6",
-  measured: "Three names of this site: one over IPv4, one over IPv6, and one where your browser chooses.",
+  measured:
+    "The internet has two kinds of address, the older IPv4 and the newer IPv6. This tries each, and sees which your browser prefers.",
   means:
     "The score rates how ready your connection is for IPv6. A low one is no privacy problem: many VPNs block IPv6 on purpose.",
   cannot: "Whether other IPv6 sites work for you.",
@@ -31,6 +33,34 @@ export function IPv6Card({ state }: { state: State }): VNode {
           earned ? `Yes, ${points} of ${points}` : `No, 0 of ${points}`,
         ])}
       />
+      <LargePacketResult result={state.largePackets} />
     </Card>
+  );
+}
+
+const largePacketWords: Record<LargePackets, string> = {
+  pass: "They get through in both directions.",
+  untested: "Not tested, because IPv6 gave no steady answer.",
+  "lost-sending": "Those that you send are lost, while small ones get through.",
+  "lost-receiving": "Those sent to you are lost, while small ones get through.",
+  "probably-lost":
+    "They are probably lost. Small ones get through, but a secure connection, which starts with large ones, hangs. A firewall that blocks only web traffic looks the same.",
+};
+
+function LargePacketResult({ result }: { result: LargePackets | undefined }): VNode {
+  return (
+    <div data-large-packets={result}>
+      <p>
+        <b>Large packets over IPv6.</b> Data travels in pieces called packets.{" "}
+        {result ? largePacketWords[result] : "Testing…"}
+      </p>
+      {result?.includes("lost") && (
+        <p class="notice">
+          This is no leak, but some sites will hang or load only in part. In the settings of your VPN or tunnel, lower
+          “MTU”, the size of its largest packet, to 1280. In a WireGuard file, put <code>MTU = 1280</code> under{" "}
+          <code>[Interface]</code>. Then reconnect and test again.
+        </p>
+      )}
+    </div>
   );
 }
