@@ -32,8 +32,8 @@ type Packet struct {
 	Source, Destination netip.AddrPort // port 0 where there is none
 	Data                []byte         // the whole frame
 	Payload             []byte         // what follows a whole TCP or UDP header
-	// Opens is set on the first packet of a TCP connection.
-	Opens bool
+	// Opens is set on the first packet of a TCP connection, and Resets on one that breaks it off.
+	Opens, Resets bool
 }
 
 // Summary describes a file, as far as it could be read.
@@ -104,6 +104,7 @@ func decode(data []byte, link layers.LinkType) (packet Packet, isIP bool) {
 		to = uint16(transport.DstPort)
 		packet.Payload = transport.Payload
 		packet.Opens = transport.SYN && !transport.ACK
+		packet.Resets = transport.RST
 	case *layers.UDP:
 		packet.Protocol = "UDP"
 		from = uint16(transport.SrcPort)

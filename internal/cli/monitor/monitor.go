@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -75,8 +76,9 @@ func (f *monitorFlags) run(command *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	// A flood makes much garbage, and little that stays.
-	debug.SetGCPercent(50)
+	// A flood makes much garbage, and little that stays. On one core the garbage cannot pile up faster than it is collected.
+	debug.SetGCPercent(30)
+	runtime.GOMAXPROCS(1)
 	releaseUnusedCode()
 	running, err := monitor.Open(ctx, p.Options)
 	if err != nil {

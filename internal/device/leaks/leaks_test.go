@@ -38,6 +38,7 @@ type sent struct {
 	hopLimit   uint8
 	payload    []byte
 	isFragment bool
+	resets     bool
 }
 
 func (s sent) build(tb testing.TB) packet {
@@ -60,7 +61,7 @@ func (s sent) build(tb testing.TB) packet {
 	var transport gopacket.SerializableLayer = gopacket.Payload{byte(to.Port()), 0, 0, 0, 0, 0, 0, 0}
 	switch s.protocol {
 	case firewall.TCP:
-		transport = &layers.TCP{SrcPort: layers.TCPPort(s.sourcePort), DstPort: layers.TCPPort(to.Port()), ACK: true}
+		transport = &layers.TCP{SrcPort: layers.TCPPort(s.sourcePort), DstPort: layers.TCPPort(to.Port()), ACK: true, RST: s.resets}
 	case firewall.UDP:
 		transport = &layers.UDP{SrcPort: layers.UDPPort(s.sourcePort), DstPort: layers.UDPPort(to.Port())}
 	}
@@ -132,6 +133,8 @@ func TestWhatIsALeak(t *testing.T) {
 		"DNS to the router":              {udp("192.168.1.1:53"), true, true},
 		"DNS to the router over TCP":     {tcp("[fe80::1]:53"), true, true},
 		"DNS over TLS to the router":     {tcp("[2001:db8:1:2::1]:853"), true, true},
+		"a reset for the router":         {sent{protocol: firewall.TCP, to: "192.168.1.1:53", resets: true}, false, true},
+		"a reset for a site":             {sent{protocol: firewall.TCP, to: "203.0.113.7:443", resets: true}, true, true},
 		"an allowed resolver in the LAN": {udp("192.168.1.53:53"), false, true},
 		"an allowed prefix":              {tcp("198.51.100.7:443"), false, false},
 		"beside an allowed prefix":       {tcp("198.51.100.128:443"), true, true},

@@ -89,6 +89,8 @@ func (v *view) isHarmless(p packet) bool {
 	switch {
 	case v.goesToServer(p), p.keepsLinkWorking(), p.isAuditProbe():
 		return true
+	case isLocal && p.Resets: // The system sends one when the router answers an audit's probe.
+		return true
 	case isLocal && p.isToDNSPort():
 		// People allow their LAN by habit, and that must not hide DNS to the router.
 		return v.allowed.hasResolver(destination)
