@@ -72,11 +72,13 @@ generate: node_modules/.package-lock.json
 	$(call generate-typescript,web/src)
 	rm -rf web/dist
 	npm run -s build
+	node scripts/brotli.js
 
 check-generated: node_modules/.package-lock.json
 	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && cp -R web/src "$$fresh/src" && \
 	$(call generate-typescript,"$$fresh/src") && npm run -s build -- --outdir="$$fresh/dist" && \
-	diff -rq "$$fresh/src" web/src && diff -rq "$$fresh/dist" web/dist || { echo "generated files are stale: run make generate"; exit 1; }
+	diff -rq "$$fresh/src" web/src && diff -rq -x '*.br' "$$fresh/dist" web/dist && node scripts/brotli.js --check || \
+	 { echo "generated files are stale: run make generate"; exit 1; }
 
 cross:
 	for target in linux/amd64 darwin/arm64 windows/amd64; do \

@@ -412,7 +412,7 @@ func (vm auditedVM) monitorAsAUnit(t *testing.T) {
 	awaitLine(`audit +Ordinary traffic goes through your VPN`)
 	vm.run(t, "ping -c3 -i0.2 "+server4+"; dyetrace monitor --health || { journalctl -u dyetrace-monitor -o cat; false; }")
 
-	vm.run(t, `wg-quick down ./wg0.conf; runuser -u alice -- bash -c 'exec 3>/dev/udp/203.0.113.77/6881; echo >&3; sleep 3; true'`)
+	vm.run(t, `wg-quick down ./wg0.conf; runuser -u alice -- bash -c 'exec 3>/dev/udp/203.0.113.77/6881; echo >&3; read -t 3 <&3; true'`)
 	awaitLine(`LEAK +bash \(pid [0-9]+, user alice\) sent 1 packet to 203.0.113.77:6881 by eth0`)
 	vm.run(t, "! dyetrace monitor --health")
 	expect.Lacks(t, "the journal", vm.run(t, "journalctl -u dyetrace-monitor -o cat | grep LEAK"), "198.18.7.7")

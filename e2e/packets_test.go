@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"dyetrace/internal/expect"
@@ -66,7 +67,8 @@ func TestLargePackets(t *testing.T) {
 			} else {
 				expect.Lacks(t, "the IPv6 card", card, advice)
 			}
-			expect.Lacks(t, "the summary", p.Sections["summary"].Text, "packet")
+			expect.Lacks(t, "the summary", p.Sections["summary"].Text, "xposed")
+			expect.Equal(t, "the summary advises on the MTU", strings.Contains(p.Sections["summary"].Text, "MTU"), c.advised)
 			if c.want == through {
 				expect.Equal(t, "alarms", alarms(p), nil)
 			}

@@ -387,3 +387,18 @@ func TestFirstScreenOfAFirstVisit(t *testing.T) {
 		})
 	}
 }
+
+// Some offices and providers are filed as data centres, and someone there has no VPN.
+func TestADataCentreAloneIsNotHidden(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := &site{Network: network(t, simnet.Options{}), url: "https://" + simnet.Domain}
+	writeIPData(t, s.Server.Dir)
+	lists := filepath.Join(s.Server.Dir, "lists")
+	expect.NoError(t, os.Rename(filepath.Join(lists, "isp.txt"), filepath.Join(lists, "hosting.txt")))
+	s.servePublicly(t)
+	v := newVisitor(t, s, "chromium")
+	v.browser.Preload = ""
+	p := v.sees("office", "Am I hidden? Cannot tell", "Sites see Example Broadband")
+	expect.Lacks(t, "the first screen", p.FirstScreen, "Hidden")
+}

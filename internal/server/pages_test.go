@@ -70,3 +70,12 @@ func TestAWrongLinkGetsAPage(t *testing.T) {
 		expect.Contains(t, path, got.header.Get("Content-Type")+got.body, want, "nothing at this path")
 	}
 }
+
+func TestTheScriptIsSmallerWithBrotli(t *testing.T) {
+	r := start(t)
+	client := r.client("HTTP/2.0")
+	withGzip := r.ask(client, "GET", "/assets/app.js", "Accept-Encoding", "gzip")
+	withBrotli := r.ask(client, "GET", "/assets/app.js", "Accept-Encoding", "gzip, deflate, br")
+	expect.Equal(t, "the coding", withBrotli.header.Get("Content-Encoding"), "br")
+	expect.Equal(t, "it is smaller", len(withBrotli.body) < len(withGzip.body), true)
+}

@@ -19,6 +19,8 @@ var contentTypes = map[string]string{
 type asset struct {
 	version        string
 	plain, gzipped []byte
+	// brotli is nil for a small file.
+	brotli []byte
 }
 
 // assets holds the page's files by name.
@@ -31,11 +33,15 @@ func loadAssets() (assets, error) {
 	}
 	all := assets{}
 	for _, entry := range entries {
+		if path.Ext(entry.Name()) == ".br" {
+			continue
+		}
 		content, err := fs.ReadFile(web.Dist, "dist/"+entry.Name())
 		if err != nil {
 			return nil, fmt.Errorf("load %s: %w", entry.Name(), err)
 		}
-		all[entry.Name()] = asset{wire.Hash(string(content))[:12], content, compress(content)}
+		brotli, _ := fs.ReadFile(web.Dist, "dist/"+entry.Name()+".br")
+		all[entry.Name()] = asset{wire.Hash(string(content))[:12], content, compress(content), brotli}
 	}
 	return all, nil
 }
@@ -58,7 +64,11 @@ func (a assets) serve(w http.ResponseWriter, r *http.Request) error {
 	}
 	w.Header().Set("Vary", "Accept-Encoding")
 	body := file.plain
-	if acceptsGzip(r) {
+	switch {
+	case file.brotli != nil && accepts(r, "br"):
+		w.Header().Set("Content-Encoding", "br")
+		body = file.brotli
+	case accepts(r, "gzip"):
 		w.Header().Set("Content-Encoding", "gzip")
 		body = file.gzipped
 	}

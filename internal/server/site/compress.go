@@ -27,10 +27,10 @@ func compress(body []byte) []byte {
 	return packed.Bytes()
 }
 
-// acceptsGzip reads Accept-Encoding (RFC 9110, section 12.5.3).
-func acceptsGzip(r *http.Request) bool {
+// accepts reads Accept-Encoding (RFC 9110, section 12.5.3).
+func accepts(r *http.Request, wanted string) bool {
 	for item := range strings.SplitSeq(strings.ToLower(r.Header.Get("Accept-Encoding")), ",") {
-		if coding, weight, _ := strings.Cut(item, ";"); strings.TrimSpace(coding) == "gzip" {
+		if coding, weight, _ := strings.Cut(item, ";"); strings.TrimSpace(coding) == wanted {
 			q, err := strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(weight), "q="), 64)
 			return weight == "" || err == nil && q > 0
 		}
@@ -41,7 +41,7 @@ func acceptsGzip(r *http.Request) bool {
 // sendCompressed uses gzip if the client takes that.
 func sendCompressed(w http.ResponseWriter, r *http.Request, status int, contentType string, body []byte) {
 	w.Header().Add("Vary", "Accept-Encoding")
-	if acceptsGzip(r) {
+	if accepts(r, "gzip") {
 		w.Header().Set("Content-Encoding", "gzip")
 		body = compress(body)
 	}

@@ -107,9 +107,14 @@ function verdict(state: State, paths: Finding[]): Words {
 function caveatOf(state: State): string | undefined {
   const looks = looksOf(state);
   if (looks.every((look) => look === "home")) return undefined;
-  return looks.every((look) => look === "disguise")
-    ? "Your address looks like a VPN’s, Tor’s or a data centre’s."
-    : "With a VPN on, make sure that your address is the VPN’s and not your own.";
+  if (!looks.every((look) => look === "disguise"))
+    return "With a VPN on, make sure that your address is the VPN’s and not your own.";
+  const { profiles } = state;
+  if (!profiles.every(isListedDisguise))
+    return "Your address is in a data centre, as those of VPNs and of some offices are.";
+  const known = profiles[0]?.classification;
+  if (known?.verdict === "tor") return "Sites see an address of Tor.";
+  return known?.operator ? `Sites see a server of ${known.operator}.` : "Sites see a VPN’s address.";
 }
 
 /** These may take seconds to be sure: DNS waits for a fallback resolver, and the others for what may be blocked. */

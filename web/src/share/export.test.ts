@@ -113,3 +113,10 @@ test("text from outside stays text in Markdown", () => {
   const markdown = toMarkdown(buildExport(state, true, new Date()));
   assert.ok(markdown.includes("| a \\| b \\<img src=x\\> \\[c\\](https\\://d.example) \\@e |"), markdown);
 });
+
+test("an export names the address that gets out, even where web requests do not show it", () => {
+  const state = stateOf({ exposed: [isp4, vpn6], quic: [isp4], findings: [finding("quic.address", "warning")] });
+  const shown = (masked) => buildExport(state, masked, new Date(0)).exposed.map(({ address, by }) => [address, by]);
+  assert.deepEqual(shown(false), [[isp4.address, ["webrtc", "quic"]]]);
+  assert.deepEqual(shown(true), [["203.x.x.x", ["webrtc", "quic"]]]);
+});

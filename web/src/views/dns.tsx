@@ -11,7 +11,7 @@ import { countryName } from "./place";
 
 const about: About = {
   id: "dns",
-  title: "DNS",
+  title: "Site look-ups (DNS)",
   measured:
     "Before it opens a site, your device asks a service called a resolver for the site’s address. This shows which resolver that is.",
   means:

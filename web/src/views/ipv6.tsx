@@ -22,8 +22,13 @@ export function IPv6Card({ state }: { state: State }): VNode {
     const reason = state.failure ?? "Not scored. It takes a public server with both an IPv4 and an IPv6 address.";
     return <UnavailableCard about={about} reason={reason} />;
   }
+  const losesPackets = state.largePackets?.includes("lost");
   return (
-    <Card about={about} tone="measured">
+    <Card
+      about={about}
+      tone="measured"
+      answer={losesPackets ? { word: "Some sites may hang", colour: "warning" } : undefined}
+    >
       <p class="score">
         <b>{score.points}</b> out of 10
       </p>

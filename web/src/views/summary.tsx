@@ -169,6 +169,15 @@ function NextStep({ state, answer }: { state: State; answer: Answer }): VNode | 
       ? "Test on a public dyetrace site, which sees every path."
       : "Test again. If the same line stays untested, try another server of your VPN, or another browser.";
     const lacksWebRTC = resultIn(state, "webrtc").tone === "unknown" && !state.failure;
+    if (state.largePackets?.includes("lost")) {
+      return (
+        <Advice title="Mend your IPv6 first">
+          <p>
+            Large packets are being lost, which stops a part of the test. In your VPN’s settings, lower “MTU” to 1280.
+          </p>
+        </Advice>
+      );
+    }
     return (
       <Advice title="Do not count on being hidden yet">
         <Steps remedy={{ steps: [retry, ...(lacksWebRTC ? restrictWebRTC(state.page.agent) : [])] }} />
