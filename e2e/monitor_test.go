@@ -372,10 +372,35 @@ func TestMonitorNoticesAServerThatStopsAnswering(t *testing.T) {
 	monitor := startMonitor(t, m.Device)
 	m.shell(keepBusy)
 	expect.NoError(t, m.Block("udp dport 51820"))
+	// A server that is gone sends nothing either. This one would go on repeating its last packets.
+	expect.NoError(t, m.Router.Firewall("add rule inet home block udp sport 51820 drop"))
 	time.Sleep(20 * time.Second) // It takes half a minute by design, and the wait below has only that long.
 	monitor.await("tunnel_down", "wg0 does not answer")
 	expect.NoError(t, m.Router.Firewall("flush chain inet home block"))
 	monitor.await("tunnel_up", "")
+	monitor.stopWithoutLeak()
+}
+
+func TestAMachineWithoutANetworkIsNeitherHealthyNorSound(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	m := plant(t, planted{vpn: fullWireGuard()})
+	monitor := startMonitor(t, m.Device)
+	monitor.awaitHealth("200", "up")
+	m.shell("ip link set wifi down")
+	monitor.await("tunnel_down", "not connected to a network")
+	monitor.awaitHealth("503", "down")
+	expect.Equal(t, "the audit's verdict", m.shell("dyetrace audit --json | jq -r .verdict"), "unknown\n")
+}
+
+func TestATunnelThatNeverConnectsIsDown(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	m := plant(t, planted{vpn: wireGuardFileOnly("wg0", bothTunnelAddresses, everyNetwork)})
+	expect.NoError(t, m.Block("udp dport 51820"))
+	m.shell(wgQuickUp)
+	monitor := startMonitor(t, m.Device)
+	monitor.await("tunnel_down", "wg0 does not answer")
 	monitor.stopWithoutLeak()
 }
 

@@ -100,7 +100,7 @@ func TestAnAlertWaitsForTheTunnel(t *testing.T) {
 	post := hook.await(t, "203.0.113.77:6881")
 	expect.Contains(t, "the alert", post, vpn4, "VPN leak on", "$(id) &lt;!here&gt;")
 	monitor.Stop()
-	expect.Lacks(t, "the output", monitor.Output(), "secret", "never sent")
+	expect.Lacks(t, "the output", monitor.Output(), "secret", "are lost")
 }
 
 func TestAnAlertThatMayLeaveOutside(t *testing.T) {

@@ -84,7 +84,8 @@ func TestAnswersFitTheOpenAPIFile(t *testing.T) {
 				target := strings.NewReplacer("{address}", "198.51.100.7", "{id}", id, "{label}", label, "{port}", "22", "{token}", "x").Replace(path)
 				got := r.ask(client, method, target+"?name=name.example", evidence.LabKeyHeader, labKey)
 				response := operation.Responses.Status(got.status)
-				expect.Equal(t, method+" "+path+" is refused", response == nil, strings.Contains(refused+" ", path+" "))
+				needsTCP := path == "/api/v1/padding" && strings.HasPrefix(version, "HTTP/3")
+				expect.Equal(t, method+" "+path+" is refused", response == nil, strings.Contains(refused+" ", path+" ") || needsTCP)
 				if response == nil {
 					response = operation.Responses.Default()
 				}

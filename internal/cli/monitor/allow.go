@@ -51,6 +51,9 @@ func parseAllowance(text string) (allowance, error) {
 }
 
 func allowPrefix(text string) (allowance, error) {
+	if _, err := netip.ParseAddrPort(text); err == nil {
+		return allowance{}, fmt.Errorf("%s has a port, and only whole addresses can be allowed", text)
+	}
 	prefix, err := ipaddr.ParsePrefix(text)
 	if err == nil && prefix.Bits() == 0 {
 		err = fmt.Errorf("%s is the whole internet, so nothing would be monitored", prefix)

@@ -16,6 +16,7 @@ import (
 	"dyetrace/internal/cli/check"
 	"dyetrace/internal/cli/exit"
 	"dyetrace/internal/cli/settings"
+	"dyetrace/internal/client/dial"
 	"dyetrace/internal/client/monitor"
 	"dyetrace/internal/server/listen"
 )
@@ -131,6 +132,8 @@ func (f *monitorFlags) readAlerts(command *cobra.Command, p *plan) error {
 func (f *monitorFlags) readCheck(command *cobra.Command, args []string, p *plan) error {
 	const hint = "give the URL of a dyetrace server, or add --public"
 	switch {
+	case len(args) > 0 && dial.CheckInterface(args[0]) == nil:
+		return exit.Usage(fmt.Errorf("%s is an interface, and not the URL of a server", args[0]), "write --tunnel "+args[0])
 	case len(args) > 0 && f.public.On():
 		return exit.Usage(errors.New("--public is for a check without a URL"), "leave one of the two out")
 	case len(args) > 0 || f.public.On():

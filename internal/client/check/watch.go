@@ -90,6 +90,9 @@ func (w *Watcher) Check(ctx context.Context, options Options) []Event {
 	return w.Round(started, result)
 }
 
+// IsCutOff reports whether the last round got no answer at all.
+func (w *Watcher) IsCutOff() bool { return !w.downSince.IsZero() }
+
 func withDuration(event Event, since time.Time) Event {
 	length := event.Time.Sub(since)
 	event.LastedMS = length.Milliseconds()

@@ -25,6 +25,14 @@ const (
 func (m *Monitor) auditAfterChanges(ctx context.Context) {
 	signal(m.auditIsDue)
 	var told string
+	// The test waits for the first audit, which says whether the webhook's name may be looked up.
+	wantsTestAlert := m.options.TestAlert
+	sendTestAlert := func(machine string) {
+		if wantsTestAlert {
+			m.alert(Event{Event: leaks.Event{Time: time.Now(), Kind: KindStart, Text: "This is a test. The monitor has started. " + machine}})
+		}
+		wantsTestAlert = false
+	}
 	for {
 		select {
 		case <-m.auditIsDue:
@@ -32,6 +40,7 @@ func (m *Monitor) auditAfterChanges(ctx context.Context) {
 			return
 		}
 		if m.detector.Status().Tunnel == "" {
+			sendTestAlert("No tunnel is up.")
 			continue
 		}
 		report := m.audit(ctx)
@@ -44,14 +53,13 @@ func (m *Monitor) auditAfterChanges(ctx context.Context) {
 		m.updateFindings(func(f *findings) {
 			f.dnsStaysInTunnel = len(report.Checks) > 0 && report.Check(audit.DNS).Status != audit.Fail
 			f.auditFails = len(leaking) > 0
+			f.hasDoubted = f.hasDoubted || f.auditFails
 		})
 		text := strings.Join(append([]string{report.Headline}, leaking...), " ")
 		if text != told {
 			m.reportAudit(report.Verdict, text, len(leaking) > 0)
 		}
-		if told == "" && m.options.TestAlert {
-			m.alert(Event{Event: leaks.Event{Time: time.Now(), Kind: KindStart, Text: "This is a test. The monitor has started. " + report.Machine}})
-		}
+		sendTestAlert(report.Machine)
 		told = text
 		if m.webhook != nil && m.readFindings().dnsStaysInTunnel {
 			m.dialer.lookUp(ctx)

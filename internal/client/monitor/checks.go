@@ -8,12 +8,17 @@ import (
 	"dyetrace/internal/device/leaks"
 )
 
-// checkPause is the least time between two checks that changes to the network bring about.
-const checkPause = 30 * time.Second
+const (
+	// checkPause is the least time between two checks that come before their time.
+	checkPause = 30 * time.Second
+	// mostUnanswered is how many checks in a row get no answer before health fails.
+	mostUnanswered = 3
+)
 
 // checkNowAndThen checks from outside while the tunnel is up, and again after a change, which may bring another exit.
 func (m *Monitor) checkNowAndThen(ctx context.Context) {
 	var watcher check.Watcher
+	unanswered := 0
 	for ctx.Err() == nil {
 		began := time.Now()
 		options := *m.options.Check
@@ -22,6 +27,14 @@ func (m *Monitor) checkNowAndThen(ctx context.Context) {
 		if options.Route.Interface != "" {
 			events := watcher.Check(ctx, options)
 			m.reportCheck(events, watcher.Latest)
+			unanswered++
+			if !watcher.IsCutOff() {
+				unanswered = 0
+			}
+			m.updateFindings(func(f *findings) { f.checksGetNoAnswer = unanswered >= mostUnanswered })
+			if unanswered > 0 && unanswered < mostUnanswered {
+				signal(m.checkIsDue)
+			}
 			sleep(ctx, min(checkPause, m.options.CheckEvery)-time.Since(began))
 		}
 		select {

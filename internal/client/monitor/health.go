@@ -30,6 +30,8 @@ func faultIn(status leaks.Status, found findings, unhealthyFor time.Duration, no
 		return fmt.Sprintf("The monitor has been stuck for %s.", ago(status.At))
 	case found.checkFails:
 		return "The last check from outside failed."
+	case found.checksGetNoAnswer:
+		return "The checks from outside get no answer."
 	}
 	return ""
 }
@@ -49,7 +51,11 @@ func (m *Monitor) Handler() http.Handler {
 			http.Error(w, fault, http.StatusServiceUnavailable)
 			return
 		}
-		_, _ = io.WriteString(w, "The tunnel is up, and no leak has been seen lately.\n")
+		text := "The tunnel is up, and no packet has leaked lately."
+		if m.readFindings().auditFails {
+			text += " But the last audit found that IPv4, IPv6 or DNS can."
+		}
+		_, _ = io.WriteString(w, text+"\n")
 	})
 	return mux
 }

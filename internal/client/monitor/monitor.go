@@ -81,9 +81,10 @@ type Monitor struct {
 // findings are what the audits and the checks last said.
 type findings struct {
 	// dnsStaysInTunnel is set if an audit since the last change has found no DNS outside it.
-	dnsStaysInTunnel bool
-	auditFails       bool
-	checkFails       bool
+	dnsStaysInTunnel  bool
+	auditFails        bool
+	checkFails        bool
+	checksGetNoAnswer bool
 	// hasFailed and hasDoubted hold for the whole run.
 	hasFailed, hasDoubted bool
 }

@@ -32,6 +32,7 @@ func TestHealth(t *testing.T) {
 		{leaks.Status{At: now, Tunnel: "wg0", LastGap: ago(3)}, findings{}, "Some packets could not be examined 3s ago."},
 		{leaks.Status{At: ago(20), Tunnel: "wg0"}, findings{}, "The monitor has been stuck for 20s."},
 		{leaks.Status{At: now, Tunnel: "wg0"}, findings{checkFails: true}, "The last check from outside failed."},
+		{leaks.Status{At: now, Tunnel: "wg0"}, findings{checksGetNoAnswer: true}, "The checks from outside get no answer."},
 	} {
 		expect.Equal(t, fmt.Sprintf("%+v", c.status), faultIn(c.status, c.found, time.Minute, now), c.fault)
 	}

@@ -122,7 +122,7 @@ func (w *webhook) run(ctx context.Context) {
 		}
 	}
 	if err := w.postWaiting(context.WithoutCancel(ctx), lastPost); err != nil {
-		w.problem(fmt.Sprintf("%d of the alerts were never sent, because %v.", w.countWaiting(), err))
+		w.problem(fmt.Sprintf("The alerts that were waiting are lost, because %v.", err))
 	}
 }
 

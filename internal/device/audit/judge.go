@@ -40,11 +40,16 @@ func describeServer(server netip.AddrPort) string {
 // NoVPNToTest is the summary of each check that needs a VPN, where there is none.
 const NoVPNToTest = "There is no VPN to test."
 
+var offline = &obstacle{"This machine is not connected to a network.", "Connect it, and run the audit again."}
+
 func (e *evidence) judgeBoundSockets() Check {
 	c := Check{ID: BoundSocket, Stage: Now}
 	const unknown = "Whether a program can leave by binding to an uplink is unknown."
 	if e.vpn() == nil {
 		return c.with(NotApplicable, NoVPNToTest)
+	}
+	if e.state.IsOffline() {
+		return c.blockedBy(offline, unknown)
 	}
 	if len(e.bound.probes) == 0 {
 		return c.with(Pass, "There is no uplink here that a program could bind to.")

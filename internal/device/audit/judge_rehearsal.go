@@ -33,6 +33,8 @@ func (e *evidence) judgeScene(id ID) Check {
 	switch {
 	case e.vpn() == nil:
 		return c.with(NotApplicable, NoVPNToTest)
+	case e.state.IsOffline():
+		return c.blockedBy(offline, unknown)
 	case e.limit != nil:
 		return c.blockedBy(e.limit, unknown)
 	case played != nil && played.notApplicable != "":

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"dyetrace/internal/device/firewall"
 	"dyetrace/internal/device/network"
 	"dyetrace/internal/device/resolvers"
 	"dyetrace/internal/terminal"
@@ -91,7 +92,7 @@ func (c *changes) take(ctx context.Context, state *network.State, whyDown string
 	case now.Sub(c.lastSign) < settling && now.Sub(c.firstSign) < longestUnsettled:
 		return nil
 	case whyDown == "" && c.toldDown != "":
-		add(KindTunnelUp, fmt.Sprintf("The tunnel is up, after %s. %s", now.Sub(c.downSince).Round(100*time.Millisecond), state))
+		add(KindTunnelUp, fmt.Sprintf("The tunnel is up, after %s. %s", now.Sub(c.downSince).Round(100*time.Millisecond), describe(state)))
 		c.toldDown = ""
 	}
 	if whyDown != "" {
@@ -103,10 +104,21 @@ func (c *changes) take(ctx context.Context, state *network.State, whyDown string
 	// A tunnel that comes or goes changes much else, and that goes without saying.
 	changed := c.takeChanged(ctx, state, now)
 	if len(changed) > 0 && len(events) == 0 {
-		add(KindChange, fmt.Sprintf("There is a change in %s. %s", terminal.List(changed), state))
+		add(KindChange, fmt.Sprintf("There is a change in %s. %s", terminal.List(changed), describe(state)))
 	}
 	c.firstSign, c.slept = time.Time{}, 0
 	return events
+}
+
+// describe warns of a LAN with public addresses, which a hostile network can claim in order to draw traffic out of the tunnel.
+func describe(state *network.State) string {
+	text := state.String()
+	for _, lan := range state.LANs() {
+		if lan.Addr().Is4() && !lan.IsSingleIP() && firewall.IsOnInternet(lan.Addr()) {
+			text += fmt.Sprintf(" The LAN %s has public addresses, and packets for it do not count as leaks.", lan)
+		}
+	}
+	return text
 }
 
 var aspects = []string{"the tunnel", "the uplinks", "the routes", "the routing rules", "the resolvers"}

@@ -88,7 +88,7 @@ func (d *Detector) close() error {
 
 // Introduction says what was found at the start. It must be called before Run.
 func (d *Detector) Introduction() string {
-	text := d.view.state.String()
+	text := describe(d.view.state)
 	if slices.ContainsFunc(d.view.state.Tunnels, isHidden) {
 		text += " The tunnel's settings and its program cannot be seen from here, so its own packets may be taken for leaks."
 	}
@@ -100,7 +100,7 @@ func (d *Detector) Status() Status { return *d.published.Load() }
 
 func (d *Detector) publish(now time.Time) {
 	d.status.At, d.status.LANs, d.status.Tunnel = now, d.view.lans, d.tunnel
-	if d.isSilent {
+	if d.whyDown() != "" {
 		d.status.Tunnel = ""
 	}
 	status := d.status
@@ -179,7 +179,7 @@ func (d *Detector) examine(ctx context.Context, frame capture.Frame) {
 		return
 	}
 	link, isKnown := d.view.links[frame.InterfaceIndex]
-	if !d.isStale && isKnown && (!leadsOut(link) || d.view.isHarmless(p)) {
+	if !d.isStale && isKnown && (!d.view.leadsOut(link, p) || d.view.isHarmless(p)) {
 		return
 	}
 	// The socket may close at any moment, so it comes before the slower reading of the network.
@@ -195,9 +195,9 @@ func (d *Detector) examine(ctx context.Context, frame capture.Frame) {
 	case d.view.isHarmless(p), d.view.allowed.hasSender(from):
 	case !isKnown: // The link came and went between two readings, and may have been a tunnel or an uplink.
 		d.noteMissed(1, frame.Time, now)
-	case !leadsOut(link):
+	case !d.view.leadsOut(link, p):
 	case d.view.isTunnelsOwn(p, from):
-		d.view.learn(p.flow(), now)
+		d.view.learnFrom(p, now)
 		d.setFilter()
 	default:
 		d.groups.add(p, link.Name, from, now)
@@ -258,6 +258,8 @@ func carryingTunnel(state *network.State) string {
 // whyDown is empty while the tunnel works.
 func (d *Detector) whyDown() string {
 	switch {
+	case d.view.state.IsOffline():
+		return "This machine is not connected to a network."
 	case d.isSilent:
 		return fmt.Sprintf("The tunnel %s does not answer.", d.tunnel)
 	case d.tunnel != "":
@@ -274,6 +276,7 @@ func (d *Detector) takePulse(now time.Time) {
 		return
 	}
 	sent, received := network.Traffic(d.tunnel)
+	awaitsHandshake := false
 	if known.ListenPort != 0 { // WireGuard's own counts include its handshakes.
 		tunnel := *known
 		tunnel.ReadWireGuard()
@@ -283,8 +286,10 @@ func (d *Detector) takePulse(now time.Time) {
 			sent += peer.Sent
 			received += peer.Received
 		}
+		hasShakenHands := func(peer network.Peer) bool { return !peer.LastHandshake.IsZero() }
+		awaitsHandshake = d.pulse.sent > 0 && !slices.ContainsFunc(tunnel.Peers, hasShakenHands)
 	}
-	d.isSilent = !d.pulse.isAlive(sent, received, now)
+	d.isSilent = !d.pulse.isAlive(sent, received, now) || awaitsHandshake
 }
 
 func (d *Detector) readLosses(now time.Time) {

@@ -25,6 +25,7 @@ const (
 	versionWord = iota
 	protocolWord
 	portWord
+	sourcePortWord
 	addressWord
 )
 
@@ -63,9 +64,12 @@ func (v *view) filterByHeaders() []bpf.Instruction {
 		}
 	}
 	for _, s := range v.servers {
+		tests := append(destinationIn(only(s.Server.Addr())), equals(protocolWord, uint32(s.Protocol)), equals(portWord, uint32(s.Server.Port())))
+		if s.sourcePort != 0 {
+			tests = append(tests, equals(sourcePortWord, uint32(s.sourcePort)))
+		}
 		if s.Server.Port() != 0 {
-			dropIf(append(destinationIn(only(s.Server.Addr())),
-				equals(protocolWord, uint32(s.Protocol)), equals(portWord, uint32(s.Server.Port())))...)
+			dropIf(tests...)
 		}
 	}
 	for _, port := range []uint32{resolvers.Port, resolvers.TLSPort} {
@@ -118,7 +122,7 @@ func returnIf(result uint32, tests []test) []bpf.Instruction {
 	return block
 }
 
-// readHeaders fills the scratch memory. The port is 0 where a packet has none.
+// readHeaders fills the scratch memory. The ports are 0 where a packet has none.
 func readHeaders() []bpf.Instruction {
 	store := func(word int) bpf.Instruction { return bpf.StoreScratch{Src: bpf.RegA, N: word} }
 	copyTo := func(word int, offset uint32, size int) []bpf.Instruction {
@@ -143,7 +147,7 @@ func readHeaders() []bpf.Instruction {
 	)
 	start := []bpf.Instruction{
 		bpf.LoadConstant{Dst: bpf.RegA, Val: 0},
-		store(portWord), store(addressWord + 1), store(addressWord + 2), store(addressWord + 3),
+		store(portWord), store(sourcePortWord), store(addressWord + 1), store(addressWord + 2), store(addressWord + 3),
 		bpf.LoadAbsolute{Off: 0, Size: 1},
 		bpf.ALUOpConstant{Op: bpf.ALUOpShiftRight, Val: 4},
 		store(versionWord),
@@ -154,7 +158,9 @@ func readHeaders() []bpf.Instruction {
 	port := []bpf.Instruction{
 		bpf.LoadScratch{Dst: bpf.RegA, N: protocolWord},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: firewall.TCP, SkipTrue: 1},
-		bpf.JumpIf{Cond: bpf.JumpEqual, Val: firewall.UDP, SkipFalse: 2},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: firewall.UDP, SkipFalse: 4},
+		bpf.LoadIndirect{Off: 0, Size: 2},
+		store(sourcePortWord),
 		bpf.LoadIndirect{Off: 2, Size: 2},
 		store(portWord),
 	}

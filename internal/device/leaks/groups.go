@@ -49,7 +49,7 @@ type group struct {
 
 func (g *groups) add(p packet, link string, from sender.Sender, now time.Time) {
 	key := groupKey{from, link, p.Destination.Addr().Is6(), p.isToDNSPort()}
-	key.from.PID = 0
+	key.from.PID, key.from.IsMarked = 0, false
 	if g.byKey[key] == nil && len(g.byKey) >= mostGroups {
 		from = sender.Sender{}
 		key = groupKey{link: link}
@@ -136,6 +136,9 @@ func describeLeak(leak *Leak, from sender.Sender) string {
 	amount := fmt.Sprint(leak.Packets, " ")
 	if leak.Continued {
 		amount += "more "
+	}
+	if leak.Protocol == "icmp" {
+		amount += "ICMP "
 	}
 	amount += "packet"
 	if leak.Packets > 1 {

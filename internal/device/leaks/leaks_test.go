@@ -107,40 +107,46 @@ func kernelKeeps(tb testing.TB, v *view, p packet) bool {
 }
 
 func TestWhatIsALeak(t *testing.T) {
+	shortLived := sent{protocol: firewall.UDP, to: "192.168.1.1:53", hopLimit: 1}
+	refusal := func(quotedDestination ...byte) sent {
+		return sent{protocol: firewall.ICMP, to: "203.0.113.7:3", payload: append(make([]byte, 16), quotedDestination...)}
+	}
 	auditProbe := append([]byte{0, 0, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0}, "dyetrace-"...)
 	for name, c := range map[string]struct {
 		sent
 		isLeak, reachesUs bool
 	}{
-		"the tunnel":                     {udp("198.18.7.7:51820"), false, false},
-		"a piece of the tunnel's packet": {sent{protocol: firewall.UDP, to: "198.18.7.7:1", isFragment: true}, false, false},
-		"an error for the VPN's server":  {sent{protocol: firewall.ICMP, to: "198.18.7.7:3"}, false, true},
-		"the server's other port":        {udp("198.18.7.7:443"), true, true},
-		"the server's port over TCP":     {tcp("198.18.7.7:51820"), true, true},
-		"the tunnel's port elsewhere":    {udp("203.0.113.7:51820"), true, true},
-		"a site":                         {tcp("203.0.113.7:443"), true, true},
-		"a site over IPv6":               {tcp("[2001:db8:5::10]:443"), true, true},
-		"a site through NAT64":           {tcp("[64:ff9b::203.0.113.7]:443"), true, true},
-		"a ping":                         {sent{protocol: firewall.ICMP, to: "203.0.113.7:8"}, true, true},
-		"GRE":                            {sent{protocol: 47, to: "203.0.113.7:0"}, true, true},
-		"a printer":                      {tcp("192.168.1.20:9100"), false, false},
-		"a printer with IPv6":            {tcp("[2001:db8:1:2::20]:9100"), false, false},
-		"the next home's IPv6":           {tcp("[2001:db8:1:3::20]:9100"), true, true},
-		"multicast DNS":                  {udp("224.0.0.251:5353"), false, false},
-		"DHCP with a public server":      {sent{protocol: firewall.UDP, to: "203.0.113.1:67", sourcePort: 68}, false, true},
-		"only DHCP's port":               {udp("203.0.113.1:67"), true, true},
-		"neighbour discovery":            {sent{protocol: firewall.ICMPv6, to: "[2001:db8:9::1]:135"}, false, true},
-		"DNS to the router":              {udp("192.168.1.1:53"), true, true},
-		"DNS to the router over TCP":     {tcp("[fe80::1]:53"), true, true},
-		"DNS over TLS to the router":     {tcp("[2001:db8:1:2::1]:853"), true, true},
-		"a reset for the router":         {sent{protocol: firewall.TCP, to: "192.168.1.1:53", resets: true}, false, true},
-		"a reset for a site":             {sent{protocol: firewall.TCP, to: "203.0.113.7:443", resets: true}, true, true},
-		"an allowed resolver in the LAN": {udp("192.168.1.53:53"), false, true},
-		"an allowed prefix":              {tcp("198.51.100.7:443"), false, false},
-		"beside an allowed prefix":       {tcp("198.51.100.128:443"), true, true},
-		"an audit's probe":               {sent{protocol: firewall.UDP, to: "192.168.1.1:53", hopLimit: 1, payload: auditProbe}, false, true},
-		"its bytes, going further":       {udp("203.0.113.7:443").with(auditProbe), true, true},
-		"a query with a hop limit of 1":  {sent{protocol: firewall.UDP, to: "192.168.1.1:53", hopLimit: 1}, true, true},
+		"the tunnel":                          {udp("198.18.7.7:51820"), false, false},
+		"a piece of the tunnel's packet":      {sent{protocol: firewall.UDP, to: "198.18.7.7:1", isFragment: true}, false, false},
+		"an error for the VPN's server":       {sent{protocol: firewall.ICMP, to: "198.18.7.7:3"}, false, true},
+		"the server's other port":             {udp("198.18.7.7:443"), true, true},
+		"the server's port over TCP":          {tcp("198.18.7.7:51820"), true, true},
+		"the tunnel's port elsewhere":         {udp("203.0.113.7:51820"), true, true},
+		"a site":                              {tcp("203.0.113.7:443"), true, true},
+		"a site over IPv6":                    {tcp("[2001:db8:5::10]:443"), true, true},
+		"a site through NAT64":                {tcp("[64:ff9b::203.0.113.7]:443"), true, true},
+		"a ping":                              {sent{protocol: firewall.ICMP, to: "203.0.113.7:8"}, true, true},
+		"an error about the uplink's address": {refusal(192, 168, 1, 10), false, true},
+		"an error about the tunnel's address": {refusal(10, 64, 0, 2), true, true},
+		"GRE":                                 {sent{protocol: 47, to: "203.0.113.7:0"}, true, true},
+		"a printer":                           {tcp("192.168.1.20:9100"), false, false},
+		"a printer with IPv6":                 {tcp("[2001:db8:1:2::20]:9100"), false, false},
+		"the next home's IPv6":                {tcp("[2001:db8:1:3::20]:9100"), true, true},
+		"multicast DNS":                       {udp("224.0.0.251:5353"), false, false},
+		"DHCP with a public server":           {sent{protocol: firewall.UDP, to: "203.0.113.1:67", sourcePort: 68}, false, true},
+		"only DHCP's port":                    {udp("203.0.113.1:67"), true, true},
+		"neighbour discovery":                 {sent{protocol: firewall.ICMPv6, to: "[2001:db8:9::1]:135"}, false, true},
+		"DNS to the router":                   {udp("192.168.1.1:53"), true, true},
+		"DNS to the router over TCP":          {tcp("[fe80::1]:53"), true, true},
+		"DNS over TLS to the router":          {tcp("[2001:db8:1:2::1]:853"), true, true},
+		"a reset for the router":              {sent{protocol: firewall.TCP, to: "192.168.1.1:53", resets: true}, false, true},
+		"a reset for a site":                  {sent{protocol: firewall.TCP, to: "203.0.113.7:443", resets: true}, true, true},
+		"an allowed resolver in the LAN":      {udp("192.168.1.53:53"), false, true},
+		"an allowed prefix":                   {tcp("198.51.100.7:443"), false, false},
+		"beside an allowed prefix":            {tcp("198.51.100.128:443"), true, true},
+		"an audit's probe":                    {shortLived.with(auditProbe), false, true},
+		"its bytes, going further":            {udp("203.0.113.7:443").with(auditProbe), true, true},
+		"a query with a hop limit of 1":       {shortLived, true, true},
 	} {
 		v, p := laptop(wireGuard), c.build(t)
 		expect.Equal(t, name+" is a leak", !v.isHarmless(p), c.isLeak)
@@ -161,7 +167,8 @@ func TestTheFilterDropsNoLeak(t *testing.T) {
 	for range 300 {
 		v := laptop()
 		for range random.IntN(2 * mostServers) {
-			v.learn(firewall.Flow{Protocol: protocols[random.IntN(2)], Server: netip.MustParseAddrPort(place())}, start)
+			flow := firewall.Flow{Protocol: protocols[random.IntN(2)], Server: netip.MustParseAddrPort(place())}
+			v.learn(server{Flow: flow, sourcePort: []uint16{0, 40000, 40001}[random.IntN(3)]})
 		}
 		for range 30 {
 			s := sent{protocol: protocols[random.IntN(len(protocols))], to: place(), sourcePort: 40000, isFragment: random.IntN(8) == 0}
@@ -183,6 +190,10 @@ func query(name string) []byte {
 func TestWhatIsTheTunnelsOwn(t *testing.T) {
 	handshake := append([]byte{1, 0, 0, 0}, make([]byte, 144)...)
 	program := network.Tunnel{Link: "tun0", Kind: "corp", Process: &network.Process{ID: 7}}
+	withProxy := network.Tunnel{Link: "tun0", Kind: "gluetun", Process: program.Process, Servers: []firewall.Flow{vpnServer, {
+		Protocol: firewall.TCP, Server: netip.MustParseAddrPort("203.0.113.7:443"),
+	}}}
+	expect.Equal(t, "a site that the program is connected to", laptop(withProxy).isHarmless(tcp("203.0.113.7:443").build(t)), false)
 	hidden := network.Tunnel{Link: "tun0", Kind: "tun"}
 	fromPort := sent{protocol: firewall.UDP, to: "203.0.113.7:1", sourcePort: 4000}
 	for name, c := range map[string]struct {
@@ -195,6 +206,9 @@ func TestWhatIsTheTunnelsOwn(t *testing.T) {
 		"from that port in a container":      {wireGuard, fromPort, sender.Sender{ForwardedFor: netip.MustParseAddr("172.17.0.2")}, false},
 		"another WireGuard":                  {wireGuard, udp("203.0.113.7:51820").with(handshake), sender.Sender{}, false},
 		"from the tunnel's program":          {program, tcp("203.0.113.7:443"), sender.Sender{PID: 7}, true},
+		"the program's proxy":                {withProxy, tcp("203.0.113.7:443"), sender.Sender{PID: 7}, false},
+		"the program's marked socket":        {withProxy, tcp("203.0.113.7:443"), sender.Sender{PID: 7, IsMarked: true}, true},
+		"the program's TCP to its server":    {withProxy, tcp("198.18.7.7:443"), sender.Sender{PID: 7}, true},
 		"from another process":               {program, tcp("203.0.113.7:443"), sender.Sender{PID: 8, Program: "corp"}, false},
 		"the program's look-up":              {program, udp("192.168.1.1:53").with(query("vpn.example.")), sender.Sender{PID: 7}, false},
 		"the program's tunnel on DNS's port": {program, udp("203.0.113.7:53").with(handshake), sender.Sender{PID: 7}, true},
@@ -217,13 +231,31 @@ func TestWhichServersAreRemembered(t *testing.T) {
 	expect.Equal(t, "the resolver that the tunnel's program was asking", v.isHarmless(toRouter), false)
 }
 
+func TestWhichLinksLeadOut(t *testing.T) {
+	toResolver := udp("172.18.0.2:53").build(t)
+	for _, c := range []struct {
+		kind, address      string
+		forwards, leadsOut bool
+	}{
+		{"device", "172.18.0.1/16", true, true},
+		{"veth", "172.18.0.1/16", true, true},
+		{"bridge", "172.18.0.1/16", false, true},
+		{"bridge", "172.18.0.1/16", true, false},
+		{"device", "fe80::1/64", false, false},
+	} {
+		v := &view{state: &network.State{Forwards4: c.forwards}}
+		link := network.Link{Kind: c.kind, Role: network.RoleInner, Addresses: prefixes(c.address)}
+		expect.Equal(t, fmt.Sprintf("DNS on %+v", c), v.leadsOut(link, toResolver), c.leadsOut)
+	}
+}
+
 func TestNames(t *testing.T) {
 	// This is the hello of Go's own TLS.
-	client, server := net.Pipe()
+	client, listener := net.Pipe()
 	go func() { _ = tls.Client(client, &tls.Config{ServerName: "bank.example"}).Handshake() }()
 	hello := make([]byte, keptBytes)
-	length, err := server.Read(hello)
-	expect.NoError(t, errors.Join(err, server.Close()))
+	length, err := listener.Read(hello)
+	expect.NoError(t, errors.Join(err, listener.Close()))
 
 	var overQUIC []sent
 	recorded := wiretest.QUICCaptures(t)["chromium/quic"]

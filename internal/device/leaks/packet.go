@@ -3,6 +3,7 @@ package leaks
 import (
 	"encoding/binary"
 	"fmt"
+	"net/netip"
 
 	"dyetrace/internal/capture"
 	"dyetrace/internal/device/firewall"
@@ -25,6 +26,8 @@ type packet struct {
 	hopLimit uint8
 	// icmpType means nothing in other protocols.
 	icmpType uint8
+	// afterHeader is all that follows the IP header.
+	afterHeader []byte
 }
 
 func decode(frame capture.Frame) (p packet, isIP bool) {
@@ -44,7 +47,7 @@ func decode(frame capture.Frame) (p packet, isIP bool) {
 		p.hopLimit, p.protocol = ip[7], ip[6]
 	}
 	if len(ip) > headerLength {
-		p.icmpType = ip[headerLength]
+		p.icmpType, p.afterHeader = ip[headerLength], ip[headerLength:]
 	}
 	// IPv6 can have further headers before the ports.
 	switch p.Protocol {
@@ -89,6 +92,19 @@ func (p packet) keepsLinkWorking() bool {
 	ports := [2]uint16{p.Source.Port(), p.Destination.Port()}
 	isDHCP := p.protocol == firewall.UDP && (ports == [2]uint16{68, 67} || ports == [2]uint16{546, 547})
 	return isDHCP || p.protocol == firewall.ICMPv6 && p.icmpType >= routerSolicitation && p.icmpType <= redirect
+}
+
+// refusedDestination returns where the packet was going that an ICMP "unreachable" quotes. It is not valid for any other packet.
+func (p packet) refusedDestination() (destination netip.Addr) {
+	const unreachable4, unreachable6, icmpHeader = 3, 1, 8
+	quoted := p.afterHeader[min(icmpHeader, len(p.afterHeader)):]
+	switch {
+	case p.protocol == firewall.ICMP && p.icmpType == unreachable4 && len(quoted) >= 20:
+		destination, _ = netip.AddrFromSlice(quoted[16:20])
+	case p.protocol == firewall.ICMPv6 && p.icmpType == unreachable6 && len(quoted) >= 40:
+		destination, _ = netip.AddrFromSlice(quoted[24:40])
+	}
+	return destination
 }
 
 // isAuditProbe reports whether an audit sent the packet. It stops at the first router, and asks for no name.

@@ -32,7 +32,9 @@ type view struct {
 // server is one flow of a tunnel's own packets. A port of 0 stands for any, where only a route shows the server.
 type server struct {
 	firewall.Flow
-	seen time.Time
+	// sourcePort narrows the flow to one connection, unless it is 0.
+	sourcePort uint16
+	seen       time.Time
 }
 
 // update takes in a new reading of the network.
@@ -61,9 +63,10 @@ func (v *view) update(state *network.State, now time.Time) {
 			state.GuessServer(tunnel)
 		}
 		for _, flow := range tunnel.Servers {
-			// The tunnel's program may just then be looking a name up, and its resolver is no VPN server.
-			if tunnel.Kind == network.WireGuard || !isDNSPort(flow.Server.Port()) {
-				v.learn(flow, now)
+			// The tunnel's program may just then be looking a name up, or fetching a page. Neither leads to a VPN server.
+			mayBePage := flow.Protocol == firewall.TCP && tunnel.Kind != network.OpenVPN
+			if tunnel.Kind == network.WireGuard || !isDNSPort(flow.Server.Port()) && !mayBePage {
+				v.learn(server{Flow: flow, seen: now})
 			}
 		}
 	}
@@ -72,14 +75,29 @@ func (v *view) update(state *network.State, now time.Time) {
 // isHidden reports whether nothing can be read of how a tunnel works, as when its program is in another container.
 func isHidden(tunnel network.Tunnel) bool { return tunnel.Process == nil && tunnel.ListenPort == 0 }
 
-func (v *view) learn(flow firewall.Flow, now time.Time) {
-	others := slices.DeleteFunc(v.servers, func(s server) bool { return s.Flow == flow })
-	v.servers = append([]server{{flow, now}}, others[:min(len(others), mostServers-1)]...)
+func (v *view) learn(learnt server) {
+	others := slices.DeleteFunc(v.servers, func(s server) bool { return s.Flow == learnt.Flow && s.sourcePort == learnt.sourcePort })
+	v.servers = append([]server{learnt}, others[:min(len(others), mostServers-1)]...)
 }
 
-// leadsOut reports whether a link takes packets off this machine. A port of a bridge or a bond shows the same packets again.
-func leadsOut(link network.Link) bool {
-	return link.Role == network.RoleUplink || probe.FateOn(link) == probe.Escaped && len(link.GlobalAddresses()) > 0
+// learnFrom notes the flow of one of a tunnel's own packets. Over TCP its server may well have a web site on the same port.
+func (v *view) learnFrom(p packet, now time.Time) {
+	learnt := server{Flow: p.flow(), seen: now}
+	if p.protocol == firewall.TCP {
+		learnt.sourcePort = p.Source.Port()
+	}
+	v.learn(learnt)
+}
+
+// leadsOut reports whether a link takes a packet beyond this machine's sight. A port of a bridge or a bond, which has no address,
+// only shows the same packets again.
+func (v *view) leadsOut(link network.Link, p packet) bool {
+	if link.Role != network.RoleInner || len(link.GlobalAddresses()) == 0 {
+		return link.Role == network.RoleUplink
+	}
+	// A resolver in one of this machine's own containers has to pass its queries on through this machine. Any other has its own way.
+	hasOwnContainers := link.Kind == "bridge" && (v.state.Forwards4 || v.state.Forwards6)
+	return probe.FateOn(link) == probe.Escaped || p.isToDNSPort() && !hasOwnContainers
 }
 
 // isHarmless reports whether a packet on an uplink is no leak, whoever sent it.
@@ -87,7 +105,7 @@ func (v *view) isHarmless(p packet) bool {
 	source, destination := p.Source.Addr(), p.Destination.Addr()
 	isLocal := !firewall.IsOnInternet(destination) || holds(v.lans, destination)
 	switch {
-	case v.goesToServer(p), p.keepsLinkWorking(), p.isAuditProbe():
+	case v.goesToServer(p), p.keepsLinkWorking(), p.isAuditProbe(), v.onlyRefuses(p):
 		return true
 	case isLocal && p.Resets: // The system sends one when the router answers an audit's probe.
 		return true
@@ -100,6 +118,16 @@ func (v *view) isHarmless(p packet) bool {
 	return isLocal || v.allowed.HasAddress(destination)
 }
 
+// onlyRefuses reports whether a packet is the system's error about one that came for an uplink's address. Its sender, such as the
+// VPN's server after a session has ended, knows that address already.
+func (v *view) onlyRefuses(p packet) bool {
+	source := p.Source.Addr()
+	hasSource := func(link network.Link) bool {
+		return slices.ContainsFunc(link.Addresses, func(own netip.Prefix) bool { return own.Addr() == source })
+	}
+	return p.refusedDestination() == source && slices.ContainsFunc(v.state.LinksOf(network.RoleUplink), hasSource)
+}
+
 // protocolsBesideATunnel are what a tunnel's own flow brings with it: errors about its packets, and pieces of them.
 var protocolsBesideATunnel = []uint8{firewall.ICMP, firewall.ICMPv6, fragment}
 
@@ -108,7 +136,8 @@ func (v *view) goesToServer(p packet) bool {
 		if s.Server.Addr() != p.Destination.Addr() {
 			return false
 		}
-		return s.Flow == p.flow() || s.Server.Port() == 0 && !p.isToDNSPort() || slices.Contains(protocolsBesideATunnel, p.protocol)
+		isItsFlow := s.Flow == p.flow() && (s.sourcePort == 0 || s.sourcePort == p.Source.Port())
+		return isItsFlow || s.Server.Port() == 0 && !p.isToDNSPort() || slices.Contains(protocolsBesideATunnel, p.protocol)
 	})
 }
 
@@ -129,10 +158,19 @@ func (v *view) isTunnelsOwn(p packet, from sender.Sender) bool {
 		case tunnel.ListenPort != 0:
 			return isFrom(tunnel.ListenPort)
 		case tunnel.Process != nil:
-			return from.PID == tunnel.Process.ID || slices.ContainsFunc(tunnel.Ports, isFrom)
+			return from.PID == tunnel.Process.ID && v.mayCarryTunnel(p, from) || slices.ContainsFunc(tunnel.Ports, isFrom)
 		case slices.Contains([]string{"xfrm", "vti", "vti6"}, tunnel.Kind):
 			return p.looksLikeIPsec()
 		}
 		return p.looksLikeWireGuard()
 	})
+}
+
+// mayCarryTunnel tells a tunnel's own connections from others of its program, which may also be a proxy. A tunnel that runs over UDP
+// needs TCP only to its own server, or on a socket that it has marked to go around itself.
+func (v *view) mayCarryTunnel(p packet, from sender.Sender) bool {
+	isOverUDP := func(s server) bool { return s.Protocol == firewall.UDP }
+	isDestination := func(s server) bool { return s.Server.Addr() == p.Destination.Addr() }
+	return p.protocol != firewall.TCP || from.IsMarked ||
+		!slices.ContainsFunc(v.servers, isOverUDP) || slices.ContainsFunc(v.servers, isDestination)
 }

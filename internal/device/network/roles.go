@@ -86,6 +86,18 @@ func (s *State) promoteToUplinks(names map[string]bool) {
 	}
 }
 
+// IsOffline reports whether the machine has no uplink only because a network card is not connected. A namespace that holds
+// nothing but its tunnel has no uplink either, and is online.
+func (s *State) IsOffline() bool {
+	isIdleCard := func(link Link) bool {
+		isCard := slices.Contains([]string{"device", "veth", "vlan", "bond", "macvlan"}, link.Kind)
+		return isCard && (!link.Up || !link.Carrier || len(link.GlobalAddresses()) == 0)
+	}
+	isConnected := func(link Link) bool { return link.Up && link.Carrier }
+	cards := slices.Concat(s.LinksOf(RoleInner), s.LinksOf(RoleUplink))
+	return !slices.ContainsFunc(s.LinksOf(RoleUplink), isConnected) && slices.ContainsFunc(cards, isIdleCard)
+}
+
 // These are the largest networks of public addresses that still pass for a LAN. A home gets up to a /48 of IPv6.
 const (
 	largestLAN4 = 20

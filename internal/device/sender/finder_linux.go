@@ -128,7 +128,7 @@ func (f *Finder) search(p Packet, state *network.State) Sender {
 		return withFullName(noted)
 	}
 	if holder, isFound := f.holderOf(uint64(socket.Inode), noted.PID); isFound {
-		return withFullName(Sender{Program: holder.Name, PID: holder.ID, User: socket.User, HasUser: true})
+		return withFullName(Sender{Program: holder.Name, PID: holder.ID, User: socket.User, HasUser: true, IsMarked: socket.Mark != 0})
 	}
 	if noted.HasUser && noted.User == socket.User {
 		return withFullName(noted)

@@ -17,6 +17,8 @@ type Sender struct {
 	// User owns the socket. It means nothing unless HasUser is set.
 	User    uint32
 	HasUser bool
+	// IsMarked is set if the socket has a firewall mark, by which programs ask for a route of their own.
+	IsMarked bool
 	// ForwardedFor is the address of the container or machine that the packet came from. It is not valid for this machine's own.
 	ForwardedFor netip.Addr
 	// Container is the name of the one with that address.
