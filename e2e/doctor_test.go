@@ -121,7 +121,7 @@ func TestDoctor(t *testing.T) {
 		})
 	}
 
-	t.Run("systemd-resolved keeps the server from starting", func(t *testing.T) {
+	t.Run("the server starts beside a resolver on loopback", func(t *testing.T) {
 		s, settings := patient(t, rightRecords)
 		var stub net.PacketConn
 		expect.NoError(t, s.Server.Do(func() (err error) {
@@ -129,19 +129,25 @@ func TestDoctor(t *testing.T) {
 			return err
 		}))
 		defer func() { _ = stub.Close() }()
-		s.startUntil(t, "systemd-resolved", settings)
+		s.startUntil(t, "\n"+siteURL+"\n", settings)
 		output, code := s.runDoctor(t, s.Server, settings...)
 		t.Log("\n" + output)
-		expect.Equal(t, "exit code", code, 1)
-		expect.Contains(t, "the report", output, "ok       delegation", "DNSStubListener=no", "Start 'dyetrace serve'",
-			"ns.dyetrace.test. AAAA  "+server6)
-
-		beside := server4 + ":53,[" + server6 + "]:53"
-		expect.Contains(t, "the fix", output, "'"+beside+"'")
-		settings = append(settings, "--dns", beside)
-		s.startUntil(t, "\n"+siteURL+"\n", settings)
-		output, _ = s.runDoctor(t, s.Server, settings...) // the resolver may still remember the silence
+		expect.Equal(t, "exit code", code, 0)
 		expect.Equal(t, "DNS ports that answer", strings.Count(output, "ok       port        DNS"), 4)
+	})
+
+	t.Run("another name server keeps the server from starting", func(t *testing.T) {
+		s, settings := patient(t, rightRecords)
+		var other net.PacketConn
+		expect.NoError(t, s.Server.Do(func() (err error) {
+			other, err = net.ListenPacket("udp", ":53")
+			return err
+		}))
+		defer func() { _ = other.Close() }()
+		s.startUntil(t, "another name server holds the port", settings)
+		output, code := s.runDoctor(t, s.Server, settings...)
+		expect.Equal(t, "exit code", code, 1)
+		expect.Contains(t, "the report", output, "ok       delegation", "Start 'dyetrace serve'", "ns.dyetrace.test. AAAA  "+server6)
 	})
 
 	t.Run("a relay hides sources, and the certificate lacks a name", func(t *testing.T) {

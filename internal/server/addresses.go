@@ -3,6 +3,7 @@ package server
 import (
 	"net"
 	"net/netip"
+	"slices"
 
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/server/listen"
@@ -43,6 +44,23 @@ func firstPublicAddress(host netip.Addr, classifier ipaddr.Classifier) (netip.Ad
 		}
 	}
 	return netip.Addr{}, false
+}
+
+// dnsBesideResolver narrows the name server's address to those of the site. That leaves the port on loopback to a
+// resolver such as systemd-resolved. An address that names its hosts stays as it is.
+func (c Config) dnsBesideResolver() listen.Address {
+	var public []netip.Addr
+	for _, address := range c.PublicIPs {
+		coversAddress := func(host netip.Addr) bool { return host.IsUnspecified() && host.Is4() == address.Is4() }
+		if slices.ContainsFunc(c.DNS.Hosts, coversAddress) {
+			public = append(public, address)
+		}
+	}
+	narrowed := listen.Toward(public, c.DNS.Port)
+	if narrowed.Off() {
+		return c.DNS
+	}
+	return narrowed
 }
 
 // HostName returns what to call a listener in a URL.

@@ -35,6 +35,24 @@ func TestHomeAnswersEachClientInItsKind(t *testing.T) {
 	expect.Equal(t, "over plain HTTP", r.ask(r.client("HTTP/1.1"), "GET", r.Layout.PlainOrigin(domain)).body, "127.0.0.1\n")
 }
 
+func TestScriptsAreAnsweredAsCurlIs(t *testing.T) {
+	r := start(t)
+	client, plain := r.client("HTTP/1.1"), r.Layout.PlainOrigin(domain)
+	curlsPort := r.ask(client, "GET", plain+"/port/22", "User-Agent", "curl/8.5.0").body
+	for _, agent := range []string{
+		"Mozilla/5.0 (Windows NT; Windows NT 10.0; de-DE) WindowsPowerShell/5.1.19041.4522",
+		"Mozilla/5.0 (Linux; Debian GNU/Linux 12; ) PowerShell/7.5.0-rc.1",
+		"python-requests/2.28.1", "Python-urllib/3.11", "python-urllib3/2.2.1", "python-httpx/0.27.0", "uclient-fetch", "node",
+	} {
+		expect.Equal(t, agent+" at /", r.ask(client, "GET", plain, "User-Agent", agent).body, "127.0.0.1\n")
+		expect.Equal(t, agent+" at /port/22", r.ask(client, "GET", plain+"/port/22", "User-Agent", agent).body, curlsPort)
+	}
+
+	const firefox = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
+	expect.Contains(t, "a browser at /port/22", r.ask(client, "GET", plain+"/port/22", "User-Agent", firefox).body, "Another site's page")
+	expect.Lacks(t, "curl at /port/22", curlsPort, "Another site's page")
+}
+
 func TestTLSRoutesAgreeWithOurOwn(t *testing.T) {
 	r := start(t)
 	for version, name := range map[string]string{"HTTP/1.1": "HTTP/1.1", "HTTP/2.0": "h2", "HTTP/3.0": "h3"} {

@@ -207,6 +207,9 @@ func (s *Server) listen() error {
 				continue
 			}
 			sockets, err := listen.Open(service.address, service.protocols)
+			if service.name == "dns" && listen.IsInUse(err) {
+				sockets, err = listen.Open(c.dnsBesideResolver(), service.protocols)
+			}
 			if failure, ok := errors.AsType[*listen.Error](err); ok {
 				return &ListenError{service.name, failure}
 			}
@@ -243,14 +246,6 @@ func (c Config) Layout() site.Layout {
 		layout.QUICPort = c.QUIC.Port
 	}
 	return layout
-}
-
-// DNSBesideResolver returns a value for --dns that leaves the port on loopback to a local resolver.
-func (c Config) DNSBesideResolver() string {
-	if address := listen.Toward(c.PublicIPs, c.DNS.Port); !address.Off() {
-		return "'" + address.String() + "'" // quoted, since a shell would expand the brackets of an IPv6 address
-	}
-	return fmt.Sprint("ADDRESS:", c.DNS.Port)
 }
 
 func (s *Server) limiter(name string, policy ratelimit.Policy) *ratelimit.Limiter {

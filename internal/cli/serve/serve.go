@@ -115,8 +115,8 @@ func portInUseHint(failed *server.ListenError, config server.Config) string {
 	address := failed.Socket.Address
 	isWebPort := address.Port() == 80 || address.Port() == 443
 	switch {
-	case failed.Service == "dns" && address.Addr().IsUnspecified():
-		return "a resolver such as systemd-resolved may hold the port on loopback; listen beside it with --dns " + config.DNSBesideResolver()
+	case failed.Service == "dns" && address.Port() == 53:
+		return "another name server holds the port; stop it, or have it listen on loopback only"
 	case failed.Service == "https" && failed.Socket.Protocol == "UDP":
 		return "QUIC shares the HTTPS port, and something else holds it; pass --quic HOST:PORT or --quic off"
 	case failed.Service == "quic":

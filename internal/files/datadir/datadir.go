@@ -36,6 +36,11 @@ func Default() (Dir, error) {
 		return Dir(filepath.Join(base, "dyetrace")), nil
 	}
 	home, err := os.UserHomeDir()
+	// A service of systemd may have no home. Its unit then names a folder with StateDirectory, or several.
+	serviceFolders := filepath.SplitList(os.Getenv("STATE_DIRECTORY"))
+	if err != nil && len(serviceFolders) > 0 {
+		return Dir(serviceFolders[0]), nil
+	}
 	return Dir(filepath.Join(home, ".local", "share", "dyetrace")), err
 }
 

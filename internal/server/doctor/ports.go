@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -65,6 +63,11 @@ func (d door) atListener() door {
 	host := d.listener.Hosts[0]
 	if host.IsUnspecified() {
 		host = listen.Loopback(0).Hosts[0]
+		// Beside a resolver, the name server is not on loopback.
+		own := listen.Toward([]netip.Addr{d.at.Addr()}, d.listener.Port)
+		if d.service == "dns" && !own.Off() {
+			host = own.Hosts[0]
+		}
 	}
 	d.at = netip.AddrPortFrom(host, d.listener.Port)
 	return d
@@ -139,13 +142,6 @@ func (e *exam) judgeDoor(ctx context.Context, d door, running bool) Finding {
 	case !d.from.IsValid():
 		return portCheck.found(Warning, "%s was not tried: this machine has no route to it.", d).
 			fix("Check this machine's addresses and --public-ip.")
-	case d.service == "dns" && (d.local() || !running) && e.DNS.Hosts[0].IsUnspecified() && resolvedHoldsPort():
-		return failed.fix(
-			"On this machine systemd-resolved holds 127.0.0.53:53, so dyetrace cannot have the port on all addresses. Pass --dns %s. "+
-				"Or set DNSStubListener=no in /etc/systemd/resolved.conf, link /etc/resolv.conf to /run/systemd/resolve/resolv.conf "+
-				"and run 'systemctl restart systemd-resolved'.",
-			e.DNSBesideResolver(),
-		)
 	case isOther:
 		failed.Summary = fmt.Sprintf("%s is answered by something else: %s.", d, other)
 		if !proxied {
@@ -164,9 +160,6 @@ func (e *exam) judgeDoor(ctx context.Context, d door, running bool) Finding {
 		if d.service == "dns" && running { // a resolver needs only one address
 			failed.Status = Warning
 		}
-		if d.service == "dns" && resolvedHoldsPort() {
-			return failed.fix("dyetrace listens on %s only. Beside systemd-resolved, pass --dns %s.", d.listener, e.DNSBesideResolver())
-		}
 		return failed.fix("dyetrace listens on %s only. Pass --%s :%d for all addresses.", d.listener, d.flag(), d.at.Port())
 	case (!d.local() || d.listener.Port != d.at.Port()) && d.atListener().try(ctx).answered():
 		return portCheck.found(Warning, "%s does not answer from here, though dyetrace does at %s.", d, d.listener).
@@ -179,12 +172,4 @@ func (e *exam) judgeDoor(ctx context.Context, d door, running bool) Finding {
 	}
 	return failed.fix("Open %s port %d for IPv%d in the firewall, and check that serve has the same --%s.", d.protocol, d.at.Port(),
 		ipaddr.Version(d.at.Addr()), d.service)
-}
-
-// resolvedStub is 127.0.0.53:53 as a socket's own address, in either byte order.
-var resolvedStub = regexp.MustCompile(`: (3500007F|7F000035):0035 `)
-
-func resolvedHoldsPort() bool {
-	sockets, _ := os.ReadFile("/proc/net/udp") // other systems have no systemd
-	return resolvedStub.Match(sockets)
 }

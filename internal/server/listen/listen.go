@@ -140,6 +140,12 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
+// IsInUse reports whether err says that another program has the port.
+func IsInUse(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Cause == InUse
+}
+
 // Protocols says which sockets a service needs.
 type Protocols struct {
 	TCP *net.ListenConfig // nil for none

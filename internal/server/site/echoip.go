@@ -65,7 +65,6 @@ type EchoHealth struct {
 
 var (
 	europeanUnion = strings.Fields("AT BE BG CY CZ DE DK EE ES FI FR GR HR HU IE IT LT LU LV MT NL PL PT RO SE SI SK")
-	commandLine   = regexp.MustCompile(`(?i)^(curl|wget|httpie(-go)?|xh|fetch libfetch|go-http-client|go \d|ddclient|mikrotik)\b`)
 	product       = regexp.MustCompile(`^([^/]*)(?:/(\d\S*)?\s*(.*))?`)
 )
 
@@ -97,7 +96,7 @@ func (s *site) home(w http.ResponseWriter, r *http.Request) error {
 	case strings.Contains(accept, "text/html"):
 	case strings.HasPrefix(accept, "application/json"):
 		return s.echoJSON(w, r)
-	case strings.HasPrefix(accept, "text/plain") || commandLine.MatchString(r.UserAgent()):
+	case strings.HasPrefix(accept, "text/plain") || isScript(r.UserAgent()):
 		return s.echoLine("/ip")(w, r)
 	}
 	return s.page(w, r)

@@ -86,8 +86,7 @@ func (s *site) mayBeCrossSite(r *http.Request) bool {
 		return !strings.EqualFold(origin.Host, r.Host)
 	}
 	// Over plain HTTP a browser sends neither header when it loads an image, so there it must send pageHeader.
-	return !observe.From(r).Encrypted && !routing.NamesLoopback(r) && strings.HasPrefix(r.UserAgent(), "Mozilla/") &&
-		r.Header.Get(pageHeader) == ""
+	return !observe.From(r).Encrypted && !routing.NamesLoopback(r) && mayBeBrowser(r.UserAgent()) && r.Header.Get(pageHeader) == ""
 }
 
 // outgoing wraps a route that makes the server ask or connect to others.
