@@ -3,10 +3,8 @@ package inspect
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -61,10 +59,9 @@ func (f *inspectFlags) run(command *cobra.Command, args []string) error {
 	return f.inspectFile(command, file, args[0])
 }
 
-func (f *inspectFlags) inspectFile(command *cobra.Command, file io.Reader, name string) error {
+func (f *inspectFlags) inspectFile(command *cobra.Command, file *os.File, name string) error {
 	out := &printer{out: bufio.NewWriter(command.OutOrStdout()), asJSON: f.asJSON}
-	input := flushingReader{input: endWith(command.Context(), file), out: out.out}
-	summary, err := inspect.Capture(input, out.printFlow)
+	summary, err := inspect.Capture(readUntilStopped(command.Context(), file, out.out), out.printFlow)
 	if errors.Is(err, capture.ErrNotCapture) {
 		return exit.Usage(fmt.Errorf("%s: %w", name, err), "give a file that tcpdump -w, Wireshark or dumpcap wrote")
 	}
@@ -94,29 +91,4 @@ func (f *inspectFlags) inspectFile(command *cobra.Command, file io.Reader, name 
 		return exit.Unknown
 	}
 	return nil
-}
-
-// endWith returns a reader of the input that comes to its end when ctx does.
-// A read of standard input cannot be interrupted, so the input goes through a pipe that can be closed instead.
-func endWith(ctx context.Context, input io.Reader) io.Reader {
-	reader, writer := io.Pipe()
-	go func() {
-		// The wrapper hides a file's WriteTo method, which would copy with a smaller buffer.
-		_, err := io.CopyBuffer(writer, struct{ io.Reader }{input}, make([]byte, 1<<20))
-		writer.CloseWithError(err)
-	}()
-	context.AfterFunc(ctx, func() { _ = writer.Close() })
-	return reader
-}
-
-// flushingReader shows what has been found so far before it waits for more input.
-type flushingReader struct {
-	input io.Reader
-	out   *bufio.Writer
-}
-
-func (f flushingReader) Read(p []byte) (int, error) {
-	// If this fails, the next write reports it.
-	_ = f.out.Flush()
-	return f.input.Read(p)
 }
