@@ -47,7 +47,7 @@ func routerRejectsServer(s *site) error {
 // swallowIPv6 routes it into the tunnel, and lets none of it out at the other end but the resolver's.
 func swallowIPv6(s *site) error {
 	return errors.Join(
-		s.Device.Run("ip", "-6", "route", "add", "2000::/3", "dev", simnet.Tunnel),
+		s.Device.Run("ip", "-6", "route", "add", "::/1", "dev", simnet.Tunnel),
 		s.Internet.Firewall(
 			"table ip6 filter { chain through { type filter hook forward priority 0; ip6 saddr "+vpn6+" th dport { 443, 3478 } drop; }; }"),
 	)
@@ -87,6 +87,15 @@ func TestCheckOfSilentIPv6(t *testing.T) {
 			s.check(t, "--baseline", baseline, "--skip", "dns", "--timeout", "60").expect(t, exitCodes[c.command.tone], c.command.headline)
 		})
 	}
+}
+
+// A page can name an IPv4 site by NAT64's prefix, which lies outside the addresses that some tunnels route.
+func TestCheckFindsNAT64BesideATunnel(t *testing.T) {
+	t.Parallel()
+	s := publicSite(t, simnet.Options{})
+	routesGlobalIPv6 := deviceRuns("ip", "-6", "route", "add", "2000::/3", "dev", simnet.Tunnel)
+	expect.NoError(t, tunnel(simnet.VPNOptions{IPv4Only: true}, routesGlobalIPv6)(s))
+	s.check(t, "--skip", "dns", "--timeout", "60").expect(t, 1, "such as 64:ff9b::")
 }
 
 func TestCheckTellsABlockOfUDPFromOneOfIPv6(t *testing.T) {
