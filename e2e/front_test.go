@@ -187,3 +187,31 @@ func TestForwardedPorts(t *testing.T) {
 	checkReport(t, "chromium", s.visit(t, launch{Browser: "chromium", URL: "http://" + simnet.Domain + ":9080"}))
 	s.checkGrades(t)
 }
+
+// A second proxy stands in for the CDN. It ends TLS, and connects to the first from an address of its own.
+func TestBehindACDNAndAProxy(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := &site{Network: network(t, simnet.Options{}), url: siteURL}
+	writeIPData(t, s.Server.Dir)
+	ca := s.startPebble(t, 90*24*time.Hour)
+	s.startUntil(t, "certificate obtained",
+		slices.Concat(publicSettings, ca.settings, s.settingsUnder(t, "A proxy that ends TLS"), []string{"--trusted-proxy", "127.0.0.2"}))
+	s.startFront(t, "haproxy", strings.Replace(s.snippet(t, "HAProxy, ending TLS"), "127.0.0.1:8080", "127.0.0.1:8081 source 127.0.0.2", 1))
+	s.startFront(t, "nginx", `http { server { listen 127.0.0.1:8081; location / {
+		proxy_pass http://127.0.0.1:8080;
+		proxy_set_header Host $host;
+		proxy_set_header X-Real-IP $remote_addr;
+		proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
+	} } }`)
+	expect.Eventually(t, "nginx listens", func() bool { return s.Server.Run("curl", "-sf", "127.0.0.1:8081/healthz") == nil })
+
+	for family, address := range map[string]string{"-4": home4, "-6": home6} {
+		c := s.connection(t, family)
+		expect.Equal(t, "address", c.IP.Address.String(), address)
+		expect.Equal(t, "headers", headerNames(c), []string{"accept", "host", "user-agent"})
+	}
+	claimed := s.connection(t, "-4", "-H", "X-Forwarded-For: "+detour4+", 127.0.0.2")
+	expect.Equal(t, "the address of a visitor who claims to be the CDN", claimed.IP.Address.String(), home4)
+	s.check(t).expect(t, 0, "No VPN seems to hide you")
+}

@@ -1,18 +1,27 @@
 package server
 
 import (
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"encoding/hex"
+	"net"
 	"net/http"
 	"net/netip"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
+	"github.com/quic-go/quic-go/http3"
 
 	"dyetrace/internal/api"
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/expect"
 	"dyetrace/internal/ipdata/rdns"
 	"dyetrace/internal/netsim/dnstest"
+	"dyetrace/internal/server/site"
 )
 
 func TestHomeAnswersEachClientInItsKind(t *testing.T) {
@@ -71,6 +80,75 @@ func TestTLSRoutesAgreeWithOurOwn(t *testing.T) {
 		expect.Lacks(t, version, all, "crumbs")
 	}
 	expect.Equal(t, "without TLS", r.ask(r.client("HTTP/1.1"), "GET", r.Layout.PlainOrigin(domain)+"/api/clean").status, http.StatusBadRequest)
+}
+
+func TestHeadAndErrorsAreEchoIPs(t *testing.T) {
+	r := start(t)
+	client, plain := r.client("HTTP/1.1"), r.Layout.PlainOrigin(domain)
+	expect.Equal(t, "HEAD from a monitor", r.ask(client, "HEAD", plain, "User-Agent", "Mozilla/5.0 (compatible; Monitor)").status, 204)
+	expect.Equal(t, "HEAD for the page", r.ask(client, "HEAD", "/", "Accept", "text/html").status, 200)
+	for _, path := range []string{"/port/foo", "/port/0", "/json?ip=foo", "/country?ip=foo", "/?ip=foo"} {
+		got := decode[struct {
+			Status        int
+			Error, Detail string
+		}](t, r.ask(client, "GET", path).body)
+		expect.Equal(t, path, []any{got.Status, got.Error != "", got.Error}, []any{400, true, got.Detail})
+	}
+	expect.Lacks(t, "an error of our own API", r.ask(client, "GET", "/api/v1/visits/x").body, `"error"`)
+}
+
+// firstWrite keeps the first bytes that a client sends.
+type firstWrite struct {
+	net.Conn
+	sent []byte
+}
+
+func (c *firstWrite) Write(p []byte) (int, error) {
+	if c.sent == nil {
+		c.sent = slices.Clone(p)
+	}
+	return c.Conn.Write(p)
+}
+
+func TestPeetRoutesGiveWhatTheClientSent(t *testing.T) {
+	r := start(t)
+	socket := &firstWrite{Conn: r.dial("tcp", "https")}
+	client := r.client("HTTP/1.1")
+	transport := client.Transport.(*http.Transport)
+	transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return socket, nil }
+	transport.TLSClientConfig.MaxVersion = tls.VersionTLS12
+
+	raw := decode[site.PeetRaw](t, r.ask(client, "GET", "/api/raw").body)
+	const recordHeader = 5
+	hello := socket.sent[recordHeader:]
+	expect.Equal(t, "the hello", raw, site.PeetRaw{Hex: hex.EncodeToString(hello), Base64: base64.StdEncoding.EncodeToString(hello)})
+
+	all := decode[site.PeetAll](t, r.ask(client, "GET", "/api/all").body)
+	expect.Equal(t, "/api/tls", decode[site.PeetTLSOnly](t, r.ask(client, "GET", "/api/tls").body).TLS, all.TLS)
+	expect.Equal(t, "versions", []string{all.TLS.HelloVersion, all.TLS.NegotiatedVersion}, []string{"771", "771"})
+	if runtime.GOOS == "linux" {
+		packet := all.Packet
+		expect.Equal(t, "the packet", []int{int(packet.SourcePort), int(packet.DestinationPort), packet.IP.Version, packet.IP.TTL},
+			[]int{socket.LocalAddr().(*net.TCPAddr).Port, int(r.Sockets["https"].Port), 4, 64})
+	}
+}
+
+func TestPeetAllDescribesHTTP3(t *testing.T) {
+	r := start(t)
+	client := r.client("HTTP/3.0")
+	transport := client.Transport.(*http3.Transport)
+	transport.EnableDatagrams, transport.MaxResponseHeaderBytes = true, 50000
+	transport.AdditionalSettings = map[uint64]uint64{0x4242: 7}
+
+	all := decode[site.PeetAll](t, r.ask(client, "GET", "/api/all").body)
+	expect.Equal(t, "the settings", all.HTTP3.Settings, []site.PeetHTTP3Setting{
+		{ID: 6, Name: "SETTINGS_MAX_FIELD_SECTION_SIZE", Value: 50000},
+		{ID: 0x33, Name: "SETTINGS_H3_DATAGRAM", Value: 1},
+		{ID: 0x4242, Name: "UNKNOWN_16962", Value: 7},
+	})
+	expect.Equal(t, "the rest", []any{all.HTTP3.Akamai, all.HTTP3.SupportsDatagrams, all.HTTP3.Version, all.TLS.NegotiatedVersion},
+		[]any{"6:50000;51:1;16962:7|a,m,p,s", true, uint32(1), "772"})
+	expect.Equal(t, "there is no TCP", all.Packet == nil, true)
 }
 
 // Each operation is called. What needs other hosts is refused here, and held to the problem's schema.

@@ -104,6 +104,32 @@ func TestForwardingHeaders(t *testing.T) {
 	expect.Equal(t, "its pseudo-headers", again.PseudoHeaders, nil)
 }
 
+func TestEveryTrustedHopIsFollowed(t *testing.T) {
+	r := start(t, behind("127.0.0.1/32", "cf-connecting-ip"), func(c *Config) {
+		c.Proxies.From = append(c.Proxies.From, netip.MustParsePrefix("203.0.113.0/24"))
+	})
+	const fromCDN = "PROXY TCP4 203.0.113.5 127.0.0.1 40000 80\r\n"
+	for _, c := range []struct{ opening, sent, want string }{
+		{"", "X-Forwarded-For: 198.51.100.7, 203.0.113.5 | X-Real-IP: 203.0.113.5 | CF-Connecting-IP: 198.51.100.7", "198.51.100.7"},
+		{"", "X-Forwarded-For: 198.51.100.7 | X-Forwarded-For: 203.0.113.5, 203.0.113.6 | X-Forwarded-Proto: https", "198.51.100.7"},
+		{"", "X-Forwarded-For: 10.0.0.1, 198.51.100.7, 203.0.113.5", "198.51.100.7 | X-Forwarded-For: 10.0.0.1"},
+		{"", "X-Forwarded-For: 10.0.0.1, 203.0.113.9, 198.51.100.7, 203.0.113.5", "198.51.100.7 | X-Forwarded-For: 10.0.0.1, 203.0.113.9"},
+		{"", "X-Forwarded-For: 203.0.113.5", "203.0.113.5"},
+		{fromCDN, "X-Forwarded-For: 10.0.0.1, 198.51.100.7", "198.51.100.7 | X-Forwarded-For: 10.0.0.1"},
+	} {
+		got := r.after(c.opening, "/api/v1/connection", append(strings.Split(c.sent, " | "), "X-Forwarded-Proto: https")...)
+		expect.Equal(t, c.sent, seen(t, got), c.want)
+	}
+	expect.Equal(t, "two PROXY headers", r.after(fromCDN+version2, "/ip").body, "198.51.100.7\n")
+	expect.Equal(t, "a visitor's own PROXY header", r.after(version1+fromCDN, "/ip").status, http.StatusBadRequest)
+	expect.Equal(t, "a person on a proxy's machine", r.after(fromCDN, "/ip").body, "203.0.113.5\n")
+	expect.Equal(t, "a hop that names nobody", r.after("", "/ip", "X-Forwarded-For: unknown, 203.0.113.5", "X-Forwarded-Proto: http").status, 502)
+
+	const throughTwo = "X-Forwarded-For: 198.51.100.7, 203.0.113.5"
+	expect.Equal(t, "HTTPS as far as the CDN", r.after("", "/api/v1/visits/x", throughTwo, "X-Forwarded-Proto: https, http").status, 404)
+	expect.Equal(t, "HTTPS only behind the CDN", r.after("", "/api/v1/visits/x", throughTwo, "X-Forwarded-Proto: http, https").status, 403)
+}
+
 // lines collects a log.
 type lines chan string
 

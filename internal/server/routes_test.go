@@ -169,9 +169,9 @@ func TestPage(t *testing.T) {
 	expect.Equal(t, "redirect", plain.header.Get("Location"), r.Layout.Origin(domain)+"/")
 }
 
-func TestOnlyOurPageMayReadAcrossOrigins(t *testing.T) {
+func TestOnlyOurPageMayReadAVisitAcrossOrigins(t *testing.T) {
 	r := start(t)
-	own := r.Layout.Origin(domain)
+	own, id := r.Layout.Origin(domain), r.newVisit().ID
 	for origin, want := range map[string]string{
 		own:                           own,
 		"https://other.example":       "",
@@ -179,7 +179,7 @@ func TestOnlyOurPageMayReadAcrossOrigins(t *testing.T) {
 		r.Layout.Origin("x" + domain): "",
 		"null":                        "",
 	} {
-		got := r.ask(r.client("HTTP/2.0"), http.MethodGet, r.Layout.Origin("ipv4."+domain)+"/api/v1/connection", "Origin", origin)
+		got := r.ask(r.client("HTTP/2.0"), http.MethodGet, r.Layout.Origin("ipv4."+domain)+"/api/v1/visits/"+id, "Origin", origin)
 		expect.Equal(t, origin, got.header.Get("Access-Control-Allow-Origin"), want)
 	}
 }

@@ -154,6 +154,7 @@ func Open(config Config) (_ *Server, err error) {
 	lab := labrelay.New(config.LabKey, s.labEndpoint(), s.Layout.WatchURL())
 	handler, err := site.New(site.Config{
 		Layout:       s.Layout,
+		SelfSigned:   s.SelfSignedPath != "",
 		Classifier:   config.Classifier,
 		Data:         s.Data,
 		Downloads:    config.Download,

@@ -69,6 +69,10 @@ func start(t *testing.T, changes ...func(*Config)) *running {
 	})
 
 	r := &running{Server: s, t: t, roots: x509.NewCertPool(), stop: stop}
+	if config.Certificate != nil {
+		r.roots.AddCert(config.Certificate.Leaf)
+		return r
+	}
 	pem, err := os.ReadFile(s.SelfSignedPath)
 	expect.NoError(t, err)
 	r.roots.AppendCertsFromPEM(pem)

@@ -17,6 +17,8 @@ type Problem struct {
 	Detail string `json:"detail"`
 	// Field names the input that is wrong, if one is.
 	Field string `json:"field,omitempty"`
+	// Message repeats Detail, on the routes that stand in for echoip's.
+	Message string `json:"error,omitempty"`
 
 	RetryAfter time.Duration `json:"-"`
 }

@@ -2,6 +2,7 @@ package httptap
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"net"
 	"net/http"
@@ -54,27 +55,42 @@ type buffered struct {
 
 func (b buffered) Read(p []byte) (int, error) { return b.reader.Read(p) }
 
-// readProxyHeader learns the route of a connection from a proxy.
-func (c *conn) readProxyHeader() error {
+// readProxyHeaders learns the route of a connection from a proxy.
+func (c *conn) readProxyHeaders(proxies Proxies) error {
 	const longestVersion1 = 107
 	socket := buffered{c.socket.(*net.TCPConn), bufio.NewReaderSize(c.socket, longestVersion1)}
 	c.Conn, c.socket = socket, socket
 	c.syn, c.synMissing = nil, proxysOwn("TCP connection")
 
-	header, err := proxyproto.Read(socket.reader)
-	if errors.Is(err, proxyproto.ErrNoProxyProtocol) {
-		c.route = forwarded
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	c.route = unnamed
-	if source, _, isTCP := header.TCPAddrs(); isTCP && header.Command.IsProxy() {
-		c.route, c.peer = relayed, addrPort(source)
+	// A proxy that passes bytes on puts its header before that of the proxy in front of it.
+	c.route = forwarded
+	for c.route != unnamed && proxies.hold(c.peer.Addr()) {
+		header, err := proxyproto.Read(socket.reader)
+		if errors.Is(err, proxyproto.ErrNoProxyProtocol) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		c.route = unnamed
+		if source, _, isTCP := header.TCPAddrs(); isTCP && header.Command.IsProxy() {
+			c.route, c.peer = relayed, addrPort(source)
+		}
 	}
 	return nil
 }
+
+// remade reports whether one of the proxies made a request anew, so that only its headers can name the visitor.
+// A relayed connection may come from such a proxy further out, or from a person on that proxy's machine.
+func (p Proxies) remade(c *conn, r *http.Request) bool {
+	if c.route == relayed {
+		return p.hold(c.peer.Addr()) && r.Header.Get("X-Forwarded-For") != ""
+	}
+	return c.route != direct
+}
+
+// maxHops is the most proxies in a row that X-Forwarded-For is followed through.
+const maxHops = 16
 
 // original is a forwarded request as the visitor made it, as far as that can be told.
 type original struct {
@@ -83,19 +99,32 @@ type original struct {
 	fields    []wire.Header
 }
 
-// restore removes the headers that one proxy added. Earlier values came from the visitor or from the visitor's own
+// restore removes the headers that the proxies added. Each proxy appends the address that it was reached from, so
+// the visitor is the last address that is no proxy's. Earlier values came from the visitor or from the visitor's own
 // proxy, so they are kept but never believed.
 func (p Proxies) restore(fields []wire.Header) (original, error) {
 	var o original
-	var source, scheme string
-	fields, source = cutLast(fields, "X-Forwarded-For")
-	fields, scheme = cutLast(fields, "X-Forwarded-Proto")
-	o.encrypted = strings.EqualFold(scheme, "https")
-	var err error
-	o.source, err = ipaddr.Parse(source)
-	if err != nil {
-		return o, errors.New("neither a PROXY protocol header nor an address in X-Forwarded-For")
+	var hops []netip.Addr
+	var scheme string
+	for {
+		var hop, hopScheme string
+		fields, hop = cutLast(fields, "X-Forwarded-For")
+		if hop == "" && len(hops) > 0 {
+			break // The visitor is at an address that the proxies have too.
+		}
+		source, err := ipaddr.Parse(hop)
+		if err != nil {
+			return original{}, errors.New("neither a PROXY protocol header nor an address in X-Forwarded-For")
+		}
+		o.source, hops = source, append(hops, source)
+		// Some proxies append to this header, and some replace it.
+		fields, hopScheme = cutLast(fields, "X-Forwarded-Proto")
+		scheme = cmp.Or(hopScheme, scheme)
+		if !p.hold(source) || len(hops) == maxHops {
+			break
+		}
 	}
+	o.encrypted = strings.EqualFold(scheme, "https")
 	if !o.encrypted && !strings.EqualFold(scheme, "http") {
 		return o, errors.New("no X-Forwarded-Proto that says http or https")
 	}
@@ -103,9 +132,13 @@ func (p Proxies) restore(fields []wire.Header) (original, error) {
 		fields, _ = cutLast(fields, name)
 	}
 	o.fields = slices.DeleteFunc(fields, func(field wire.Header) bool {
-		// Connection and the pseudo-headers belong to the last hop. Most proxies' stock set-ups add X-Real-IP.
-		named, _ := ipaddr.Parse(field.Value)
-		return field.Pseudo() || strings.EqualFold(field.Name, "Connection") || strings.EqualFold(field.Name, "X-Real-IP") && named == o.source
+		// Most proxies' stock set-ups add X-Real-IP.
+		if strings.EqualFold(field.Name, "X-Real-IP") {
+			named, _ := ipaddr.Parse(field.Value)
+			return slices.Contains(hops, named)
+		}
+		// Connection and the pseudo-headers belong to the last hop.
+		return field.Pseudo() || strings.EqualFold(field.Name, "Connection")
 	})
 	return o, nil
 }

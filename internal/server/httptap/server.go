@@ -83,13 +83,15 @@ func observing(next http.Handler, proxies Proxies) http.Handler {
 		c, encoded := r.Context().Value(connKey{}).(*conn), values[len(values)-1]
 		c.pass.Use()
 		defer c.pass.Release()
-		if c.route == forwarded || c.route == unnamed {
+		if proxies.remade(c, r) {
 			fields, _ := wire.ParseTapValue(encoded)
 			proxies.serveForwarded(w, r, c, fields, next)
 			return
 		}
+		hello, _ := c.hello.Message() // Without TLS there is none.
 		next.ServeHTTP(w, observe.Attach(r, observe.Request{
 			Encrypted: c.tls != nil,
+			Opening:   observe.Opening{SYN: c.syn, Hello: hello},
 			Hashes:    c.hashes,
 			Connection: func() evidence.Connection {
 				fields, _ := wire.ParseTapValue(encoded)
@@ -225,7 +227,7 @@ func (l *tapListener) prepare(c *conn) error {
 	defer cancel()
 	if socket := c.socket; l.proxies.hold(c.peer.Addr()) {
 		spare := context.AfterFunc(ctx, func() { _ = socket.Close() })
-		err := c.readProxyHeader()
+		err := c.readProxyHeaders(l.proxies)
 		spare()
 		if err != nil {
 			return err

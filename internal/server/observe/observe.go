@@ -20,6 +20,13 @@ type Request struct {
 	Connection func() evidence.Connection
 	// Hashes is a cheaper way to get only the hashes of Connection. It may be nil, and it may return nil.
 	Hashes func() *evidence.Hashes
+	Opening
+}
+
+// Opening is how the visitor's connection began, byte for byte. A part that the server did not see is nil.
+type Opening struct {
+	SYN   []byte // from the start of its IP header
+	Hello []byte // the ClientHello message
 }
 
 // HealthPath is the one route that needs no visitor, so a proxy may ask for it in its own name.

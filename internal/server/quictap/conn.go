@@ -134,6 +134,7 @@ func observing(next http.Handler) http.Handler {
 		defer c.pass.Release()
 		next.ServeHTTP(w, observe.Attach(r, observe.Request{
 			Encrypted:  true,
+			Opening:    observe.Opening{Hello: c.hello},
 			Connection: func() evidence.Connection { return c.describe(r.Method, fields.([]wire.Header)) },
 		}))
 	})

@@ -2,6 +2,7 @@ package site
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/big"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/text/language/display"
 
 	"dyetrace/internal/api/evidence"
+	"dyetrace/internal/api/problem"
 	"dyetrace/internal/fingerprint/wire"
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/server/routing"
@@ -94,12 +96,39 @@ func (s *site) home(w http.ResponseWriter, r *http.Request) error {
 	accept := r.Header.Get("Accept")
 	switch {
 	case strings.Contains(accept, "text/html"):
+	case r.Method == http.MethodHead: // Uptime monitors ask this way.
+		w.WriteHeader(http.StatusNoContent)
+		return nil
 	case strings.HasPrefix(accept, "application/json"):
-		return s.echoJSON(w, r)
+		return s.asEchoIP(s.echoJSON)(w, r)
 	case strings.HasPrefix(accept, "text/plain") || isScript(r.UserAgent()):
-		return s.echoLine("/ip")(w, r)
+		return s.asEchoIP(s.echoLine("/ip"))(w, r)
 	}
 	return s.page(w, r)
+}
+
+// asEchoIP wraps a route that describes the caller's address, or the one in its parameter "ip".
+func (s *site) asEchoIP(handle routing.Handler) routing.Handler {
+	return withEchoErrors(func(w http.ResponseWriter, r *http.Request) error {
+		if r.URL.Query().Has("ip") && r.Method != http.MethodOptions {
+			return handle(w, r)
+		}
+		return s.echoing(handle)(w, r)
+	})
+}
+
+// withEchoErrors repeats a problem's detail under the name that echoip's clients read.
+func withEchoErrors(handle routing.Handler) routing.Handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		err := handle(w, r)
+		refusal, ok := errors.AsType[*problem.Problem](err)
+		if !ok {
+			return err
+		}
+		repeated := *refusal
+		repeated.Message = refusal.Detail
+		return &repeated
+	}
 }
 
 func (s *site) echo(r *http.Request) (e EchoIP, err error) {

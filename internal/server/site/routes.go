@@ -15,11 +15,14 @@ import (
 	"dyetrace/internal/server/tracker"
 )
 
-var alsoHead = []string{http.MethodHead}
+var (
+	alsoHead             = []string{http.MethodHead}
+	alsoHeadAndPreflight = []string{http.MethodHead, http.MethodOptions}
+)
 
 // routes is the one table of routes. The handler, the OpenAPI file and the page's types all come from it.
 func (s *site) routes() []routing.Route {
-	return slices.Concat(s.pageRoutes(), s.testRoutes(), s.toolRoutes(), s.echoIPRoutes(), tlsRoutes(), s.Lab.Routes())
+	return slices.Concat(s.pageRoutes(), s.testRoutes(), s.toolRoutes(), s.echoIPRoutes(), s.tlsRoutes(), s.Lab.Routes())
 }
 
 // PageSchemas returns the OpenAPI file with the types that the page's script needs as well.
@@ -47,12 +50,12 @@ func (s *site) pageRoutes() []routing.Route {
 func (s *site) testRoutes() []routing.Route {
 	return []routing.Route{
 		{
-			Pattern: "GET /api/v1/connection", AlsoBy: alsoHead, Handle: s.connection,
+			Pattern: "GET /api/v1/connection", AlsoBy: alsoHeadAndPreflight, Handle: s.echoing(s.connection),
 			Summary: "This request, and its connection's fingerprints",
 			Answer:  evidence.Connection{},
 		},
 		{
-			Pattern: "GET /api/v1/exit", Handle: s.describeExit,
+			Pattern: "GET /api/v1/exit", AlsoBy: []string{http.MethodOptions}, Handle: s.echoing(s.describeExit),
 			Summary: "The caller's address and its owner, on a connection that then closes",
 			Answer:  evidence.Endpoint{},
 		},
@@ -143,12 +146,12 @@ func (s *site) toolRoutes() []routing.Route {
 func (s *site) echoIPRoutes() []routing.Route {
 	routes := []routing.Route{
 		{
-			Pattern: "GET /json", AlsoBy: alsoHead, Handle: s.echoJSON,
+			Pattern: "GET /json", AlsoBy: alsoHeadAndPreflight, Handle: s.asEchoIP(s.echoJSON),
 			Summary: "As echoip: all of it",
 			Answer:  EchoIP{}, Parameters: routing.Query("ip"),
 		},
 		{
-			Pattern: "GET /port/{port}", Handle: s.outgoing(s.echoPort),
+			Pattern: "GET /port/{port}", Handle: withEchoErrors(s.outgoing(s.echoPort)),
 			Summary: "As echoip: whether a port of the caller's is open",
 			Answer:  EchoPort{},
 		},
@@ -160,7 +163,7 @@ func (s *site) echoIPRoutes() []routing.Route {
 	}
 	for path := range echoFields {
 		routes = append(routes, routing.Route{
-			Pattern: "GET " + path, AlsoBy: alsoHead, Handle: s.echoLine(path),
+			Pattern: "GET " + path, AlsoBy: alsoHeadAndPreflight, Handle: s.asEchoIP(s.echoLine(path)),
 			Summary: "As echoip: one line, empty if unknown",
 			Answer:  routing.Text, Parameters: routing.Query("ip"),
 		})
@@ -168,21 +171,31 @@ func (s *site) echoIPRoutes() []routing.Route {
 	return routes
 }
 
-func tlsRoutes() []routing.Route {
-	also := []string{http.MethodHead, http.MethodPost}
+func (s *site) tlsRoutes() []routing.Route {
+	also := []string{http.MethodHead, http.MethodPost, http.MethodOptions}
 	return []routing.Route{
 		{
-			Pattern: "GET /api/clean", AlsoBy: also, Handle: clean,
+			Pattern: "GET /api/clean", AlsoBy: also, Handle: s.echoing(clean),
 			Summary: "As tls.peet.ws: the fingerprints",
 			Answer:  PeetClean{},
 		},
 		{
-			Pattern: "GET /api/all", AlsoBy: also, Handle: describing(peetAll),
+			Pattern: "GET /api/all", AlsoBy: also, Handle: s.echoing(describing(peetAll)),
 			Summary: "As tls.peet.ws: the details",
 			Answer:  PeetAll{},
 		},
 		{
-			Pattern: "GET /tls/json", AlsoBy: also, Handle: describing(tlsSummary),
+			Pattern: "GET /api/tls", AlsoBy: also, Handle: s.echoing(describing(peetTLSOnly)),
+			Summary: "As tls.peet.ws: the details of TLS alone",
+			Answer:  PeetTLSOnly{},
+		},
+		{
+			Pattern: "GET /api/raw", AlsoBy: also, Handle: s.echoing(describing(peetRaw)),
+			Summary: "As tls.peet.ws: the ClientHello's bytes",
+			Answer:  PeetRaw{},
+		},
+		{
+			Pattern: "GET /tls/json", AlsoBy: also, Handle: s.echoing(describing(tlsSummary)),
 			Summary: "As tls.browserleaks.com: the fingerprints",
 			Answer:  TLSSummary{},
 		},

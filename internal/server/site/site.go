@@ -27,6 +27,7 @@ import (
 // Config is what the routes work with.
 type Config struct {
 	Layout
+	SelfSigned   bool // whether the server made its own certificate
 	Classifier   ipaddr.Classifier
 	Data         *ipdata.Data
 	Downloads    bool // whether Data is being kept up to date
@@ -80,22 +81,14 @@ func New(config Config) (http.Handler, error) {
 
 var errNoRoute = problem.New(http.StatusNotFound, "There is nothing at this path.")
 
-// standardHeaders go on every answer. Strict-Transport-Security is left out on purpose: the proxy checker's judge
-// page and a lab's probes need plain HTTP, and the header would apply to the host's other ports too. All answers
-// share these slices, so a route may replace a value but must not change one in place.
-var standardHeaders = http.Header{
-	"Cache-Control":           {"no-store"},
-	"Content-Security-Policy": {"default-src 'none'; frame-ancestors 'none'"},
-	"Referrer-Policy":         {"no-referrer"},
-	"X-Content-Type-Options":  {"nosniff"},
-	"X-Frame-Options":         {"DENY"},
-}
-
 func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	header := w.Header()
 	maps.Copy(header, standardHeaders)
 	if origin := r.Header.Get("Origin"); origin != "" && s.isOwnOrigin(origin) {
 		header.Set("Access-Control-Allow-Origin", origin)
+	}
+	if s.mayDemandHTTPS(r) {
+		header.Set("Strict-Transport-Security", httpsForAYear)
 	}
 	if s.QUICPort != 0 && s.Domain.Is(zone.HTTP3, routing.ClaimedHost(r)) {
 		header.Set("Alt-Svc", s.altSvc())

@@ -399,9 +399,11 @@ export interface components {
         PeetAll: {
             http1?: components["schemas"]["PeetHTTP1"];
             http2?: components["schemas"]["PeetHTTP2"];
+            http3?: components["schemas"]["PeetHTTP3"];
             http_version: string;
             ip: string;
             method: string;
+            tcpip?: components["schemas"]["PeetPacket"];
             tls: components["schemas"]["PeetTLS"];
             user_agent: string;
         };
@@ -435,10 +437,47 @@ export interface components {
             akamai_fingerprint_hash: string;
             sent_frames: components["schemas"]["PeetFrame"][];
         };
+        PeetHTTP3: {
+            akamai_fingerprint: string;
+            akamai_fingerprint_hash: string;
+            headers: string[];
+            settings: components["schemas"]["PeetHTTP3Setting"][];
+            supports_datagrams: boolean;
+            used_0rtt: boolean;
+            version: number;
+        };
+        PeetHTTP3Setting: {
+            id: number;
+            name: string;
+            value: number;
+        };
+        PeetIP: {
+            id?: number;
+            ip_version: number;
+            src_ip: string;
+            tos?: number;
+            ttl: number;
+        };
+        PeetPacket: {
+            dst_port: number;
+            ip: components["schemas"]["PeetIP"];
+            src_port: number;
+            tcp: components["schemas"]["PeetTCP"];
+        };
         PeetPriority: {
             depends_on: number;
             exclusive: number;
             weight: number;
+        };
+        PeetRaw: {
+            raw: string;
+            raw_b64: string;
+        };
+        PeetTCP: {
+            checksum: number;
+            mss?: number;
+            seq: number;
+            window: number;
         };
         PeetTLS: {
             ciphers: string[];
@@ -447,6 +486,11 @@ export interface components {
             ja3_hash: string;
             ja4: string;
             ja4_r: string;
+            tls_version_negotiated: string;
+            tls_version_record: string;
+        };
+        PeetTLSOnly: {
+            tls: components["schemas"]["PeetTLS"];
         };
         Plan: {
             dns_failover_names: string[];
@@ -472,6 +516,7 @@ export interface components {
         };
         Problem: {
             detail: string;
+            error?: string;
             field?: string;
             status: number;
             title: string;
@@ -784,8 +829,15 @@ export type PeetExtension = components['schemas']['PeetExtension'];
 export type PeetFrame = components['schemas']['PeetFrame'];
 export type PeetHTTP1 = components['schemas']['PeetHTTP1'];
 export type PeetHTTP2 = components['schemas']['PeetHTTP2'];
+export type PeetHTTP3 = components['schemas']['PeetHTTP3'];
+export type PeetHTTP3Setting = components['schemas']['PeetHTTP3Setting'];
+export type PeetIP = components['schemas']['PeetIP'];
+export type PeetPacket = components['schemas']['PeetPacket'];
 export type PeetPriority = components['schemas']['PeetPriority'];
+export type PeetRaw = components['schemas']['PeetRaw'];
+export type PeetTCP = components['schemas']['PeetTCP'];
 export type PeetTLS = components['schemas']['PeetTLS'];
+export type PeetTLSOnly = components['schemas']['PeetTLSOnly'];
 export type Plan = components['schemas']['Plan'];
 export type PortReport = components['schemas']['PortReport'];
 export type PortState = components['schemas']['PortState'];
