@@ -91,6 +91,9 @@ func (n *Node) SinceSlowProbe(token string) time.Duration {
 	return n.parts.SinceSlowProbe(key)
 }
 
+// ReadWithSightings is Read, since a shared visit is always read whole.
+func (n *Node) ReadWithSightings(id string) (evidence.Visit, error) { return n.Read(id) }
+
 // Read returns what all nodes have seen of a visit.
 func (n *Node) Read(id string) (evidence.Visit, error) {
 	h, live := n.sealer.Load().open(id, forReading)

@@ -29,6 +29,7 @@ type Visits interface {
 	Start(source netip.Addr) (visit.Ticket, error)
 	Note(id string, connection evidence.Connection, overQUIC bool) error
 	Read(id string) (evidence.Visit, error)
+	ReadWithSightings(id string) (evidence.Visit, error)
 }
 
 // Store describes a shared store on the privacy page. The zero value is the server's memory.

@@ -82,7 +82,7 @@ func (s *site) readSightings(w http.ResponseWriter, r *http.Request) error {
 	if hostOf(r) != string(s.Domain) {
 		w.Header().Set("Connection", "close") // or the probes to this host would reuse the connection
 	}
-	seen, err := s.Visits.Read(r.PathValue("id"))
+	seen, err := s.Visits.ReadWithSightings(r.PathValue("id"))
 	if err != nil {
 		return explainStore(err)
 	}

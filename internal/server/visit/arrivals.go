@@ -40,7 +40,7 @@ type arrivals struct {
 // resolver may repeat a query long after the device asked.
 func (r *record) noteQuery(resolver *evidence.Resolver, query evidence.Query, now time.Time) {
 	from := origin{Service: evidence.ServiceDNS, Source: query.Source, Subnet: query.ClientSubnet}
-	if r.arrivalsFrom(from) != nil && slices.Contains(resolver.Probes, query.Probe) {
+	if slices.Contains(resolver.Probes, query.Probe) && r.arrivalsFrom(from) != nil {
 		return
 	}
 	r.noteArrival(from, now.UnixMilli())

@@ -44,7 +44,7 @@ func TestSightingsAreDatedByArrival(t *testing.T) {
 		withSubnet.ClientSubnet = netip.MustParsePrefix("203.0.113.0/24")
 		s.AddQuery(ticket.DNSToken, withSubnet)
 
-		visit, _ := s.Get(ticket.ID)
+		visit, _ := s.ReadWithSightings(ticket.ID)
 		expect.Equal(t, "sightings", timetable(visit, start), []string{
 			"http 198.18.0.9 0", "dns 198.18.0.1 0", "stun 198.18.0.3 0 15000",
 			"dns 198.18.0.2 15000 16000", "dns 198.18.0.2 203.0.113.0/24 16000",
@@ -61,7 +61,7 @@ func TestAFullVisitKeepsFirstAndLatestTimes(t *testing.T) {
 			time.Sleep(300 * time.Millisecond)
 		}
 		s.AddQuery(ticket.DNSToken, query(2, "late"))
-		visit, _ := s.Get(ticket.ID)
+		visit, _ := s.ReadWithSightings(ticket.ID)
 		times := visit.Sightings[0].Times
 		expect.Equal(t, "how many", len(times), maxTimes)
 		expect.Equal(t, "the ends", []int64{times[0] - start, times[len(times)-1] - start}, []int64{0, 449_700})

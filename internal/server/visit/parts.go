@@ -86,7 +86,7 @@ func (p Parts) Unsent() (changes []Change, dropped int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for r := range p.unsent {
-		changes = append(changes, Change{r.ID, r, r.visit(), r.changes, r.quicSent})
+		changes = append(changes, Change{r.ID, r, r.visitWithSightings(), r.changes, r.quicSent})
 	}
 	return changes, p.dropped
 }
@@ -160,7 +160,7 @@ func Merge(ticket Ticket, pieces map[string]string) (evidence.Visit, error) {
 		}
 		r.merge(p)
 	}
-	return r.visit(), nil
+	return r.visitWithSightings(), nil
 }
 
 func (r *record) merge(p piece) {

@@ -21,6 +21,9 @@ const (
 	maxTransports = 2
 )
 
+// usualProbes is how many names a resolver has room for at first. A visit has twelve, often shared between two addresses.
+const usualProbes = 8
+
 // Bytes charged to the budget: generous estimates, indexes included.
 const (
 	visitCost    = 1024
@@ -133,6 +136,9 @@ func (r *record) addProbe(resolver *evidence.Resolver, probe string) {
 	if len(resolver.Probes) == maxProbes || slices.Contains(resolver.Probes, probe) {
 		return
 	}
+	if resolver.Probes == nil {
+		resolver.Probes = make([]string, 0, usualProbes)
+	}
 	resolver.Probes = append(resolver.Probes, strings.Clone(probe))
 	r.size += probeCost + len(probe)
 }
@@ -189,25 +195,48 @@ func (s *Store) Get(id string) (visit evidence.Visit, found bool) {
 	return visit, found
 }
 
+// ReadWithSightings is Read with the times of arrival, which a report does not need.
+func (s *Store) ReadWithSightings(id string) (visit evidence.Visit, err error) {
+	if !s.with(s.byID, id, func(r *record, _ time.Time) { visit = r.visitWithSightings() }) {
+		return visit, ErrNoVisit
+	}
+	return visit, nil
+}
+
+func (r *record) visitWithSightings() evidence.Visit {
+	visit := r.visit()
+	visit.Sightings = r.sightings()
+	return visit
+}
+
 func (r *record) visit() evidence.Visit {
 	visit := evidence.Visit{
 		Schema: evidence.Schema, ID: r.ID, ExpiresAt: r.ExpiresAt.UTC().Truncate(time.Second), Truncated: r.truncated,
 		HTTP: endpoints(r.http), STUN: endpoints(r.stun), QUIC: append([]evidence.Connection{}, r.quic...),
-		Resolvers: make([]evidence.Resolver, len(r.resolvers)), Sightings: r.sightings(), TorrentSources: r.torrentSources(),
+		Resolvers: make([]evidence.Resolver, len(r.resolvers)), TorrentSources: r.torrentSources(),
 	}
-	probes := map[string]bool{}
 	for i, kept := range r.resolvers {
 		resolver := *kept
 		resolver.QueryTypes, resolver.Transports = maps.Clone(kept.QueryTypes), slices.Clone(kept.Transports)
 		resolver.Probes, resolver.ProbesSeen = slices.Clone(kept.Probes), len(kept.Probes)
 		resolver.ClientSubnets = append([]evidence.ClientSubnet{}, kept.ClientSubnets...)
 		visit.Resolvers[i] = resolver
-		for _, probe := range kept.Probes {
+	}
+	visit.DNSProbesSeen = r.distinctProbes()
+	return visit
+}
+
+func (r *record) distinctProbes() int {
+	if len(r.resolvers) == 1 {
+		return len(r.resolvers[0].Probes)
+	}
+	probes := map[string]bool{}
+	for _, resolver := range r.resolvers {
+		for _, probe := range resolver.Probes {
 			probes[probe] = true
 		}
 	}
-	visit.DNSProbesSeen = len(probes)
-	return visit
+	return len(probes)
 }
 
 func endpoints(addresses []netip.Addr) []evidence.Endpoint {
