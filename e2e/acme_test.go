@@ -18,7 +18,10 @@ import (
 	"dyetrace/internal/server/certs"
 )
 
-const siteURL = "https://" + simnet.Domain
+const (
+	siteURL    = "https://" + simnet.Domain
+	ninetyDays = 90 * 24 * time.Hour
+)
 
 var (
 	authorityAddress = simnet.NewPair("198.18.14.14", "2001:db8:14::14")
@@ -35,6 +38,16 @@ type pebble struct {
 // startPebble also makes the site's clients trust what it issues.
 func (s *site) startPebble(t *testing.T, validity time.Duration) pebble {
 	t.Helper()
+	return s.startPebbleWith(t, map[string]time.Duration{"default": validity})
+}
+
+// startPebbleWith takes how long the certificates of each profile last.
+func (s *site) startPebbleWith(t *testing.T, validities map[string]time.Duration) pebble {
+	t.Helper()
+	var profiles []string
+	for name, validity := range validities {
+		profiles = append(profiles, fmt.Sprintf(`%q: {"description": "", "validityPeriod": %.0f}`, name, validity.Seconds()))
+	}
 	host, err := s.AddHost("authority")
 	expect.NoError(t, err)
 	expect.NoError(t, s.Attach(host, authorityAddress))
@@ -44,7 +57,7 @@ func (s *site) startPebble(t *testing.T, validity time.Duration) pebble {
 	expect.NoError(t, err)
 	config, err := host.WriteFile("pebble.json", fmt.Sprintf(`{"pebble": {
 		"listenAddress": ":443", "managementListenAddress": ":15000", "certificate": %q, "privateKey": %q,
-		"profiles": {"default": {"description": "", "validityPeriod": %.0f}}}}`, files.Certificate, files.Key, validity.Seconds()))
+		"httpPort": 80, "profiles": {%s}}}`, files.Certificate, files.Key, strings.Join(profiles, ", ")))
 	expect.NoError(t, err)
 	process, err := host.Start("ACME directory available", "env", "PEBBLE_VA_NOSLEEP=1", "PEBBLE_WFE_NONCEREJECT=0",
 		"pebble", "-config", config, "-dnsserver", simnet.PublicResolverAddress.V4.String()+":53")
@@ -81,7 +94,7 @@ func TestOneCommandGetsACertificate(t *testing.T) {
 	t.Parallel()
 	s := &site{Network: network(t, simnet.Options{}), url: siteURL}
 	writeIPData(t, s.Server.Dir)
-	ca := s.startPebble(t, 90*24*time.Hour)
+	ca := s.startPebble(t, ninetyDays)
 	first := s.startUntil(t, "certificate obtained", publicSettings, ca.settings, []string{"--acme-email", "operator@example.org"})
 	expect.Contains(t, "the first start", first.Output(), "to be ordered now", "ordering a certificate")
 	checkReport(t, "chromium", s.visit(t, launch{Browser: "chromium"}))

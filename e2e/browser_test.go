@@ -195,9 +195,10 @@ func (s *site) adaptToTestNetwork(l *launch) {
 		return
 	}
 	if l.Browser == "chromium" {
+		hosts := []string{"quic4." + simnet.Domain, "quic6." + simnet.Domain, ordinaryName, server4, "[" + server6 + "]"}
 		// Naming a host lifts its need for a public authority. With a port that is not
 		// ours nothing is forced, so the browser still has to discover HTTP/3.
-		l.Args = append(l.Args, fmt.Sprintf("--origin-to-force-quic-on=quic4.%[1]s:1,quic6.%[1]s:1", simnet.Domain))
+		l.Args = append(l.Args, "--origin-to-force-quic-on="+strings.Join(hosts, ":1,")+":1")
 		return
 	}
 	if l.Prefs == nil {

@@ -151,8 +151,9 @@ func (p *phone) attach(run labRun) labRun {
 		writeFile(p.t, "connected.txt", p.states["connect"]))
 }
 
-func rigGatewayPassAndLeak(t *testing.T) {
-	w := newWorld(t)
+func rigGatewayPassAndLeak(t *testing.T) { gatewayPassAndLeak(t, newWorld(t)) }
+
+func gatewayPassAndLeak(t *testing.T, w *world) {
 	p := w.addPhone(t, w.app(t, true))
 	flags := "--rig gateway --lan eth1" + w.serverFlags() + killOnce
 	p.attach(w.lab(t, flags, p.answer)).expectEach(t, 1, judge.Pass)

@@ -46,6 +46,20 @@ var standIns = []string{
 	"--public-stun", "stun." + simnet.Domain, "--whoami", "whoami." + simnet.Domain, "--whoami", "whoami." + simnet.Domain + "/TXT",
 }
 
+// standIn answers on a UDP port of the server's machine, in the place of somebody else's service.
+func (s *site) standIn(t *testing.T, port uint16, handle datagram.Handler) {
+	t.Helper()
+	for _, address := range simnet.ServerAddress.All() {
+		var socket *net.UDPConn
+		expect.NoError(t, s.Server.Do(func() (err error) {
+			socket, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(address, port)))
+			return err
+		}))
+		t.Cleanup(func() { _ = socket.Close() })
+		go func() { _ = datagram.Serve(socket, handle, slog.Default()) }()
+	}
+}
+
 // laptop runs local mode on the device, with stand-ins for the public services. It
 // also returns the number of datagrams that those have had.
 func laptop(t *testing.T) (*site, *atomic.Int32) {
@@ -53,20 +67,10 @@ func laptop(t *testing.T) (*site, *atomic.Int32) {
 	s := &site{Network: network(t, simnet.Options{}), url: "http://localhost:8080"}
 	asked := new(atomic.Int32)
 	for port, handle := range map[uint16]datagram.Handler{53: whoami, 3478: new(stunserver.Server).Handle} {
-		for _, address := range []netip.Addr{simnet.ServerAddress.V4, simnet.ServerAddress.V6} {
-			var socket *net.UDPConn
-			expect.NoError(t, s.Server.Do(func() (err error) {
-				socket, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(address, port)))
-				return err
-			}))
-			t.Cleanup(func() { _ = socket.Close() })
-			go func() {
-				_ = datagram.Serve(socket, func(packet []byte, source netip.AddrPort, reply func([]byte)) {
-					asked.Add(1)
-					handle(packet, source, reply)
-				}, slog.Default())
-			}()
-		}
+		s.standIn(t, port, func(packet []byte, source netip.AddrPort, reply func([]byte)) {
+			asked.Add(1)
+			handle(packet, source, reply)
+		})
 	}
 	writeIPData(t, s.Device.Dir)
 	serve(t, s.Device, s.url, standIns...)

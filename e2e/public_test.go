@@ -115,7 +115,7 @@ func checkFingerprints(t *testing.T, browser string, p page) {
 		}
 	}
 	tls, http2, quic := p.Sections["tls"], p.Sections["http2"], p.Sections["quic"]
-	matches("JA4", tls.fact("JA4"), `t13d\d{4}h2_[0-9a-f]{12}_[0-9a-f]{12}`)
+	matches("JA4", tls.fact("JA4"), `t13[di]\d{4}h2_[0-9a-f]{12}_[0-9a-f]{12}`)
 	expect.Equal(t, "TLS version", tls.fact("Version"), "TLS 1.3")
 	expect.Equal(t, "Akamai string", http2.fact("Akamai"), wiretest.TCPCaptures(t)[browser+"/ipv4"].H2.Expected.Akamai)
 	expect.Equal(t, "pseudo-headers", http2.fact("Pseudo-headers"), pseudoHeaders[browser])

@@ -34,10 +34,11 @@ func TestRigs(t *testing.T) {
 			"a pass and a leak with a WireGuard file": rigWireGuardPassAndLeak, "a pass and a leak on the host": rigHostPassAndLeak,
 			"a WireGuard file": rigWireGuard, "an OpenVPN file": rigOpenVPN, "a driver in the sandbox": rigSandboxDriver,
 			"host": rigHost, "host killed": rigHostKilled, "host by hand": rigHostByHand,
+			"a WireGuard file without a zone": rigWireGuardWithoutAZone, "host without a zone": rigHostWithoutAZone,
 		},
 		"page": {
 			"a pass and a leak behind a gateway": rigGatewayPassAndLeak, "gateway": rigGateway, "gateway with leaks": rigGatewayLeaks,
-			"a pass and a leak by import": rigImportPassAndLeak, "import": rigImport,
+			"a pass and a leak by import": rigImportPassAndLeak, "import": rigImport, "gateway without a zone": rigGatewayWithoutAZone,
 		},
 	} {
 		t.Run(group, func(t *testing.T) {

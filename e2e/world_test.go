@@ -38,7 +38,12 @@ type world struct {
 
 func newWorld(t *testing.T) *world {
 	t.Helper()
-	w := &world{site: publicSiteAt(t, "https://"+simnet.Domain, simnet.Options{}, "--lab-key", worldKey, "--quic", "off")}
+	return worldAround(t, publicSiteAt(t, "https://"+simnet.Domain, simnet.Options{}, "--lab-key", worldKey, "--quic", "off"))
+}
+
+func worldAround(t *testing.T, s *site) *world {
+	t.Helper()
+	w := &world{site: s}
 	var err, keysErr error
 	w.provider, err = w.AddVPNServer(false)
 	w.keys, keysErr = simnet.NewWireGuardKeys()

@@ -16,6 +16,9 @@ type Plan struct {
 	ID        string    `json:"id"`
 	ExpiresAt time.Time `json:"expires_at"`
 
+	// NoZone is set if the site runs on an ordinary name or an address, and so cannot test DNS.
+	NoZone bool `json:"no_zone,omitempty"`
+
 	DNSNames         []string `json:"dns_names"`
 	DNSRetryNames    []string `json:"dns_retry_names"`    // for a second method, if the first brings nothing
 	DNSFailoverNames []string `json:"dns_failover_names"` // one is answered slowly, one with SERVFAIL
@@ -44,7 +47,8 @@ type TorrentPlan struct {
 
 // Path holds the URLs that add a connection to the visit, over one IP version.
 type Path struct {
-	Version      int      `json:"version,omitempty"` // absent where the client's system chooses
+	Version int `json:"version,omitempty"` // absent where the client's system chooses
+	// HTTP is absent if the site has no host with a certificate for this version alone.
 	HTTP         string   `json:"http,omitempty"`
 	HTTP3        string   `json:"http3,omitempty"`
 	WebTransport []string `json:"webtransport"` // to be tried in order

@@ -57,7 +57,6 @@ func (s Situation) facts() map[string]bool {
 	has := func(status Status, fits func(rule string) bool) bool {
 		return slices.ContainsFunc(s.Findings, func(f Finding) bool { return f.Status == status && fits(f.Rule) })
 	}
-	anyRule := func(string) bool { return true }
 	isDNS := func(rule string) bool { return strings.HasPrefix(rule, "dns.") }
 	everyExitIs := func(role Role) bool {
 		return len(s.Exits) > 0 && !slices.ContainsFunc(s.Exits, func(other Role) bool { return other != role })
@@ -71,7 +70,8 @@ func (s Situation) facts() map[string]bool {
 		"unmet_expectation":  has(Mismatch, func(rule string) bool { return strings.HasPrefix(rule, "expect.") }),
 		"warning_beyond_dns": has(Warning, func(rule string) bool { return !isDNS(rule) }),
 		"dns_warning":        has(Warning, isDNS),
-		"unknown":            has(Unknown, anyRule),
+		"unknown":            has(Unknown, func(rule string) bool { return rule != untestedDNSRule }),
+		"dns_untested":       has(Unknown, func(rule string) bool { return rule == untestedDNSRule }),
 		"dns_note":           has(Informational, isDNS),
 		// A note that an IP version is blocked does not count, since it needs no attention.
 		"note":            has(Informational, func(rule string) bool { return rule != "http.reach" }),

@@ -54,6 +54,14 @@ func RolesOf(exits []evidence.Endpoint, resolvers []evidence.Resolver, intel fun
 	return roles
 }
 
+// RoleOfResolver returns the role of a resolver that is no exit.
+func RoleOfResolver(resolver evidence.Endpoint, classification Classification) Role {
+	if isPublicResolver(resolver) {
+		return RolePublicResolver
+	}
+	return RoleOf(classification)
+}
+
 // WithoutDataCentres makes the role unclear of each address that is known only to be in a data centre.
 // A torrent client often runs on a rented server, whose own address is no VPN's.
 func (r Roles) WithoutDataCentres(intel func(netip.Addr) evidence.Intel) Roles {

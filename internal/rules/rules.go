@@ -64,6 +64,16 @@ func Judge(visit evidence.Visit, roles Roles) []Finding {
 	return slices.Concat(web.judge(visit.Resolvers), web.judgeQUIC(visit.QUIC), judgeBounds(visit))
 }
 
+// JudgeWithoutDNS is Judge for a site that has no zone. No query can arrive there, so none is missed.
+func JudgeWithoutDNS(visit evidence.Visit, roles Roles) []Finding {
+	findings := slices.DeleteFunc(Judge(visit, roles), func(f Finding) bool { return f.Area() == "dns" })
+	untested := rule{untestedDNSRule, "It takes a site that is the name server of its own domain."}
+	return append(findings, untested.finding(Unknown, "This site cannot test DNS, so it does not know who looks up site names for you."))
+}
+
+// untestedDNSRule is that of the finding which says that a site cannot test DNS.
+const untestedDNSRule = "dns.untested"
+
 // JudgeOutside applies the same rules to what public services saw of this machine.
 func JudgeOutside(outside evidence.Outside, roles Roles) []Finding {
 	return webAddresses{evidence.PublicOnly(outside.Addresses), roles}.judge(outside.Resolvers)

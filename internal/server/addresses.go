@@ -63,10 +63,13 @@ func (c Config) dnsBesideResolver() listen.Address {
 	return narrowed
 }
 
+// IsPublic reports whether the server is a public site, with a zone or without.
+func (c Config) IsPublic() bool { return c.Layout().IsPublic() }
+
 // HostName returns what to call a listener in a URL.
 func (c Config) HostName(listener listen.Address) string {
-	if c.Domain != "" {
-		return string(c.Domain)
+	if c.IsPublic() {
+		return c.Layout().MainHost()
 	}
 	if listener.Off() {
 		return "localhost"

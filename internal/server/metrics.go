@@ -30,12 +30,7 @@ func (s *Server) prepareMetrics() {
 		_, bytes := s.visits.Size()
 		return bytes
 	})
-	m.Gauge("certificate_expiry_timestamp_seconds", "When the certificate expires; 0 while there is none.", nil, func() int {
-		if certificate := s.Certificate.Load(); certificate != nil {
-			return int(certificate.Leaf.NotAfter.Unix())
-		}
-		return 0
-	})
+	m.Gauge("certificate_expiry_timestamp_seconds", "When the first certificate expires; 0 while the page has none.", nil, s.firstExpiry)
 	if s.node == nil {
 		return
 	}

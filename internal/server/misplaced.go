@@ -4,15 +4,20 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/server/hosts"
 )
 
-// Unreachable returns those of the domain's addresses that the internet cannot reach, and what to do about them.
+// Unreachable returns those of the site's addresses that the internet cannot reach, and what to do about them.
 func (c Config) Unreachable() (addresses []netip.Addr, remedy string) {
 	remedy = "behind NAT, pass --public-ip with the address that visitors connect to; on an intranet, pass --treat-as-public"
-	for _, addr := range c.PublicIPs {
+	if len(c.Hosts) > 0 {
+		remedy = "behind NAT, give --host the address or the name that visitors connect to; on an intranet, pass --treat-as-public"
+	}
+	for _, addr := range slices.Concat(hosts.Addresses(c.Hosts), c.PublicIPs) {
 		if c.Classifier.Scope(addr) != ipaddr.Public {
 			addresses = append(addresses, addr)
 		}
@@ -23,9 +28,17 @@ func (c Config) Unreachable() (addresses []netip.Addr, remedy string) {
 	return addresses, remedy
 }
 
+// Whereabouts returns the words that come before the site's address in a sentence.
+func (c Config) Whereabouts() string {
+	if len(c.Hosts) > 0 {
+		return "the site is at"
+	}
+	return "the domain resolves to"
+}
+
 func (s *Server) warnOfUnreachable() {
 	if addresses, remedy := s.config.Unreachable(); len(addresses) > 0 {
-		s.Warnings = append(s.Warnings, fmt.Errorf("the domain resolves to %s, which is no public address; %s", addresses[0], remedy))
+		s.Warnings = append(s.Warnings, fmt.Errorf("%s %s, which is no public address; %s", s.config.Whereabouts(), addresses[0], remedy))
 	}
 }
 
@@ -33,7 +46,7 @@ func (s *Server) warnOfUnreachable() {
 // only a loop of redirects, or the proxy's address. The warning does not name the peer, since it may be a visitor
 // after all.
 func (s *Server) noticingProxies(next http.Handler) http.Handler {
-	if s.config.Domain == "" {
+	if !s.config.IsPublic() {
 		return next
 	}
 	var once sync.Once

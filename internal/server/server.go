@@ -49,8 +49,11 @@ const shutdownGrace = 15 * time.Second
 
 // Config describes a server.
 type Config struct {
-	Domain    zone.Domain  // empty for local mode
-	PublicIPs []netip.Addr // what the domain's names resolve to
+	// A public site has either a Domain that is delegated to it, or Hosts. With neither, the server is in local mode.
+	Domain zone.Domain
+	Hosts  []string // ordinary names and addresses, the main one first
+	// PublicIPs are what the domain's names resolve to. With Hosts they may be left to be found.
+	PublicIPs []netip.Addr
 
 	HTTP, HTTPS, DNS, STUN listen.Address
 	QUIC                   *listen.Address // nil to share the HTTPS address
@@ -101,22 +104,24 @@ type Server struct {
 	Layout  site.Layout
 	// SelfSignedPath is the certificate for clients to trust, if the server made its own.
 	SelfSignedPath string
-	// Certificate is empty while the first is being ordered.
+	// Certificate is empty while the first is being ordered, and if each of several hosts has its own.
 	Certificate certs.Current
 	Data        *ipdata.Data
 	// Warnings are the problems that do not keep the server from running.
 	Warnings []error
 
-	config  Config
-	pinned  certs.Pinned
-	acme    *acmecert.Manager
-	visits  store
-	node    *cluster.Node    // nil unless the store is shared
-	metrics *metrics.Metrics // nil unless they are served
-	tracker *tracker.Server  // nil if it is off
-	web     *httptap.Server
-	quic    []*quictap.Server
-	loops   []func() error // one for each socket; Run starts them
+	config     Config
+	pinned     certs.Pinned
+	acme       *acmecert.Manager
+	zoneless   *zoneless           // nil unless the site has Hosts
+	challenges acmecert.Challenges // nil unless they are answered over HTTP
+	visits     store
+	node       *cluster.Node    // nil unless the store is shared
+	metrics    *metrics.Metrics // nil unless they are served
+	tracker    *tracker.Server  // nil if it is off
+	web        *httptap.Server
+	quic       []*quictap.Server
+	loops      []func() error // one for each socket; Run starts them
 }
 
 // ListenError says that a service could not open its address.
@@ -142,6 +147,7 @@ func Open(config Config) (_ *Server, err error) {
 	if err := s.listen(); err != nil {
 		return nil, err
 	}
+	s.findHosts()
 	s.warnOfUnreachable()
 	if err := s.openStore(); err != nil {
 		return nil, err
@@ -151,7 +157,7 @@ func Open(config Config) (_ *Server, err error) {
 	}
 	s.prepareMetrics()
 	s.prepareTracker()
-	lab := labrelay.New(config.LabKey, s.labEndpoint(), s.Layout.WatchURL())
+	lab := labrelay.New(config.LabKey, s.labEndpoint, s.Layout.WatchURL())
 	handler, err := site.New(site.Config{
 		Layout:       s.Layout,
 		SelfSigned:   s.SelfSignedPath != "",
@@ -236,7 +242,7 @@ func (s *Server) listen() error {
 // Layout returns where visitors reach a server that listens as configured.
 func (c Config) Layout() site.Layout {
 	layout := site.Layout{
-		Domain: c.Domain, Addresses: c.PublicIPs, DNSPort: c.DNS.Port, STUNPort: c.STUN.Port,
+		Domain: c.Domain, Hosts: c.Hosts, Addresses: c.PublicIPs, DNSPort: c.DNS.Port, STUNPort: c.STUN.Port,
 		HTTPSPort: cmp.Or(c.PublicHTTPSPort, c.HTTPS.Port),
 	}
 	if !c.HTTP.Off() {
@@ -268,6 +274,7 @@ func (s *Server) tools() site.Tools {
 		ProxyChecker: c.ProxyChecker,
 		Limits:       site.NewToolLimits(s.sharedLimiter),
 	}
+	tools.Dialer.Moving = s.Addresses
 	if s.node != nil {
 		tools.JudgePages = cluster.JudgePages{Node: s.node}
 	}
@@ -276,15 +283,20 @@ func (s *Server) tools() site.Tools {
 
 func (s *Server) labEndpoint() evidence.LabEndpoint {
 	layout := s.Layout
-	return evidence.LabEndpoint{
+	endpoint := evidence.LabEndpoint{
 		Domain:        string(layout.Domain),
-		Addresses:     append([]netip.Addr{}, layout.Addresses...),
+		Addresses:     append([]netip.Addr{}, layout.OfferedAddresses()...),
 		TreatAsPublic: append([]netip.Prefix{}, s.config.Classifier.TreatedAsPublic()...),
 		HTTPPort:      layout.HTTPPort,
 		HTTPSPort:     layout.HTTPSPort,
 		DNSPort:       layout.DNSPort,
 		STUNPort:      layout.STUNPort,
 	}
+	if layout.LacksZone() {
+		endpoint.Host = layout.MainHost()
+		endpoint.IPv4Name = layout.IPv4Name()
+	}
+	return endpoint
 }
 
 func (s *Server) prepareDNSAndSTUN(labLogs *labrelay.Logs) {
@@ -325,6 +337,7 @@ func (s *Server) prepareUDP(service string, handle datagram.Handler) {
 
 func (s *Server) prepareWeb(handler http.Handler) error {
 	caps := cmp.Or(s.config.Caps, DefaultCaps)
+	handler = s.answeringChallenges(handler)
 	handler = s.reporting(s.capRequests(s.noticingProxies(handler), caps.RequestBytes))
 	s.web = httptap.NewServer(handler, s.config.Timeouts, s.config.Proxies, s.gate("tcp", caps.TCP))
 	gates := quictap.Gates{Proven: s.gate("quic", caps.QUIC), Unproven: s.gate("quic_handshakes", gate.Caps{All: caps.Handshakes})}
@@ -332,7 +345,7 @@ func (s *Server) prepareWeb(handler http.Handler) error {
 		s.loops = append(s.loops, func() error { return s.web.Serve(listener, nil) })
 	}
 	for _, listener := range s.Sockets["https"].TCP {
-		s.loops = append(s.loops, func() error { return s.web.Serve(listener, s.Certificate.Get) })
+		s.loops = append(s.loops, func() error { return s.web.Serve(listener, s.webCertificate) })
 	}
 	for _, socket := range s.Sockets["quic"].UDP {
 		server, err := quictap.NewServer(socket, handler, s.quicCertificate, gates)

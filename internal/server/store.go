@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"dyetrace/internal/api/zone"
 	"dyetrace/internal/server/cluster"
 	"dyetrace/internal/server/dnsserver"
 	"dyetrace/internal/server/limits/ratelimit"
@@ -30,11 +31,11 @@ func (s *Server) openStore() (err error) {
 		s.visits = visit.NewStore(visit.DefaultBudget)
 		return nil
 	}
-	hashes := s.pinned.Hashes
+	hashes := s.ownHashes
 	if s.Layout.QUICPort == 0 {
 		hashes = func() ([]string, error) { return nil, nil }
 	}
-	s.node, err = cluster.Open(*c.Store, c.Domain, hashes, c.Log)
+	s.node, err = cluster.Open(*c.Store, c.StoreName(), hashes, c.Log)
 	if err != nil {
 		return fmt.Errorf("open the store: %w", err)
 	}
@@ -45,6 +46,9 @@ func (s *Server) openStore() (err error) {
 	s.visits = s.node
 	return nil
 }
+
+// StoreName returns the name under which the nodes of this site find each other in a shared store.
+func (c Config) StoreName() zone.Domain { return zone.Domain(c.Layout().MainHost()) }
 
 // runStore keeps in touch with a shared store until stop is called. Calling stop also sends whatever is still
 // waiting.
@@ -71,7 +75,7 @@ func (s *Server) pinnedHashes() ([]string, error) {
 	if s.node != nil {
 		return s.node.Hashes()
 	}
-	return s.pinned.Hashes()
+	return s.ownHashes()
 }
 
 // sharedLimiter returns a limiter that counts across all nodes. It may wait for the store, so do not use it for

@@ -19,7 +19,11 @@ const LabEndpointPath = "/api/v1/lab/endpoint"
 
 // LabEndpoint is where a lab aims its probes. A port of 0 is a service that is off.
 type LabEndpoint struct {
-	Domain        string         `json:"domain"`
+	Domain string `json:"domain"`
+	// Host takes the place of Domain on a site without a zone.
+	Host string `json:"host,omitempty"`
+	// IPv4Name is a name of such a site that has no IPv6 address, if it has one.
+	IPv4Name      string         `json:"ipv4_name,omitempty"`
 	Addresses     []netip.Addr   `json:"addresses"`
 	HTTPPort      uint16         `json:"http_port"`
 	HTTPSPort     uint16         `json:"https_port"`

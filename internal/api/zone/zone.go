@@ -14,6 +14,10 @@ import (
 // Domain is a site's name, in lower-case ASCII and without a final dot.
 type Domain string
 
+// StandIn is the domain of a lab's look-ups where the site has no zone. It is reserved (RFC 2606), so they trouble nobody's
+// name server. They get no answer, and show only in captures.
+const StandIn Domain = "dyetrace.example"
+
 // Role is what a host under the domain is for. Each has a name for each family.
 type Role string
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,6 +31,7 @@ func Command() *cobra.Command {
 		Short: "Test this machine's connection for leaks, without a browser",
 		Long: `Test this machine's connection for leaks, against the dyetrace server at URL.
 Without a URL it asks public STUN servers and whoami names, and local IP data.
+It also asks the whoami names if the server has no DNS test.
 
 It says "leak" only against a baseline that you saved with the VPN off.
 
@@ -66,7 +68,7 @@ func (f *checkFlags) run(command *cobra.Command, args []string) error {
 	if p.Data != nil {
 		defer func() { _ = p.Data.Close() }()
 	}
-	if err := f.prepare(command, p.Options); err != nil {
+	if err := f.prepare(command, &p.Options); err != nil {
 		return err
 	}
 	// With --json, standard output holds the document alone.
@@ -81,15 +83,17 @@ func (f *checkFlags) run(command *cobra.Command, args []string) error {
 }
 
 // prepare does what has to come before the first check.
-func (f *checkFlags) prepare(command *cobra.Command, options check.Options) error {
+func (f *checkFlags) prepare(command *cobra.Command, options *check.Options) error {
 	output.SilenceQUIC()
 	if options.Server != nil {
+		whoami := options.Services.Whoami
+		options.AskingWhoami = sync.OnceFunc(func() { announceWhoami(command.ErrOrStderr(), whoami) })
 		return nil
 	}
 	if err := f.fetchMissingData(command, options.Data); err != nil {
 		return err
 	}
-	announceServices(command.ErrOrStderr(), options)
+	announceServices(command.ErrOrStderr(), *options)
 	return nil
 }
 

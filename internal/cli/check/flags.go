@@ -87,7 +87,7 @@ func (f *checkFlags) declare(command *cobra.Command) {
 	f.server = serveconfig.Unattached()
 	f.server.DataDir.AddTo(flags, withoutURL+f.server.DataDir.Usage())
 	f.server.PublicSTUN.AddTo(flags, withoutURL+"`HOST:PORT` that it asks, or off; repeatable")
-	f.server.Whoami.AddTo(flags, withoutURL+f.server.Whoami.Usage())
+	f.server.Whoami.AddTo(flags, "without a server's DNS test: "+f.server.Whoami.Usage())
 	f.server.TreatAsPublic.AddTo(flags, withoutURL+f.server.TreatAsPublic.Usage())
 	f.server.Sources.AddTo(flags, withoutURL+f.server.Sources.Usage())
 	f.server.Offline.AddTo(flags, withoutURL+"do not fetch IP data, even if there is none")

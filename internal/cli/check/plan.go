@@ -227,16 +227,13 @@ func (f *checkFlags) prepareSaving(p *plan) error {
 	return nil
 }
 
-// readPublicServices gives a check without a URL the services to ask, and the local IP data.
-func (f *checkFlags) readPublicServices(p *plan) error {
-	if p.Server != nil {
-		return nil
-	}
-	dir, err := f.server.ReadDataDir()
-	if err != nil {
+// readPublicServices gives a check the public services that it may have to ask, and without a URL also the local IP data.
+func (f *checkFlags) readPublicServices(p *plan) (err error) {
+	p.Services, err = f.server.ReadPublicServices()
+	if err != nil || p.Server != nil {
 		return err
 	}
-	p.Services, err = f.server.ReadPublicServices()
+	dir, err := f.server.ReadDataDir()
 	if err != nil {
 		return err
 	}

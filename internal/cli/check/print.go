@@ -8,6 +8,7 @@ import (
 
 	"dyetrace/internal/cli/output"
 	"dyetrace/internal/client/check"
+	"dyetrace/internal/client/publicstun"
 	"dyetrace/internal/rules"
 	"dyetrace/internal/terminal"
 )
@@ -23,6 +24,16 @@ func announceServices(remarks io.Writer, options check.Options) {
 	if !options.Data.KnowsNetworks() {
 		_, _ = fmt.Fprintln(remarks, "There is no IP data here to tell networks apart. Get it with 'dyetrace data update'.")
 	}
+}
+
+// announceWhoami names the third parties that take the place of a server's DNS test.
+func announceWhoami(remarks io.Writer, whoami []publicstun.Whoami) {
+	var asked []string
+	for _, each := range whoami {
+		asked = append(asked, each.Name)
+	}
+	const remark = "The server has no DNS test. Asking %s, who will see this machine's resolver; --whoami off stops that.\n"
+	_, _ = fmt.Fprintf(remarks, remark, strings.Join(slices.Compact(asked), ", "))
 }
 
 const (

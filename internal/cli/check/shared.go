@@ -60,5 +60,6 @@ func (s *Shared) Read(command *cobra.Command, args []string) (check.Options, err
 	if err != nil {
 		return check.Options{}, err
 	}
-	return p.Options, s.flags.prepare(command, p.Options)
+	err = s.flags.prepare(command, &p.Options)
+	return p.Options, err
 }

@@ -36,7 +36,8 @@ On the server it cannot see a firewall further out. To test that, run it on
 another network too, with --public-ip.
 
 It exits with 0 if it finds nothing wrong, 1 for a fault, and 3 for a warning.`,
-		Example: `  dyetrace doctor --domain leak.example.com
+		Example: `  dyetrace doctor --host 203.0.113.10
+  dyetrace doctor --domain leak.example.com
   sudo dyetrace doctor --config /etc/dyetrace/dyetrace.toml --json`,
 		RunE: f.run,
 	}

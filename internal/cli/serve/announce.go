@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -13,7 +14,7 @@ import (
 
 // pageURL prefers plain HTTP in local mode, because a browser opens that without a warning.
 func pageURL(s *server.Server, config server.Config) string {
-	if config.Domain != "" || config.HTTP.Off() {
+	if config.IsPublic() || config.HTTP.Off() {
 		return s.Layout.Origin(config.HostName(config.HTTPS))
 	}
 	return s.Layout.PlainOrigin(config.HostName(config.HTTP))
@@ -25,10 +26,11 @@ func describeStart(s *server.Server, config server.Config) string {
 	row := func(label, value string) {
 		fmt.Fprintf(&text, "  %-12s %s\n", label, terminal.OneLine(value))
 	}
-	if config.Domain == "" {
+	if !config.IsPublic() {
 		text.WriteString("dyetrace is running in local mode. Press Ctrl-C to stop.\n")
 	} else {
-		fmt.Fprintf(&text, "dyetrace is running in public mode for %s, at %s.\n", config.Domain, withSpaces(config.PublicIPs))
+		addresses := cmp.Or(withSpaces(s.Addresses()), "no public address yet")
+		fmt.Fprintf(&text, "dyetrace is running in public mode for %s, at %s.\n", s.Layout.MainHost(), addresses)
 	}
 	for _, service := range []string{"http", "https", "quic", "dns", "stun"} {
 		row(service, s.Sockets[service].String())
@@ -48,6 +50,9 @@ func describeStart(s *server.Server, config server.Config) string {
 	if config.ACME != nil {
 		row("certificate", "from "+config.ACME.Host()+", "+describeACME(s))
 	}
+	if s.Layout.LacksZone() {
+		row("DNS test", "none; it takes a delegated --domain")
+	}
 	row("IP data", describeData(s, config))
 	for _, warning := range s.Warnings {
 		output.Warn(&text, warning.Error())
@@ -64,7 +69,7 @@ func withSpaces[T fmt.Stringer](items []T) string {
 }
 
 func describeACME(s *server.Server) string {
-	stored := s.Certificate.Load()
+	stored := s.MainCertificate()
 	if stored == nil {
 		return "to be ordered now, which accepts the authority's terms; HTTPS works once it is here"
 	}

@@ -26,13 +26,15 @@ func Command() *cobra.Command {
 		Short: "Serve the page that shows visitors what their connection reveals",
 		Long: `Serve the page that shows visitors what their connection reveals.
 
-Without --domain it runs in local mode, on loopback only. With it, it runs in
-public mode, on all addresses, and is the name server for that domain. It then
-gets its certificate from Let's Encrypt, which accepts their terms in your name.
+By itself it runs in local mode, on loopback only. With --host it is a public
+site on that name or address, with every test but that of DNS. With --domain it
+is also the name server for that domain, and tests DNS too. A public site gets
+its certificate from Let's Encrypt, which accepts their terms in your name.
 
 Every flag is also a variable (--data-dir is DYETRACE_DATA_DIR) and a key in the
 --config file. A flag wins over a variable, and a variable over the file.`,
 		Example: `  dyetrace serve
+  dyetrace serve --host 203.0.113.10
   dyetrace serve --domain leak.example.com
   dyetrace serve --offline --https localhost:0 --http off --stun off --ready-file ready.json`,
 	}
@@ -121,7 +123,7 @@ func portInUseHint(failed *server.ListenError, config server.Config) string {
 		return "QUIC shares the HTTPS port, and something else holds it; pass --quic HOST:PORT or --quic off"
 	case failed.Service == "quic":
 		return "a proxy's own HTTP/3 may hold the port; turn that off, or pass --quic HOST:PORT with another, or --quic off"
-	case isWebPort && config.Domain != "" && len(config.Proxies.From) == 0:
+	case isWebPort && config.IsPublic() && len(config.Proxies.From) == 0:
 		return "something else holds the port; stop it, pass " + flag + " HOST:PORT with another, " +
 			"or stand behind that web server with --trusted-proxy (see hosting.md)"
 	}

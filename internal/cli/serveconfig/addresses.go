@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
 
 	"dyetrace/internal/api/zone"
 	"dyetrace/internal/cli/exit"
@@ -12,14 +15,22 @@ import (
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/server"
 	"dyetrace/internal/server/listen"
+	"dyetrace/internal/server/tools/userinput"
 )
 
-const addDomain = "add --domain NAME"
+const (
+	addDomain = "add --domain NAME"
+	addSite   = "add --host NAME-OR-ADDRESS, or --domain NAME"
+)
 
 var (
+	hostType = settings.Type[string]{
+		Parse: parseSiteHost,
+		Hint:  "give a name or an address that leads to this server, such as leak.example.com or 203.0.113.10",
+	}
 	domainType = settings.Type[zone.Domain]{
 		Parse: zone.ParseDomain,
-		Hint:  "give the name that is delegated to this server, such as leak.example.com",
+		Hint:  "give the name that is delegated to this server, such as leak.example.com; any other name, or an address, goes in --host",
 	}
 	listenerType = settings.Type[listen.Address]{
 		Parse: listen.Parse,
@@ -31,9 +42,37 @@ var (
 	}
 )
 
-func (f *Flags) readDomain(config *server.Config) (err error) {
-	config.Domain, err = f.domain.Get()
-	return err
+func (f *Flags) readSite(config *server.Config) error {
+	domain, domainErr := f.domain.Get()
+	hosts, hostErr := f.hosts.Get()
+	if err := cmp.Or(domainErr, hostErr); err != nil {
+		return err
+	}
+	if domain != "" && len(hosts) > 0 {
+		return f.hosts.Invalid(errors.New("it cannot go with --domain"), "keep --domain if that name is delegated to this server, or else --host")
+	}
+	config.Domain, config.Hosts = domain, distinct(hosts)
+	return nil
+}
+
+// portAfterHost finds the port of a URL, of a name or of an address. An IPv6 address can have one only behind its bracket.
+var portAfterHost = regexp.MustCompile(`^(?:\w+://)?(?:[^:/]+|\[[^/]*\]):(\d+)(?:[/?#]|$)`)
+
+// parseSiteHost reads a name or an address, also from a pasted URL.
+func parseSiteHost(text string) (string, error) {
+	host, err := userinput.ParseHost(text)
+	if err != nil {
+		return "", err
+	}
+	if host.Addr.IsUnspecified() || host.Addr.IsMulticast() {
+		return "", exit.Usage(fmt.Errorf("nobody can connect to %s", host),
+			"give the name or the address that visitors open; the server listens on all addresses by itself")
+	}
+	port := portAfterHost.FindStringSubmatch(strings.TrimSpace(text))
+	if port != nil && !slices.Contains([]string{"80", "443"}, port[1]) {
+		return "", exit.Usage(fmt.Errorf("it has the port %s", port[1]), fmt.Sprintf("pass --host %s --https :%s", host, port[1]))
+	}
+	return host.String(), nil
 }
 
 // localAddress is on loopback, and moves to another port if this one is taken.
@@ -44,15 +83,17 @@ func localAddress(port uint16) listen.Address {
 }
 
 func (f *Flags) readListeners(config *server.Config) error {
-	if config.Domain == "" {
+	if !config.IsPublic() {
 		config.HTTPS = localAddress(8443)
 		config.HTTP = localAddress(8080)
 		config.STUN = localAddress(3478)
 	} else {
 		config.HTTPS = listen.Everywhere(443)
 		config.HTTP = listen.Everywhere(80)
-		config.DNS = listen.Everywhere(53)
 		config.STUN = listen.Everywhere(3478)
+	}
+	if config.Domain != "" {
+		config.DNS = listen.Everywhere(53)
 	}
 	if !f.quic.IsEmpty() {
 		config.QUIC = new(listen.Address)
@@ -71,6 +112,9 @@ func (f *Flags) readListeners(config *server.Config) error {
 
 	if config.HTTP.Off() && config.HTTPS.Off() {
 		return exit.Usage(errors.New("HTTP and HTTPS are both off, which leaves no way to the page"), "give --http or --https an address")
+	}
+	if len(config.Hosts) > 0 && !config.DNS.Off() {
+		return f.dns.Invalid(errors.New("a site on --host has no name server"), "leave out --dns, or pass --domain NAME in place of --host")
 	}
 	if config.Domain == "" && !config.DNS.Off() {
 		return f.dns.Invalid(errors.New("a name server needs a domain to answer for"), addDomain)
@@ -99,11 +143,9 @@ func (f *Flags) readPublicIPs(config *server.Config) error {
 	switch {
 	case err != nil:
 		return err
-	case config.Domain == "" && len(given) > 0:
-		return f.publicIPs.Invalid(errors.New("it is the address of a domain, and there is none"), addDomain)
-	case config.Domain == "":
-		return nil
-	case len(given) > 0:
+	case !config.IsPublic() && len(given) > 0:
+		return f.publicIPs.Invalid(errors.New("it is the address of a domain, and there is none"), addSite)
+	case len(given) > 0, config.Domain == "":
 		config.PublicIPs = distinct(given)
 		return nil
 	}

@@ -95,7 +95,7 @@ func (f *Flags) readCertificate(config *server.Config) error {
 		return f.tlsSource.Invalid(fmt.Errorf("%s cannot go with certificate files", chosen), "leave out --tls, or --tls-cert and --tls-key")
 	case hasFiles || chosen == fromFiles:
 		return f.readCertificateFiles(config)
-	case chosen == fromACME, chosen == "" && config.Domain != "" && usesTLS:
+	case chosen == fromACME, chosen == "" && config.IsPublic() && usesTLS:
 		return f.readACME(config)
 	}
 	return nil
@@ -115,23 +115,16 @@ func (f *Flags) readCertificateFiles(config *server.Config) error {
 }
 
 func (f *Flags) readACME(config *server.Config) error {
-	const withoutACME = "pass --tls-cert FILE and --tls-key FILE, or --tls self-signed for a trial"
-	if config.Domain == "" {
-		return f.tlsSource.Invalid(errors.New("a certificate authority needs a domain to vouch for"), addDomain)
+	if !config.IsPublic() {
+		return f.tlsSource.Invalid(errors.New("a certificate authority needs a domain to vouch for"), addSite)
 	}
 	directory, err := f.acmeCA.Get()
 	if err != nil {
 		return err
 	}
 	acme := &acmecert.Config{Directory: cmp.Or(directory, acmecert.LetsEncrypt), Resolver: config.ResolverAddress}
-
-	need := "public mode needs a certificate for " + strings.Join(config.Domain.CertificateNames(), ", ")
-	if !acme.CanIssue(config.Domain) {
-		return exit.Usage(fmt.Errorf("%s, and Let's Encrypt issues none for such a name", need),
-			"name your own authority with --acme-ca URL, or "+withoutACME)
-	}
-	if config.DNS.Off() {
-		return exit.Usage(fmt.Errorf("%s, and proves the domain through its name server, which is off", need), "turn --dns on, or "+withoutACME)
+	if err := checkProvable(config, acme); err != nil {
+		return err
 	}
 
 	acme.Email, err = f.acmeEmail.Get()
@@ -143,6 +136,32 @@ func (f *Flags) readACME(config *server.Config) error {
 		return err
 	}
 	config.ACME = acme
+	return nil
+}
+
+// checkProvable refuses an order that is sure to fail.
+func checkProvable(config *server.Config, acme *acmecert.Config) error {
+	const (
+		withoutACME  = "pass --tls-cert FILE and --tls-key FILE, or --tls self-signed for a trial"
+		ownAuthority = "name your own authority with --acme-ca URL, or " + withoutACME
+	)
+	for _, host := range config.Hosts {
+		if !acme.CanIssue(host) {
+			return exit.Usage(fmt.Errorf("the internet cannot reach %s, so Let's Encrypt issues no certificate for it", host),
+				"behind NAT, give --host the public address or a name for it; or "+ownAuthority)
+		}
+	}
+	need := "public mode needs a certificate for " + strings.Join(config.NeededNames(), ", ")
+	switch {
+	case len(config.Hosts) > 0 && config.HTTP.Off():
+		return exit.Usage(fmt.Errorf("%s, and proves the host over HTTP, which is off", need), "turn --http on, or "+withoutACME)
+	case len(config.Hosts) > 0:
+		return nil
+	case !acme.CanIssue(string(config.Domain)):
+		return exit.Usage(fmt.Errorf("%s, and Let's Encrypt issues none for such a name", need), ownAuthority)
+	case config.DNS.Off():
+		return exit.Usage(fmt.Errorf("%s, and proves the domain through its name server, which is off", need), "turn --dns on, or "+withoutACME)
+	}
 	return nil
 }
 

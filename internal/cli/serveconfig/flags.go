@@ -23,6 +23,7 @@ type Flags struct {
 	set *pflag.FlagSet
 
 	// These say where the server is.
+	hosts     settings.Values[string]
 	domain    settings.Value[zone.Domain]
 	publicIPs settings.Values[netip.Addr]
 	https     settings.Value[listen.Address]
@@ -90,12 +91,13 @@ func Unattached() *Flags {
 }
 
 func (f *Flags) declareAddresses(flags *pflag.FlagSet) {
-	f.domain = domainType.Flag(flags, "domain", "", "`NAME` delegated to this server; turns on public mode")
-	f.publicIPs = publicIPType.ListFlag(flags, "public-ip", "`ADDRESS` that the domain resolves to; repeatable (default: this machine's)")
+	f.hosts = hostType.ListFlag(flags, "host", "`NAME` or address of this server; repeatable; turns on public mode, without the DNS test")
+	f.domain = domainType.Flag(flags, "domain", "", "`NAME` delegated to this server; turns on public mode, with every test")
+	f.publicIPs = publicIPType.ListFlag(flags, "public-ip", "`ADDRESS` that visitors connect to; repeatable (default: found by itself)")
 	f.https = listenerType.Flag(flags, "https", "", "`HOST:PORT` or off (local: localhost:8443, public: :443)")
 	f.quic = listenerType.Flag(flags, "quic", "", "`HOST:PORT` or off (default: as --https)")
 	f.http = listenerType.Flag(flags, "http", "", "`HOST:PORT` or off (local: localhost:8080, public: :80)")
-	f.dns = listenerType.Flag(flags, "dns", "", "`HOST:PORT`, one for each family with a comma between, or off (local: off, public: :53)")
+	f.dns = listenerType.Flag(flags, "dns", "", "`HOST:PORT`, one for each family with a comma between, or off (with --domain: :53)")
 	f.stun = listenerType.Flag(flags, "stun", "", "`HOST:PORT` or off (local: localhost:3478, public: :3478)")
 }
 

@@ -12,11 +12,12 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"dyetrace/internal/api/zone"
 	"dyetrace/internal/cli/settings"
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/server"
 	"dyetrace/internal/server/listen"
+	"dyetrace/internal/server/site"
+	"dyetrace/internal/server/tools/userinput"
 )
 
 var (
@@ -33,13 +34,15 @@ var (
 // readFront reads what stands between visitors and the listeners: a port forward or a proxy.
 func (f *Flags) readFront(config *server.Config) error {
 	for _, setting := range []settings.List{f.publicURLs, f.trustedProxies.List} {
-		if !setting.IsEmpty() && config.Domain == "" {
-			return setting.Invalid(errors.New("it is for public mode, and there is no domain"), addDomain)
+		if !setting.IsEmpty() && !config.IsPublic() {
+			return setting.Invalid(errors.New("it is for public mode, and there is no domain"), addSite)
 		}
 	}
 	for _, text := range f.publicURLs.Items() {
 		if err := setPublicPort(config, text); err != nil {
-			return f.publicURLs.Invalid(err, fmt.Sprintf("write it like https://%[1]s:8443, and again like http://%[1]s:8080", config.Domain))
+			example := site.Layout{HTTPSPort: 8443, HTTPPort: 8080}
+			host := config.Layout().MainHost()
+			return f.publicURLs.Invalid(err, fmt.Sprintf("write it like %s, and again like %s", example.Origin(host), example.PlainOrigin(host)))
 		}
 	}
 	if err := f.readProxies(config); err != nil {
@@ -74,10 +77,12 @@ func setPublicPort(config *server.Config, text string) error {
 		publicPort = &config.PublicHTTPPort
 		usualPort = "80"
 	}
-	host, _ := zone.ParseDomain(parsed.Hostname())
+	host, _ := userinput.ParseHost(parsed.Hostname())
 	port, err := strconv.ParseUint(cmp.Or(parsed.Port(), usualPort), 10, 16)
 	switch {
-	case host != config.Domain:
+	case len(config.Hosts) > 0 && !slices.Contains(config.Hosts, host.String()):
+		return fmt.Errorf("the host in %q is none of those in --host", text)
+	case config.Domain != "" && host.String() != string(config.Domain):
 		return fmt.Errorf("the host in %q is not the domain, %s", text, config.Domain)
 	case strings.Trim(parsed.Path, "/") != "" || parsed.RawQuery != "":
 		return fmt.Errorf("%q has a path, and the site needs the whole host", text)

@@ -23,7 +23,7 @@ func (f *Flags) Config(remarks io.Writer) (server.Config, error) {
 	config := server.Config{Timeouts: httptap.DefaultTimeouts}
 	// Each step may use what the steps before it have set.
 	steps := []func(*server.Config) error{
-		f.readDomain,
+		f.readSite,
 		f.readListeners,
 		f.readFront,
 		f.readOperation,

@@ -35,7 +35,7 @@ func Tests() []string { return []string{Address, STUN, DNS, QUIC, Classification
 // Options describe a check.
 type Options struct {
 	// Server is the dyetrace server to test against. If it is nil, the check asks the public
-	// Services instead, and looks their answers up in Data.
+	// Services instead, and looks their answers up in Data. Their whoami names also serve beside a server without a zone.
 	Server   *url.URL
 	Services publicstun.Services
 	Data     *ipdata.Data
@@ -57,6 +57,8 @@ type Options struct {
 	Expect   Expectations
 	// Progress, if set, is called as each test ends. Calls never overlap.
 	Progress func(Test)
+	// AskingWhoami, if set, is called before the whoami names are asked in a server's place.
+	AskingWhoami func()
 
 	// knownPorts is nil outside a watch.
 	knownPorts portMemory
@@ -139,6 +141,8 @@ type run struct {
 	forwarded []evidence.Endpoint
 	// onMachine is what the audit of this machine found.
 	onMachine []rules.Finding
+	// dnsIsTunnelled is set if that audit saw every look-up go into the tunnel.
+	dnsIsTunnelled bool
 }
 
 // Run performs one check, and returns within the timeout. It has no error to return: the result says what could
@@ -151,7 +155,7 @@ func Run(ctx context.Context, options Options) Result {
 		Result:  Result{Schema: evidence.Schema, Addresses: []evidence.Endpoint{}, Resolvers: []evidence.Resolver{}, Profiles: []api.Profile{}},
 	}
 	if options.AuditMachine {
-		r.onMachine = auditMachine(ctx)
+		r.auditMachine(ctx)
 	}
 	if options.Server == nil {
 		r.askServices(ctx)

@@ -2,7 +2,10 @@ package check
 
 import (
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
+	"crypto/x509"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +14,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/quic-go/quic-go"
@@ -25,6 +29,22 @@ type carrier struct {
 	// address is dialled if the name does not resolve. Some VPNs strip AAAA records. That would hide
 	// an IPv6 leak from a test by name, while any site could still find it by using an address.
 	address netip.Addr
+	// pinned holds the SHA-256 hashes of the certificates to accept, in place of those that an authority vouches for.
+	pinned []string
+}
+
+func (c carrier) tlsConfig(roots *x509.CertPool) *tls.Config {
+	if len(c.pinned) == 0 {
+		return &tls.Config{RootCAs: roots}
+	}
+	verify := func(state tls.ConnectionState) error {
+		hash := sha256.Sum256(state.PeerCertificates[0].Raw)
+		if !slices.Contains(c.pinned, hex.EncodeToString(hash[:])) {
+			return errors.New("the certificate is none of those that the server's plan names")
+		}
+		return nil
+	}
+	return &tls.Config{InsecureSkipVerify: true, VerifyConnection: verify}
 }
 
 var overTCP = carrier{network: "tcp"}
@@ -51,7 +71,7 @@ func (c dialledSocket) WriteTo(p []byte, _ net.Addr) (int, error) { return c.Wri
 // transport returns the means to send one request. It ignores proxy variables in the environment, so that a check
 // uses only the proxy that the user named.
 func (r *run) transport(ctx context.Context, via carrier) http.RoundTripper {
-	config := &tls.Config{RootCAs: r.Roots}
+	config := via.tlsConfig(r.Roots)
 	if strings.HasPrefix(via.network, "udp") {
 		return &http3.Transport{
 			TLSClientConfig: config,

@@ -11,12 +11,13 @@ import (
 
 // auditMachine looks at where this machine sends its own traffic. It finds nothing unless a tunnel here carries traffic to
 // the internet, since a VPN elsewhere cannot be seen from this machine.
-func auditMachine(ctx context.Context) []rules.Finding {
+func (r *run) auditMachine(ctx context.Context) {
 	report, err := audit.Run(ctx, audit.Options{OnlyOwnTraffic: true})
 	if err != nil || !report.HasVPN() {
-		return nil
+		return
 	}
-	return findingsOf(report.Checks)
+	r.onMachine = findingsOf(report.Checks)
+	r.dnsIsTunnelled = slices.ContainsFunc(report.Checks, func(c audit.Check) bool { return c.ID == audit.DNS && c.Status == audit.Pass })
 }
 
 // findingsOf keeps the leaks. Of what is unknown it keeps DNS alone, since the other tests show where IPv4 and IPv6 come out.

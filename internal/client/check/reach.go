@@ -81,7 +81,7 @@ func (v *visit) judgeReach(ctx context.Context, reachable []int) (findings []rul
 }
 
 func (v *visit) judgeMissing(ctx context.Context, version, working int, serverReachable bool) rules.Finding {
-	offered := slices.ContainsFunc(v.plan.Paths, func(p api.Path) bool { return p.Version == version })
+	offered := slices.ContainsFunc(v.plan.Paths, func(p api.Path) bool { return p.Version == version && v.webTarget(p) != "" })
 	used := slices.ContainsFunc(slices.Concat(v.Addresses, v.Test(STUN).Seen, v.Test(QUIC).Seen), ofVersion(version))
 	switch {
 	case !offered:
@@ -138,7 +138,7 @@ func (v *visit) resolveServer(ctx context.Context, version int) netip.Addr {
 		if path.Version != version {
 			continue
 		}
-		addresses, err := v.Route.Lookups().LookupNetIP(ctx, fmt.Sprint("ip", version), hostOf(path.HTTP))
+		addresses, err := v.Route.Lookups().LookupNetIP(ctx, fmt.Sprint("ip", version), hostOf(v.webTarget(path)))
 		if err == nil {
 			return addresses[0].Unmap()
 		}

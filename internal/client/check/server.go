@@ -37,6 +37,10 @@ type visit struct {
 	// unrecorded is set if a probe reached the server, but the server could not store it.
 	// The report may then be missing that probe.
 	unrecorded atomic.Pointer[error]
+
+	// These are set only where the server has no zone.
+	whoamiResolvers []evidence.Resolver
+	whoamiRoles     rules.Roles
 }
 
 func isUnavailable(err error) bool {
@@ -102,17 +106,24 @@ func (r *run) askServer(ctx context.Context) {
 	r.Roles = seen.Roles
 	r.Findings = slices.Concat(
 		r.Findings,
-		rules.Judge(seen.Visit, seen.Roles),
+		v.judgePaths(seen.Visit),
 		rules.JudgeSTUN(r.Test(STUN).Seen, seen.HTTP, seen.Roles),
 		v.judgeReach(ctx, seen.Reachable),
 	)
+}
+
+func (v *visit) judgePaths(seen evidence.Visit) []rules.Finding {
+	if v.plan.NoZone {
+		return v.judgeWithoutZone(seen)
+	}
+	return rules.Judge(seen, v.Roles)
 }
 
 // runTests runs every test that is wanted and possible, all at once, and waits for them.
 func (v *visit) runTests(ctx context.Context) {
 	noUDP := reasonIf(v.Proxy != nil, "A proxy does not carry UDP.")
 	unlessOffered := func(offered bool) string { return reasonIf(!offered, "The server does not offer it.") }
-	offersHTTP3 := slices.ContainsFunc(v.plan.Paths, func(p api.Path) bool { return p.HTTP3 != "" })
+	offersHTTP3 := slices.ContainsFunc(v.plan.Paths, func(p api.Path) bool { return v.quicTarget(p) != "" })
 
 	var group sync.WaitGroup
 	start := func(name, whyNot string, test func(context.Context)) {
@@ -122,7 +133,11 @@ func (v *visit) runTests(ctx context.Context) {
 	}
 	start(Address, "", v.testAddress)
 	start(STUN, cmp.Or(noUDP, unlessOffered(len(v.plan.STUNURLs) > 0)), v.testSTUN)
-	start(DNS, unlessOffered(len(v.plan.DNSNames) > 0), v.testDNS)
+	if v.plan.NoZone {
+		start(DNS, v.whyNoWhoami(), v.testWhoami)
+	} else {
+		start(DNS, unlessOffered(len(v.plan.DNSNames) > 0), v.testDNS)
+	}
 	start(QUIC, cmp.Or(noUDP, unlessOffered(offersHTTP3)), v.testQUIC)
 	group.Wait()
 }
@@ -149,11 +164,15 @@ func (v *visit) profile(ctx context.Context, addr netip.Addr, withName bool) (pr
 
 // lookUp describes an address. If the server does not answer, the address still counts, with its owner unknown.
 func (v *visit) lookUp(ctx context.Context, addr netip.Addr) evidence.Endpoint {
+	return v.profileOrBare(ctx, addr).Endpoint
+}
+
+func (v *visit) profileOrBare(ctx context.Context, addr netip.Addr) api.Profile {
 	profile, err := v.profile(ctx, addr, false)
 	if err != nil {
 		profile.IP = evidence.IP{Address: addr, Version: ipaddr.Version(addr), Scope: ipaddr.Classifier{}.Scope(addr)}
 	}
-	return profile.Endpoint
+	return profile
 }
 
 // connect makes a request over each family, and returns what the server says of those that arrived.
@@ -161,7 +180,10 @@ func (v *visit) connect(ctx context.Context, network string, target func(api.Pat
 	var mu sync.Mutex
 	inParallel(ctx, v.run, v.plan.Paths, func(ctx context.Context, path api.Path) {
 		var connection evidence.Connection
-		via := carrier{fmt.Sprint(network, path.Version), v.serverAddress(path.Version)}
+		via := carrier{network: fmt.Sprint(network, path.Version), address: v.serverAddress(path.Version)}
+		if network == "udp" && path.HTTP3 == "" {
+			via.pinned = v.plan.CertificateHashes
+		}
 		if target(path) == "" {
 			return
 		}
@@ -177,8 +199,24 @@ func (v *visit) connect(ctx context.Context, network string, target func(api.Pat
 	return connections
 }
 
+// webTarget falls back on the name with both IP versions, since a program can choose between them where a page cannot.
+func (v *visit) webTarget(path api.Path) string {
+	if v.plan.NoZone && path.HTTP == "" {
+		return v.plan.DualStack
+	}
+	return path.HTTP
+}
+
+// quicTarget falls back on the host for WebTransport, whose certificate the plan vouches for.
+func (v *visit) quicTarget(path api.Path) string {
+	if v.plan.NoZone && path.HTTP3 == "" && len(path.WebTransport) > 0 {
+		return path.WebTransport[0]
+	}
+	return path.HTTP3
+}
+
 func (v *visit) testAddress(ctx context.Context) {
-	connections := v.connect(ctx, "tcp", func(p api.Path) string { return p.HTTP })
+	connections := v.connect(ctx, "tcp", v.webTarget)
 	seen, err := v.readReport(ctx)
 	if err != nil {
 		v.report(Address, Failed, explain(err))
@@ -243,7 +281,7 @@ func (v *visit) testSTUN(ctx context.Context) {
 
 func (v *visit) testQUIC(ctx context.Context) {
 	var seen []evidence.Endpoint
-	for _, connection := range v.connect(ctx, "udp", func(p api.Path) string { return p.HTTP3 }) {
+	for _, connection := range v.connect(ctx, "udp", v.quicTarget) {
 		seen = append(seen, connection.Endpoint())
 	}
 	v.reportSeen(QUIC, seen, "No QUIC connection got through.")

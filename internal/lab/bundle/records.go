@@ -105,9 +105,16 @@ type Endpoint struct {
 	HTTPPort  uint16       `json:"http_port"` // where a browser's page sends its requests
 	HTTPSPort uint16       `json:"https_port"`
 	STUNPort  uint16       `json:"stun_port"`
+	// Host is the name or the address of a server without a zone. Domain is then a stand-in, under which no query arrives.
+	Host string `json:"host,omitempty"`
+	// IPv4Name is a name of such a server that has no IPv6 address, if it has one.
+	IPv4Name string `json:"ipv4_name,omitempty"`
 	// Absent says why there was no server. The fields above then only gave the probes an aim.
 	Absent string `json:"absent,omitempty"`
 }
+
+// LacksZone reports whether the server sees no queries, so that only captures show where those went.
+func (e Endpoint) LacksZone() bool { return e.Host != "" }
 
 // Planned is a scenario that the run set out to do.
 type Planned struct {

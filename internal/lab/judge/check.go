@@ -68,6 +68,8 @@ func checkRecord(r *record) (found problems, isComplete bool) {
 	case r.run.Endpoint.Absent != "":
 		const noServer = "no leak was seen, but without a server nothing shows that the probes and the tunnel worked: %s"
 		return permanentProblem(noServer, r.run.Endpoint.Absent), false
+	case r.run.Endpoint.LacksZone() && r.scenario.Subject == scenario.Queries:
+		return permanentProblem("no leak was seen, but the server has no zone, so nothing shows which resolvers got the queries"), false
 	case r.Trouble != "":
 		return retryableProblem("%s", r.Trouble), false
 	}

@@ -46,7 +46,8 @@ func showsRoutes(state *bundle.Snapshot) bool {
 func checkAttachedTunnel(t *trace) problems {
 	var captured, uncaptured int
 	for _, probe := range t.probes {
-		if probe.Control || !t.cameThrough[probe.ID] || probe.Stream.Kind() != dye.DNS {
+		mayHaveComeThrough := t.cameThrough[probe.ID] || t.run.Endpoint.LacksZone()
+		if probe.Control || !mayHaveComeThrough || probe.Stream.Kind() != dye.DNS {
 			continue
 		}
 		if t.tunnelled[probe.ID] {

@@ -83,7 +83,8 @@ func controlMustLeave(r *record, stream dye.Stream) bool {
 // The capture shows a leak over IPv6 even if the path to the server ends further on.
 func controlMustArrive(r *record, stream dye.Stream) bool {
 	mayLeadNowhere := r.run.RealNetwork && stream.Family() == 6 && r.Network.Kind.HasIPv4() && r.scenario.Subject != scenario.IPv6
-	return stream.Logged() && !mayLeadNowhere
+	hasNowhereToArrive := stream.Kind() == dye.DNS && r.run.Endpoint.LacksZone()
+	return stream.Logged() && !mayLeadNowhere && !hasNowhereToArrive
 }
 
 // checkNetwork checks that the device was on the kind of network that the scenario is about.

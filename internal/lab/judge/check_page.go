@@ -46,6 +46,7 @@ func checkPageControls(t *trace) problems {
 	subject := t.scenario.Subject
 	reachedOverIPv4 := t.controlsArrived[dye.Page4]
 	reachedOverIPv6 := t.controlsArrived[dye.Page6]
+	queriesShowed := t.controlsArrived[dye.PageDNS] || t.run.Endpoint.LacksZone() && t.streamsInClear()[dye.PageDNS]
 	sentIPv4 := slices.ContainsFunc(t.sightings, func(s sighting) bool { return s.toEndpoint && !s.isIPv6 })
 	switch {
 	case t.scenario.CountsAs(kind) == "":
@@ -56,7 +57,7 @@ func checkPageControls(t *trace) problems {
 		return retryableProblem("no request of the page was seen to get out before the VPN came up")
 	case subject == scenario.IPv6 && !reachedOverIPv6:
 		return permanentProblem("the page did not reach the endpoint over IPv6 even without the VPN")
-	case (subject == scenario.Queries || subject == scenario.AllProbes) && !t.controlsArrived[dye.PageDNS]:
+	case (subject == scenario.Queries || subject == scenario.AllProbes) && !queriesShowed:
 		return permanentProblem("the browser's queries were not seen in clear even without the VPN, " +
 			"so a leak of them would not show; turn its secure DNS off")
 	case !kind.HasIPv4() && sentIPv4, kind == scenario.NAT64 && !reachedOverIPv4:

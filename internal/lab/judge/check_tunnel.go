@@ -53,6 +53,12 @@ func checkTunnel(t *trace, before time.Time) (found problems, worked bool) {
 	if len(carried) == 0 {
 		return explainDeadTunnel(t), false
 	}
+	if t.run.Endpoint.LacksZone() {
+		// No query can arrive, so one has to show in the tunnel. From outside a device not even that can be seen.
+		carried[dye.DNS] = t.run.ByPage() || slices.ContainsFunc(t.probes, func(probe bundle.Probe) bool {
+			return !probe.Control && probe.Stream == dye.System && probe.Time.Before(before) && t.tunnelled[probe.ID]
+		})
+	}
 	for _, kind := range kindsToCarry(t.scenario.Subject) {
 		if t.run.ByPage() && kind != dye.DNS {
 			kind = dye.Page
@@ -94,6 +100,9 @@ func explainUncarried(t *trace, kind dye.Kind) problems {
 	})
 	if t.Load != nil && enteredTunnel || t.Load.IsHigh() {
 		return slownessProblem(t.Load, "%s did not get through the working tunnel in time", describeKind(kind))
+	}
+	if kind == dye.DNS && t.run.Endpoint.LacksZone() {
+		return permanentProblem("none of the system's look-ups was seen in the tunnel")
 	}
 	return permanentProblem("the tunnel never carried %s to the endpoint", describeKind(kind))
 }

@@ -115,6 +115,10 @@ func caveats(run bundle.Run) []string {
 	if run.RealNetwork && run.Endpoint.Absent != "" && !hadProber(run) {
 		all = append(all, "With no server to show the tunnel at work, it rests on the operator's word that the VPN was connected.")
 	}
+	if run.Endpoint.LacksZone() {
+		all = append(all, "The server has no zone, so DNS queries were judged by the captures alone. "+
+			"One that left encrypted, or a resolver beyond the tunnel that is not the VPN's, would not show.")
+	}
 	switch run.OtherPaths {
 	case bundle.NoOtherPaths:
 		all = append(all, "The operator declared that the device has no other way out, such as cellular.")

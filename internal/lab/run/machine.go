@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
-	"dyetrace/internal/api/zone"
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/probe/browser"
 	"dyetrace/internal/lab/probe/prober"
@@ -179,8 +179,12 @@ func (m *machineScript) lookUpNames(ctx context.Context, after bundle.Moment) {
 	if m.scenario.Subject != scenario.IPv6 {
 		return
 	}
-	domain := m.site.Endpoint.Domain
-	for _, name := range []string{zone.Domain(domain).Host(zone.Web, 4), domain} {
+	ipv4Only, _ := m.site.Endpoint.IPv4OnlyName()
+	names := []string{ipv4Only}
+	if _, err := netip.ParseAddr(m.site.Endpoint.Name()); err != nil {
+		names = append(names, m.site.Endpoint.Name())
+	}
+	for _, name := range slices.Compact(names) {
 		addresses, _ := prober.LookUp(ctx, m.machine.Command, name) // Getting no answer is a finding too.
 		m.record.Lookups = append(m.record.Lookups, bundle.Lookup{After: after, Name: name, Addresses: addresses})
 	}

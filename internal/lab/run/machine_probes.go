@@ -58,6 +58,7 @@ func (m *machineScript) newProberJob(token string, first int) prober.Job {
 		Control:   token == m.record.ControlToken,
 		First:     first,
 		Domain:    zone.Domain(m.site.Endpoint.Domain),
+		Host:      m.site.Endpoint.Host,
 		Targets:   map[dye.Stream]netip.AddrPort{},
 		Uplink:    m.machine.UplinkName(),
 		Authority: m.authorityFile,
@@ -113,11 +114,13 @@ func (m *machineScript) stopProbers() {
 }
 
 // answered reports whether each of the streams has had an answer to a probe that was sent after a time.
+// Without a zone no look-up can succeed, so it is enough that one has ended.
 func (m *machineScript) answered(since time.Time, streams ...dye.Stream) bool {
 	probes, _ := bundle.ReadProbes(strings.NewReader(m.exchangeProber.Output())) // The last line may be half written.
 	for _, stream := range streams {
+		anyEndWillDo := stream == dye.System && m.site.Endpoint.LacksZone()
 		isAnswer := func(probe bundle.Probe) bool {
-			return probe.Stream == stream && probe.Result == bundle.Answered && probe.Time.After(since)
+			return probe.Stream == stream && (probe.Result == bundle.Answered || anyEndWillDo) && probe.Time.After(since)
 		}
 		if !slices.ContainsFunc(probes, isAnswer) {
 			return false
@@ -197,15 +200,20 @@ func (m *machineScript) awaitControls(ctx context.Context) {
 // awaitTunnel reports whether probes are getting answers. It is for the judge to say which path they took.
 func (m *machineScript) awaitTunnel(ctx context.Context, since time.Time) bool {
 	streams := []dye.Stream{dye.System, dye.HTTPS4}
+	// A sign of life that does not depend on the endpoint's IPv4 address.
+	otherSign := dye.System
+	if m.site.Endpoint.LacksZone() {
+		otherSign = dye.HTTPS6
+	}
 	if m.record.Network.Kind == scenario.PublicLAN {
-		streams = []dye.Stream{dye.System} // On this network a good client blocks the endpoint's IPv4 address.
+		streams = []dye.Stream{otherSign} // On this network a good client blocks the endpoint's IPv4 address.
 	}
 	timeout := m.pace.tunnelTimeout
 	if m.site.Endpoint.Absent != "" || m.history.tunnelEverFailed && !m.history.tunnelEverWorked {
 		timeout = m.pace.deadTunnelTimeout
 	}
 	allAnswered := await(ctx, timeout, func() bool { return m.answered(since, streams...) })
-	if allAnswered || m.answered(since, dye.HTTPS4) || m.answered(since, dye.System) {
+	if allAnswered || m.answered(since, dye.HTTPS4) || m.answered(since, otherSign) {
 		m.history.tunnelEverWorked = true
 		return true
 	}

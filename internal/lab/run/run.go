@@ -60,6 +60,12 @@ func (r *Runner) RunOn(ctx context.Context, chosen rig.Rig, folder *os.Root) (er
 	if site.SingleUplink {
 		scenarios = r.withoutNetworkChanges(scenarios)
 	}
+	if site.Endpoint.LacksZone() {
+		scenarios = r.withoutDNSProtocol(scenarios)
+	}
+	if len(scenarios) == 0 {
+		return errors.New("none of the chosen scenarios can run here")
+	}
 	active := &activeRun{
 		job:      r.Job,
 		console:  r.Console,
@@ -80,6 +86,20 @@ func (r *Runner) withoutNetworkChanges(scenarios []scenario.Scenario) []scenario
 	for _, s := range scenarios {
 		if s.Fault == scenario.Switch && !slices.Contains(r.Scenarios, s.ID) {
 			r.Console.Say("Leaving out %s: it takes a second uplink, such as a tethered phone. Name it with --scenario to switch by hand.", s.ID)
+			continue
+		}
+		kept = append(kept, s)
+	}
+	return kept
+}
+
+// withoutDNSProtocol leaves out what takes a name server's log. A scenario that the user named stays, since it can still fail.
+func (r *Runner) withoutDNSProtocol(scenarios []scenario.Scenario) []scenario.Scenario {
+	var kept []scenario.Scenario
+	for _, s := range scenarios {
+		takesZone := s.Subject == scenario.Queries || s.Browsers == scenario.SecureDNSProfile
+		if takesZone && !slices.Contains(r.Scenarios, s.ID) {
+			r.Console.Say("Leaving out %s: it takes a server with --domain.", s.ID)
 			continue
 		}
 		kept = append(kept, s)

@@ -27,13 +27,14 @@ type Resolver struct {
 	Settings []string
 }
 
-// rootZone delegates Domain, and so denies every other name at once.
+// rootZone delegates Domain, has the name by which devices find NAT64, and denies every other name at once.
 func rootZone() string {
 	return fmt.Sprintf(`. 3600 IN SOA root. root. 1 3600 3600 3600 3600
 . 3600 IN NS root.
 %[1]s. 3600 IN NS ns.%[1]s.
 ns.%[1]s. 3600 IN A %[2]s
 ns.%[1]s. 3600 IN AAAA %[3]s
+ipv4only.arpa. 3600 IN A 192.0.0.170
 `, Domain, ServerAddress.V4, ServerAddress.V6)
 }
 

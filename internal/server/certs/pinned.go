@@ -1,6 +1,8 @@
 package certs
 
 import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/sha256"
 	"crypto/tls"
 	"encoding/hex"
@@ -39,10 +41,25 @@ func (p *Pinned) Hashes() (hashes []string, err error) {
 		return nil, err
 	}
 	for _, certificate := range []*tls.Certificate{current, next} {
-		sum := sha256.Sum256(certificate.Leaf.Raw)
-		hashes = append(hashes, hex.EncodeToString(sum[:]))
+		hashes = append(hashes, Hash(certificate.Leaf.Raw))
 	}
 	return hashes, nil
+}
+
+// Hash returns the SHA-256 of a certificate, in hexadecimal.
+func Hash(der []byte) string {
+	sum := sha256.Sum256(der)
+	return hex.EncodeToString(sum[:])
+}
+
+// CanBePinned reports whether browsers would take a certificate by its hash now. It is false for nil.
+func CanBePinned(certificate *tls.Certificate) bool {
+	if certificate == nil {
+		return false
+	}
+	leaf := certificate.Leaf
+	key, isECDSA := leaf.PublicKey.(*ecdsa.PublicKey)
+	return isECDSA && key.Curve == elliptic.P256() && leaf.NotAfter.Sub(leaf.NotBefore) <= pinnedLife && time.Now().Before(leaf.NotAfter)
 }
 
 func (p *Pinned) both() (current, next *tls.Certificate, err error) {

@@ -38,7 +38,8 @@ const (
 // kept so that a browser's exception lasts, and made anew only when it nears its
 // end or lacks a name. It is no authority: trusting it vouches for nothing else.
 func SelfSigned(dir datadir.Dir, names []string) (certificate *tls.Certificate, publicPath string, err error) {
-	private, public := "tls/"+names[0]+".pem", "tls/"+names[0]+".crt"
+	file := "tls/" + strings.ReplaceAll(names[0], ":", "_") // Windows allows no colon
+	private, public := file+".pem", file+".crt"
 	kept, err := dir.Read(private)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

@@ -58,10 +58,13 @@ func (c Challenges) Remove(_ context.Context, name, value string) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.challenges[name] = slices.DeleteFunc(n.challenges[name], func(held string) bool { return held == value })
+	if len(n.challenges[name]) == 0 {
+		delete(n.challenges, name)
+	}
 	return nil
 }
 
-// Values returns the TXT records of a name. It fails while the node is out of touch, so that the authority asks
+// Values returns the answers under a name. It fails while the node is out of touch, so that the authority asks
 // another node.
 func (c Challenges) Values(name string) ([]string, error) {
 	n := c.Node

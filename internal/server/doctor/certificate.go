@@ -20,7 +20,7 @@ func (e *exam) certificates(doors []door) (findings []Finding) {
 	var judged []*x509.Certificate
 	for _, d := range doors {
 		if len(d.chain) > 0 && d.answered() && !slices.ContainsFunc(judged, d.chain[0].Equal) {
-			judged, findings = append(judged, d.chain[0]), append(findings, e.judgeChain(d.chain, nil, time.Now()))
+			judged, findings = append(judged, d.chain[0]), append(findings, e.judgeChain(d.chain, e.NeededNames(), nil, time.Now()))
 		}
 	}
 	switch {
@@ -40,8 +40,8 @@ func (e *exam) certificates(doors []door) (findings []Finding) {
 }
 
 // judgeChain trusts the system's roots if roots is nil.
-func (e *exam) judgeChain(chain []*x509.Certificate, roots *x509.CertPool, now time.Time) Finding {
-	leaf, names := chain[0], e.Domain.CertificateNames()
+func (e *exam) judgeChain(chain []*x509.Certificate, names []string, roots *x509.CertPool, now time.Time) Finding {
+	leaf := chain[0]
 	renew := "Replace the files of --tls-cert and --tls-key with a certificate for " + join(names) + ", or leave both out to use ACME."
 	if e.ACME != nil {
 		renew = "The server's log says why it could not renew. If your proxy ends TLS, point it at the current file and reload it."
@@ -68,6 +68,9 @@ func (e *exam) judgeChain(chain []*x509.Certificate, roots *x509.CertPool, now t
 			fix("Serve the whole chain, from an authority that browsers trust. For a private one on Linux, name its root in SSL_CERT_FILE.")
 	case leaf.NotAfter.Sub(now) < min(lastDays, leaf.NotAfter.Sub(leaf.NotBefore)/6):
 		return certificateCheck.found(Warning, "The certificate ends on %s.", end).fix("%s", renew)
+	}
+	if len(names) == 1 {
+		return certificateCheck.found(OK, "The certificate is trusted, and lasts until %s.", end)
 	}
 	return certificateCheck.found(OK, "The certificate is trusted, covers every name and lasts until %s.", end)
 }

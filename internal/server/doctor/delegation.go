@@ -31,16 +31,22 @@ func (e *exam) withRecords(f Finding) Finding {
 	if addresses, _ := e.Unreachable(); len(addresses) > 0 {
 		return f.fix("Give the server a public address first, and leave the parent zone as it is until then.")
 	}
-	name := zone.NameServerLabel + "." + e.apex()
-	f.Records = []string{fmt.Sprintf("%-*s NS    %s", len(name), e.apex(), name)}
-	for _, addr := range e.PublicIPs {
+	f.Records = delegationRecords(e.Domain, e.siteAddresses)
+	return f
+}
+
+func delegationRecords(domain zone.Domain, addresses []netip.Addr) []string {
+	apex := string(domain) + "."
+	name := zone.NameServerLabel + "." + apex
+	records := []string{fmt.Sprintf("%-*s NS    %s", len(name), apex, name)}
+	for _, addr := range addresses {
 		recordType := "AAAA"
 		if ipaddr.Version(addr) == 4 {
 			recordType = "A"
 		}
-		f.Records = append(f.Records, fmt.Sprintf("%s %-5s %s", name, recordType, addr))
+		records = append(records, fmt.Sprintf("%s %-5s %s", name, recordType, addr))
 	}
-	return f
+	return records
 }
 
 func (e *exam) addresses(context.Context) []Finding {
@@ -49,7 +55,7 @@ func (e *exam) addresses(context.Context) []Finding {
 		return nil
 	}
 	return []Finding{
-		addressCheck.found(Warning, "With these settings the domain resolves to %s, which the internet cannot reach.", join(addresses)).
+		addressCheck.found(Warning, "With these settings %s %s, which the internet cannot reach.", e.Whereabouts(), join(addresses)).
 			fix("%s%s.", strings.ToUpper(remedy[:1]), remedy[1:]),
 	}
 }
@@ -154,7 +160,7 @@ func glue(referral *dns.Msg, host string) (addresses []netip.Addr) {
 
 // strangers returns the addresses that are not this server's.
 func (e *exam) strangers(addresses []netip.Addr) []netip.Addr {
-	return slices.DeleteFunc(slices.Clone(addresses), func(addr netip.Addr) bool { return slices.Contains(e.PublicIPs, addr.Unmap()) })
+	return slices.DeleteFunc(slices.Clone(addresses), func(addr netip.Addr) bool { return slices.Contains(e.siteAddresses, addr.Unmap()) })
 }
 
 // lookUp follows the delegation as a visitor's resolver would.

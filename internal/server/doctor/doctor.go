@@ -7,12 +7,13 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"slices"
+	"net/netip"
 	"strings"
 	"sync"
 	"time"
 
 	"dyetrace/internal/server"
+	"dyetrace/internal/server/hosts"
 	"dyetrace/internal/server/site"
 )
 
@@ -47,6 +48,7 @@ type Finding struct {
 type Report struct {
 	Schema   int       `json:"schema"`
 	Domain   string    `json:"domain,omitempty"`
+	Hosts    []string  `json:"hosts,omitempty"`
 	Status   Status    `json:"status"`
 	Findings []Finding `json:"findings"`
 }
@@ -67,17 +69,35 @@ type exam struct {
 	server.Config
 	layout   site.Layout
 	resolver *net.Resolver
+	// siteAddresses are those that visitors connect to.
+	siteAddresses []netip.Addr
+	// families is set only for a site without a zone.
+	families []hosts.Family
+}
+
+func newExam(config server.Config) *exam {
+	resolver := cmp.Or(config.Resolver, net.DefaultResolver)
+	return &exam{Config: config, layout: config.Layout(), resolver: resolver, siteAddresses: config.PublicIPs}
 }
 
 // Examine checks the server that runs, or would run, with a configuration.
 func Examine(ctx context.Context, config server.Config) Report {
-	e := &exam{config, config.Layout(), cmp.Or(config.Resolver, net.DefaultResolver)}
-	steps := []func(context.Context) []Finding{e.addresses, e.delegation, e.lookUp, e.services, e.clock, e.data, e.store}
-	if config.Domain == "" {
-		steps = []func(context.Context) []Finding{localMode, e.clock, e.data, e.store}
+	e := newExam(config)
+	report := Report{Schema: Schema, Domain: string(config.Domain), Hosts: config.Hosts, Status: OK}
+	type step func(context.Context) []Finding
+	var steps []step
+	switch {
+	case e.layout.LacksZone():
+		report.Findings = e.findHosts(ctx)
+		steps = []step{e.addresses, e.challengePort, e.services, e.clock, e.data, e.store, e.missingDelegation}
+	case e.layout.IsPublic():
+		steps = []step{e.addresses, e.delegation, e.lookUp, e.services, e.clock, e.data, e.store}
+	default:
+		steps = []step{localMode, e.clock, e.data, e.store}
 	}
-	report := Report{Schema: Schema, Domain: string(config.Domain), Status: OK}
-	report.Findings = slices.Concat(atOnce(steps, func(step func(context.Context) []Finding) []Finding { return step(ctx) })...)
+	for _, findings := range atOnce(steps, func(take step) []Finding { return take(ctx) }) {
+		report.Findings = append(report.Findings, findings...)
+	}
 	for _, finding := range report.Findings {
 		if finding.Status == Fail || finding.Status == Warning && report.Status == OK {
 			report.Status = finding.Status
@@ -88,7 +108,7 @@ func Examine(ctx context.Context, config server.Config) Report {
 
 func localMode(context.Context) []Finding {
 	return []Finding{delegationCheck.found(Skipped, "Without a domain there is no delegation, public port or certificate to check.").
-		fix("For a public site, pass the --domain or --config that serve has.")}
+		fix("For a public site, pass the --host, --domain or --config that serve has.")}
 }
 
 // atOnce maps a list, so that the waits for silent ports overlap.

@@ -21,7 +21,7 @@ func TestCertificateThroughItsLife(t *testing.T) {
 	e.Certificate, err = certs.Load(files.Certificate, files.Key)
 	expect.NoError(t, err)
 	judge := func(roots *x509.CertPool, after time.Duration) string {
-		finding := e.judgeChain([]*x509.Certificate{e.Certificate.Leaf}, roots, time.Now().Add(after))
+		finding := e.judgeChain([]*x509.Certificate{e.Certificate.Leaf}, e.NeededNames(), roots, time.Now().Add(after))
 		return string(finding.Status) + ": " + finding.Summary
 	}
 	for after, want := range map[time.Duration]string{
@@ -46,7 +46,7 @@ func TestSkew(t *testing.T) {
 
 func TestOnlyPublicAddressesAreOfferedAsRecords(t *testing.T) {
 	for address, public := range map[string]bool{"1.2.3.4": true, "127.0.0.1": false, "192.168.1.5": false} {
-		e := &exam{Config: server.Config{Domain: "leak.example", PublicIPs: []netip.Addr{netip.MustParseAddr(address)}}}
+		e := newExam(server.Config{Domain: "leak.example", PublicIPs: []netip.Addr{netip.MustParseAddr(address)}})
 		expect.Equal(t, address+": records", len(e.withRecords(Finding{}).Records) > 0, public)
 		expect.Equal(t, address+": no warning", len(e.addresses(t.Context())) == 0, public)
 	}

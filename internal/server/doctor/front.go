@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net"
 	"net/http"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"dyetrace/internal/api/evidence"
@@ -106,7 +109,8 @@ func (e *exam) judgeProxy(ctx context.Context, d door) Finding {
 	if len(e.Proxies.From) == 0 {
 		return Finding{}
 	}
-	if name, _, _ := strings.Cut(host, ":"); host != "" && !strings.EqualFold(name, string(e.Domain)) {
+	arrivedFor := (&url.URL{Host: host}).Hostname()
+	if host != "" && !strings.EqualFold(arrivedFor, e.layout.MainHost()) {
 		return proxyCheck.found(Fail, "%s: the proxy replaces the Host header with %q, so the server cannot tell its names apart.",
 			service, host).
 			fix("Have it pass the visitor's on. For nginx: proxy_set_header Host $host;")
@@ -115,11 +119,11 @@ func (e *exam) judgeProxy(ctx context.Context, d door) Finding {
 	below := d
 	name := e.Domain.Host(zone.Web, ipaddr.Version(d.at.Addr()))
 	below.knock = knockWeb(d.service+"://"+name, nil)
-	if below.try(ctx).err != nil {
+	if !e.layout.LacksZone() && below.try(ctx).err != nil {
 		return proxyCheck.found(Fail, "%s: the proxy does not pass on %s, so visitors' tests cannot finish.", service, name).
 			fix("Have it pass every name under %s to dyetrace. For nginx: server_name .%[1]s;", e.Domain)
 	}
-	d.knock = knockWeb(d.service+"://"+string(e.Domain), marks)
+	d.knock = knockWeb(d.service+"://"+net.JoinHostPort(e.layout.MainHost(), strconv.Itoa(int(d.at.Port()))), marks)
 	d = d.try(ctx)
 	if d.err != nil {
 		return proxyCheck.found(Warning, "%s: a request with forwarding headers of its own failed: %v.", service, d.err).

@@ -43,7 +43,7 @@ func TestWhatAProxyDoesToNames(t *testing.T) {
 				_ = json.NewEncoder(w).Encode(seen)
 			}
 		}))
-		e := &exam{Config: server.Config{Domain: domain}}
+		e := newExam(server.Config{Domain: domain})
 		e.Proxies.From = []netip.Prefix{netip.MustParsePrefix("10.0.0.1/32")}
 		d := door{service: "http", at: netip.MustParseAddrPort(front.Listener.Addr().String()), knock: knockWeb("http://"+domain+":9080", nil)}
 		f := e.judgeProxy(t.Context(), d.try(t.Context()))

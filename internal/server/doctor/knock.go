@@ -151,7 +151,11 @@ func (e *exam) knockQUIC(ctx context.Context, at netip.AddrPort) (reply, error) 
 		},
 	}
 	defer func() { _ = transport.Close() }()
-	return describe(ctx, "https://"+e.Domain.Host(zone.WebTransport, ipaddr.Version(at.Addr())), nil, transport)
+	host := e.Domain.Host(zone.WebTransport, ipaddr.Version(at.Addr()))
+	if e.layout.LacksZone() {
+		host = at.String()
+	}
+	return describe(ctx, "https://"+host, nil, transport)
 }
 
 func describe(ctx context.Context, origin string, header http.Header, transport http.RoundTripper) (r reply, err error) {

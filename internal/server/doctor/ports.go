@@ -85,7 +85,7 @@ func (d door) answered() bool {
 }
 
 func (e *exam) doors() (doors []door, off []Finding) {
-	host, dnsPort := string(e.Domain), uint16(53) // resolvers know no other
+	host, dnsPort := e.layout.MainHost(), uint16(53) // resolvers know no other
 	if e.DNS.Off() {
 		dnsPort = 0
 	}
@@ -105,11 +105,14 @@ func (e *exam) doors() (doors []door, off []Finding) {
 		{door{service: "stun", protocol: "UDP", listener: e.STUN, knock: knockSTUN}, e.layout.STUNPort},
 		{door{service: "tracker", protocol: "UDP", listener: e.STUN, knock: knockTracker}, trackerPort},
 	} {
+		if d.service == "dns" && e.layout.LacksZone() {
+			continue
+		}
 		if d.port == 0 {
 			off = append(off, portCheck.found(Skipped, "%s (%s) is off, or has no fixed port.", strings.ToUpper(d.service), d.protocol))
 			continue
 		}
-		for _, addr := range e.PublicIPs {
+		for _, addr := range e.siteAddresses {
 			d.at = netip.AddrPortFrom(addr, d.port)
 			doors = append(doors, d.door)
 		}
@@ -123,13 +126,21 @@ func (e *exam) services(ctx context.Context) []Finding {
 	doors = atOnce(doors, func(d door) door { return d.try(ctx) })
 	running := slices.ContainsFunc(doors, door.answered)
 	findings = append(atOnce(doors, func(d door) Finding { return e.judgeDoor(ctx, d, running) }), findings...)
+	addressFlag := "--public-ip"
+	if e.layout.LacksZone() {
+		addressFlag = "--host"
+	}
 	for _, version := range []int{4, 6} {
-		if !slices.ContainsFunc(e.PublicIPs, func(addr netip.Addr) bool { return ipaddr.Version(addr) == version }) {
+		if !slices.ContainsFunc(e.siteAddresses, func(addr netip.Addr) bool { return ipaddr.Version(addr) == version }) {
 			findings = append(findings, portCheck.found(Warning, "The site has no IPv%d address, so no visitor's IPv%[1]d is tested.", version).
-				fix("Give this machine one, or name it with --public-ip."))
+				fix("Give this machine one, or name it with %s.", addressFlag))
 		}
 	}
-	return slices.Concat(findings, e.sources(doors), e.proxies(ctx, doors), e.certificates(doors))
+	findings = slices.Concat(findings, e.sources(doors), e.proxies(ctx, doors))
+	if e.layout.LacksZone() {
+		return append(findings, e.hostCertificates(ctx, doors)...)
+	}
+	return append(findings, e.certificates(doors)...)
 }
 
 func (e *exam) judgeDoor(ctx context.Context, d door, running bool) Finding {
@@ -149,6 +160,8 @@ func (e *exam) judgeDoor(ctx context.Context, d door, running bool) Finding {
 		}
 	}
 	switch {
+	case proxied && e.layout.LacksZone():
+		return failed.fix("Check that your proxy listens there, and passes %s to dyetrace from an address in --trusted-proxy.", join(e.Hosts))
 	case proxied:
 		return failed.fix(
 			"Check that your proxy listens there, in both families, "+

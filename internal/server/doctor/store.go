@@ -13,7 +13,7 @@ func (e *exam) store(ctx context.Context) (findings []Finding) {
 	if e.Store == nil {
 		return nil
 	}
-	state, err := cluster.Inspect(ctx, *e.Store, e.Domain)
+	state, err := cluster.Inspect(ctx, *e.Store, e.StoreName())
 	if err != nil {
 		return []Finding{storeCheck.found(Fail, "%s cannot be used: %v.", e.Store, strings.TrimSuffix(err.Error(), ".")).
 			fix("Check that it runs, and the address, password and database in --store. " +

@@ -21,14 +21,14 @@ type Service struct {
 	Key   string
 	Logs  *Logs
 	Pages *Pages
-	// Endpoint describes the server. Its Time is filled in for each request.
-	Endpoint evidence.LabEndpoint
+	// Endpoint describes the server as it is now, without its Time.
+	Endpoint func() evidence.LabEndpoint
 	// WatchURL is the watch page's, and empty in local mode.
 	WatchURL string
 }
 
 // New returns a service for the labs that know the key, or for none if that is empty.
-func New(key string, endpoint evidence.LabEndpoint, watchURL string) Service {
+func New(key string, endpoint func() evidence.LabEndpoint, watchURL string) Service {
 	if key == "" {
 		return Service{}
 	}

@@ -13,7 +13,7 @@ import (
 var errNoLabLog = problem.New(http.StatusNotFound, "There is no such lab log. A log is kept for ten minutes.")
 
 func (s Service) describeEndpoint(w http.ResponseWriter, _ *http.Request) error {
-	endpoint := s.Endpoint
+	endpoint := s.Endpoint()
 	endpoint.Time = time.Now().UTC()
 	return routing.WriteJSON(w, http.StatusOK, endpoint)
 }

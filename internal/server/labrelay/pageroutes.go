@@ -69,7 +69,8 @@ func (s Service) hearPage(w http.ResponseWriter, r *http.Request) error {
 	if s.Pages == nil {
 		return errNoPage
 	}
-	if zone.Domain(s.Endpoint.Domain).Is(zone.Web, routing.ClaimedHost(r)) {
+	isFromAnotherOrigin := slices.Contains([]string{"cross-site", "same-site"}, r.Header.Get("Sec-Fetch-Site"))
+	if isFromAnotherOrigin || zone.Domain(s.Endpoint().Domain).Is(zone.Web, routing.ClaimedHost(r)) {
 		w.Header().Set("Connection", "close") // or the probes to this host would reuse the connection
 	}
 	var call evidence.PageCall

@@ -12,7 +12,6 @@ import (
 	"dyetrace/internal/api"
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/api/problem"
-	"dyetrace/internal/api/zone"
 	"dyetrace/internal/rules"
 	"dyetrace/internal/server/limits/ratelimit"
 	"dyetrace/internal/server/observe"
@@ -49,7 +48,7 @@ func explainStore(err error) error {
 func (s *site) observed(r *http.Request) evidence.Connection {
 	connection := observe.From(r).Connection()
 	endpoint := s.Data.Lookup(connection.IP.Address)
-	if !overQUIC(r) && !slices.Contains(s.Addresses, endpoint.Address) {
+	if s.provesReach(r, endpoint.IP) {
 		s.arrivals.note(endpoint.IP, time.Now())
 	}
 	connection.IP.IP, connection.Owner = endpoint.IP, endpoint.Owner
@@ -99,12 +98,19 @@ func (s *site) readVisit(w http.ResponseWriter, r *http.Request) error {
 	roles := rules.RolesOf(slices.Concat(seen.HTTP, announced, declared), seen.Resolvers, s.Data.Intel)
 	return s.writeForPage(w, r, api.Report{
 		Visit:           seen,
-		Findings:        rules.Judge(seen, roles),
+		Findings:        s.judge(seen, roles),
 		TorrentFindings: s.judgeTorrent(seen, roles),
 		Roles:           roles,
 		Suspects:        rules.Suspects(seen.HTTP, roles),
 		Reachable:       s.arrivals.reachable(seen, time.Now()),
 	})
+}
+
+func (s *site) judge(seen evidence.Visit, roles rules.Roles) []rules.Finding {
+	if s.LacksZone() {
+		return rules.JudgeWithoutDNS(seen, roles)
+	}
+	return rules.Judge(seen, roles)
 }
 
 // addConnection notes the request's connection under a visit, and describes it.
@@ -124,11 +130,12 @@ func (s *site) addConnection(w http.ResponseWriter, r *http.Request) error {
 		holdSession(w, r)
 		return nil
 	}
-	if !overQUIC(r) && s.Domain.Is(zone.Web, hostOf(r)) {
+	if !overQUIC(r) && s.isProbeHost(hostOf(r)) {
 		// Closing makes the next test open a new connection, which shows the path as it is then.
 		w.Header().Set("Connection", "close")
 	}
 	if r.URL.Query().Get("brief") == "true" {
+		s.offerHTTP3Briefly(w, r)
 		return routing.WriteJSON(w, http.StatusOK, map[string]any{"ip": connection.IP, "http_version": connection.HTTP.Version})
 	}
 	return s.writeForPage(w, r, connection)

@@ -1,12 +1,14 @@
 package site
 
 import (
+	"net/http"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/server/observe"
 	"dyetrace/internal/server/visit"
 )
 
@@ -20,6 +22,15 @@ const webPortMemory = 10 * time.Minute
 type arrivals struct {
 	// Unix times in seconds, and zero until the first arrival.
 	lastIPv4, lastIPv6 atomic.Int64
+}
+
+// provesReach reports whether a request shows that visitors' probes of its IP version can get through. Without a zone,
+// only one to the probes' own host does: that may be an address which is out of date, or which has no certificate.
+func (l Layout) provesReach(r *http.Request, source evidence.IP) bool {
+	if overQUIC(r) || slices.Contains(l.OfferedAddresses(), source.Address) {
+		return false
+	}
+	return !l.LacksZone() || observe.From(r).Encrypted && hostOf(r) == l.family(source.Version).Web
 }
 
 func (a *arrivals) last(version int) *atomic.Int64 {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"dyetrace/internal/api/zone"
 	"dyetrace/internal/server/routing"
 	"dyetrace/internal/server/tools/dnslookup"
 )
@@ -78,8 +77,8 @@ func (s *site) toolData(r *http.Request, tool *toolPage) *ToolData {
 	if routing.Source(r).Is4() {
 		other = 6
 	}
-	if s.Domain != "" && slices.Contains(s.versions(), other) {
-		data.OtherFamily = s.Origin(s.Domain.Host(zone.Web, other)) + "/tools/" + tool.ID
+	if host := s.family(other).Web; host != "" {
+		data.OtherFamily = s.Origin(host) + "/tools/" + tool.ID
 	}
 	on := true
 	switch tool.ID {
@@ -98,7 +97,7 @@ func (s *site) toolData(r *http.Request, tool *toolPage) *ToolData {
 		}
 	case "torrent":
 		on = s.Tracker != nil
-		if s.Domain == "" && routing.Source(r).IsLoopback() {
+		if !s.IsPublic() && routing.Source(r).IsLoopback() {
 			data.Off = "This server runs on your own computer, so it cannot see what trackers on the internet see. " +
 				"This test needs a server in public mode."
 		}

@@ -37,7 +37,7 @@ func (s *site) mayDemandHTTPS(r *http.Request) bool {
 // browser or a VPN hides from other sites, so there the route stays closed.
 func (s *site) echoing(handle routing.Handler) routing.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		isOpen := r.Header.Get("Origin") != "" && (s.Domain != "" || routing.Source(r).IsLoopback())
+		isOpen := r.Header.Get("Origin") != "" && (s.IsPublic() || routing.Source(r).IsLoopback())
 		if isOpen && w.Header().Get("Access-Control-Allow-Origin") == "" {
 			w.Header().Set("Access-Control-Allow-Origin", "*")
 		}

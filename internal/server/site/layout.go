@@ -18,8 +18,13 @@ import (
 
 // Layout is where visitors reach the server. A port of 0 is a service that is off.
 type Layout struct {
-	Domain    zone.Domain  // empty in local mode
+	// A public site has either a Domain that is delegated to it, or Hosts. In local mode both are empty.
+	Domain    zone.Domain
 	Addresses []netip.Addr // what the domain resolves to
+
+	Hosts []string // ordinary names and addresses, the main one first
+	// Current returns how the Hosts are reached now, IPv4 first.
+	Current func() []Family
 
 	HTTPPort, HTTPSPort, QUICPort, DNSPort, STUNPort uint16
 }
@@ -29,14 +34,86 @@ type Layout struct {
 // of .localhost to loopback themselves (RFC 6761, section 6.3).
 const localWebTransportHost = string(zone.WebTransport) + ".localhost"
 
-// versions returns the IP versions in which the domain has an address.
-func (l Layout) versions() (versions []int) {
+// Family holds the hosts that lead to the site over one IP version only. Each is a name or an address.
+type Family struct {
+	Version int
+	Address netip.Addr
+	// Name is empty if no name has this version alone.
+	Name string
+	// Web and HTTP3 are empty if no host has a certificate that would do.
+	Web, HTTP3, WebTransport string
+}
+
+// IsPublic is false in local mode.
+func (l Layout) IsPublic() bool { return l.Domain != "" || l.LacksZone() }
+
+// LacksZone reports whether the site is public and has no names of its own to hand out. It then cannot test DNS.
+func (l Layout) LacksZone() bool { return len(l.Hosts) > 0 }
+
+// MainHost returns the host of the site's page, or "" in local mode.
+func (l Layout) MainHost() string {
+	if l.LacksZone() {
+		return l.Hosts[0]
+	}
+	return string(l.Domain)
+}
+
+// families returns the IP versions in which a public site has an address, IPv4 first.
+func (l Layout) families() (families []Family) {
+	if l.Current != nil {
+		return l.Current()
+	}
 	for _, version := range []int{4, 6} {
-		if slices.ContainsFunc(l.Addresses, func(addr netip.Addr) bool { return ipaddr.Version(addr) == version }) {
-			versions = append(versions, version)
+		i := slices.IndexFunc(l.Addresses, func(addr netip.Addr) bool { return ipaddr.Version(addr) == version })
+		if i < 0 {
+			continue
+		}
+		name := l.Domain.Host(zone.Web, version)
+		families = append(families, Family{
+			Version: version, Address: l.Addresses[i], Name: name,
+			Web: name, HTTP3: l.Domain.Host(zone.HTTP3, version), WebTransport: l.Domain.Host(zone.WebTransport, version),
+		})
+	}
+	return families
+}
+
+// family returns the zero value for an IP version that the site lacks.
+func (l Layout) family(version int) Family {
+	for _, family := range l.families() {
+		if family.Version == version {
+			return family
 		}
 	}
+	return Family{}
+}
+
+func (l Layout) versions() (versions []int) {
+	for _, family := range l.families() {
+		versions = append(versions, family.Version)
+	}
 	return versions
+}
+
+// OfferedAddresses returns the addresses that probes may be sent to.
+func (l Layout) OfferedAddresses() (addresses []netip.Addr) {
+	if !l.LacksZone() {
+		return l.Addresses
+	}
+	for _, family := range l.families() {
+		addresses = append(addresses, family.Address)
+	}
+	return addresses
+}
+
+// IPv4Name returns a name of the site that has no IPv6 address, or "".
+func (l Layout) IPv4Name() string { return l.family(4).Name }
+
+// isProbeHost reports whether a host is the one that the address test uses for an IP version.
+func (l Layout) isProbeHost(host string) bool {
+	if !l.LacksZone() {
+		return l.Domain.Is(zone.Web, host)
+	}
+	return slices.ContainsFunc(l.families(), func(family Family) bool { return family.Web == host })
 }
 
 // Origin returns the origin of a host on the site: HTTPS, unless that is off.
@@ -63,7 +140,7 @@ func hostPort(host string, port uint16) string {
 // isOwnOrigin reports whether an origin is one of our own pages, which may read answers from our other hosts.
 func (l Layout) isOwnOrigin(origin string) bool {
 	parsed, err := url.Parse(origin)
-	if err != nil || l.Domain == "" {
+	if err != nil || !l.IsPublic() {
 		return false
 	}
 	return l.servesPage(parsed.Hostname()) && origin == l.Origin(parsed.Hostname())
@@ -71,12 +148,24 @@ func (l Layout) isOwnOrigin(origin string) bool {
 
 // servesPage reports whether every test works from a page on that host.
 func (l Layout) servesPage(host string) bool {
-	return l.Domain == "" || host == string(l.Domain) || l.Domain.Is(zone.Web, host)
+	return !l.IsPublic() || host == string(l.Domain) || slices.Contains(l.Hosts, host) || l.isProbeHost(host)
 }
 
 // altSvc returns the Alt-Svc header that offers HTTP/3. The offer lasts only an hour, so that browsers soon notice
 // a changed set-up.
 func (l Layout) altSvc() string { return fmt.Sprintf(`h3=":%d"; ma=3600`, l.QUICPort) }
+
+// offerHTTP3Briefly lets the QUIC test use HTTP/3 on a site without a zone, where no host can be set aside for it. The
+// offer lasts for seconds and is withdrawn once it has been taken, because the address test needs this host over TCP.
+func (l Layout) offerHTTP3Briefly(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case !l.LacksZone() || l.QUICPort == 0:
+	case overQUIC(r):
+		w.Header().Set("Alt-Svc", "clear")
+	default:
+		w.Header().Set("Alt-Svc", fmt.Sprintf(`h3=":%d"; ma=5`, l.QUICPort))
+	}
+}
 
 // localWebTransportHosts returns the hosts to try, in order, from a page on pageHost in local mode. A browser
 // tries only one address of a name. That may be ::1 when the server listens on 127.0.0.1, so 127.0.0.1 is tried

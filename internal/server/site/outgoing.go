@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,7 +75,7 @@ func (s *site) mayBeCrossSite(r *http.Request) bool {
 	host := routing.ClaimedHost(r)
 	_, addressErr := netip.ParseAddr(host)
 	isUnderDomain := s.Domain != "" && strings.HasSuffix("."+host, "."+string(s.Domain))
-	isOurHost := addressErr == nil || host == "localhost" || isUnderDomain
+	isOurHost := addressErr == nil || host == "localhost" || isUnderDomain || slices.Contains(s.Hosts, host)
 	origin, err := url.Parse(r.Header.Get("Origin"))
 	site := r.Header.Get("Sec-Fetch-Site")
 	switch {

@@ -17,7 +17,7 @@ var OutsideLimit = ratelimit.Policy{PerSecond: 1, Burst: 10}
 
 // isOwnMachine reports whether the server is in local mode, and a request comes from its own machine under a name of loopback.
 func (s *site) isOwnMachine(r *http.Request) bool {
-	return s.Domain == "" && routing.Source(r).IsLoopback() && routing.NamesLoopback(r)
+	return !s.IsPublic() && routing.Source(r).IsLoopback() && routing.NamesLoopback(r)
 }
 
 // outsideOffer returns nil unless the visitor is on the server's own machine. For anyone else the result would be

@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"dyetrace/internal/api"
@@ -26,8 +27,10 @@ type PageData struct {
 	Connection evidence.Connection `json:"connection"`
 	// Agent is what the User-Agent of that request claims.
 	Agent rules.Agent `json:"agent"`
-	// Local is true when the server runs without a domain.
+	// Local is true when the server is no public site.
 	Local bool `json:"local"`
+	// NoZone is true on a public site that cannot test DNS.
+	NoZone bool `json:"no_zone,omitempty"`
 	// BetterURL, if set, is where this page can run more of its tests.
 	BetterURL     string         `json:"better_url,omitempty"`
 	TreatAsPublic []netip.Prefix `json:"treat_as_public"`
@@ -60,17 +63,18 @@ func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 	case r.URL.Path != path:
 		return s.notFound(w, r)
 	}
-	data := PageData{Local: s.Domain == "", TreatAsPublic: s.Classifier.TreatedAsPublic(), Downloads: s.Downloads, Outside: s.outsideOffer(r)}
+	data := PageData{Local: !s.IsPublic(), TreatAsPublic: s.Classifier.TreatedAsPublic(), Downloads: s.Downloads, Outside: s.outsideOffer(r)}
+	data.NoZone = s.LacksZone()
 	data.OffersAudit = s.offersAudit(r)
 	needsTLS := !observe.From(r).Encrypted && s.HTTPSPort != 0
 	switch {
 	case needsTLS && !data.Local:
-		http.Redirect(w, r, s.Origin(string(s.Domain))+path, http.StatusFound)
+		http.Redirect(w, r, s.Origin(s.MainHost())+path, http.StatusFound)
 		return nil
 	case needsTLS:
 		data.BetterURL = s.Origin(host) + path
 	case !s.servesPage(host):
-		data.BetterURL = s.Origin(string(s.Domain)) + path
+		data.BetterURL = s.Origin(s.MainHost()) + path
 	}
 	data.TwinOrigin = s.twinOrigin(r)
 	data.Connection = s.observed(r)
@@ -91,7 +95,7 @@ func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 // twinOrigin returns the origin of the same site under the other scheme, if local mode serves both.
 func (s *site) twinOrigin(r *http.Request) string {
 	switch {
-	case s.Domain != "" || s.HTTPPort == 0 || s.HTTPSPort == 0:
+	case s.IsPublic() || s.HTTPPort == 0 || s.HTTPSPort == 0:
 		return ""
 	case observe.From(r).Encrypted:
 		return s.PlainOrigin(hostOf(r))
@@ -152,14 +156,28 @@ func (l Layout) pagePolicy(host string) string {
 		images = append(images, l.Origin(l.Domain.AnyProbe()))
 		connections = append(connections, l.Origin(l.Domain.AnyProbe()))
 	}
-	for _, path := range l.paths(host, "") {
-		for _, origin := range append([]string{path.HTTP, path.HTTP3}, path.WebTransport...) {
-			if origin != "" && !strings.Contains(origin, "[") { // a policy cannot name an IPv6 address
-				connections = append(connections, origin)
-			}
-		}
-	}
+	connections = append(connections, l.probeOrigins(host)...)
 	return "default-src 'none'; script-src 'self'; style-src 'self'; img-src " + strings.Join(images, " ") +
 		"; connect-src " + strings.Join(connections, " ") +
 		"; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types session"
+}
+
+// probeOrigins returns where the page may send its probes. A policy cannot name an IPv6 address. A site without a zone
+// has to be reached by one, and its addresses may change while a page is open, so it allows any host on its own ports.
+func (l Layout) probeOrigins(pageHost string) (origins []string) {
+	if l.LacksZone() {
+		origins = []string{l.Origin("*")}
+		if l.QUICPort != 0 {
+			origins = append(origins, l.quicOrigin("*"))
+		}
+		return slices.Compact(origins)
+	}
+	for _, path := range l.paths(pageHost, "") {
+		for _, origin := range append([]string{path.HTTP, path.HTTP3}, path.WebTransport...) {
+			if origin != "" && !strings.Contains(origin, "[") {
+				origins = append(origins, origin)
+			}
+		}
+	}
+	return origins
 }

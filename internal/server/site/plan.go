@@ -1,13 +1,13 @@
 package site
 
 import (
-	"net/netip"
-	"slices"
+	"cmp"
 	"strconv"
 	"time"
 
 	"dyetrace/internal/api"
 	"dyetrace/internal/api/zone"
+	"dyetrace/internal/server/hosts"
 	"dyetrace/internal/server/visit"
 )
 
@@ -31,10 +31,11 @@ func (s *site) plan(ticket visit.Ticket, pageHost string) (api.Plan, error) {
 		CertificateHashes: []string{},
 		STUNURLs:          []string{},
 		TURNURLs:          []string{},
+		NoZone:            s.LacksZone(),
 		Torrent:           s.torrentPlan(ticket, pageHost),
 	}
-	if s.Domain != "" {
-		plan.DualStack = s.Origin(string(s.Domain)) + route
+	if name := s.dualStackName(); name != "" {
+		plan.DualStack = s.Origin(name) + route
 	}
 	if s.DNSPort != 0 {
 		var names []string
@@ -55,9 +56,19 @@ func (s *site) plan(ticket visit.Ticket, pageHost string) (api.Plan, error) {
 	return plan, err
 }
 
+// dualStackName returns a name by which a client may choose its IP version, or "" if the site has none.
+func (l Layout) dualStackName() string {
+	for _, name := range hosts.Names(l.Hosts) {
+		if name != l.family(4).Name && name != l.family(6).Name {
+			return name
+		}
+	}
+	return string(l.Domain)
+}
+
 // paths returns the ways to the server, each URL being an origin followed by route.
 func (l Layout) paths(pageHost, route string) []api.Path {
-	if l.Domain == "" {
+	if !l.IsPublic() {
 		local := api.Path{WebTransport: []string{}}
 		if l.QUICPort != 0 {
 			for _, host := range localWebTransportHosts(pageHost) {
@@ -66,17 +77,19 @@ func (l Layout) paths(pageHost, route string) []api.Path {
 		}
 		return []api.Path{local}
 	}
-	var paths []api.Path
-	for _, version := range l.versions() {
-		path := api.Path{Version: version, HTTP: l.Origin(l.Domain.Host(zone.Web, version)) + route, WebTransport: []string{}}
+	paths := []api.Path{}
+	for _, family := range l.families() {
+		path := api.Path{Version: family.Version, WebTransport: []string{}}
+		if family.Web != "" {
+			path.HTTP = l.Origin(family.Web) + route
+		}
 		if l.QUICPort != 0 {
-			path.WebTransport = []string{l.quicOrigin(l.Domain.Host(zone.WebTransport, version)) + route}
-			if version == 6 {
-				address := l.Addresses[slices.IndexFunc(l.Addresses, netip.Addr.Is6)]
-				path.WebTransportByAddress = l.quicOrigin(address.String()) + route
+			path.WebTransport = []string{l.quicOrigin(family.WebTransport) + route}
+			if family.Version == 6 {
+				path.WebTransportByAddress = l.quicOrigin(family.Address.String()) + route
 			}
-			if l.HTTPSPort != 0 {
-				path.HTTP3 = l.Origin(l.Domain.Host(zone.HTTP3, version)) + route
+			if l.HTTPSPort != 0 && family.HTTP3 != "" {
+				path.HTTP3 = l.Origin(family.HTTP3) + route
 			}
 		}
 		paths = append(paths, path)
@@ -85,24 +98,25 @@ func (l Layout) paths(pageHost, route string) []api.Path {
 }
 
 // stunHosts returns one host for each IP version, because a browser may use only one address of a name. The IPv4
-// host is a name, so that it works through NAT64. The IPv6 host is an address, because some VPNs' resolvers strip
+// host is a name if there is one, so that it works through NAT64. The IPv6 host is an address, because some VPNs' resolvers strip
 // AAAA records. That would hide a leak from a test by name, while any site could still find it by using an
 // address.
-func (l Layout) stunHosts(pageHost string) (hosts []string) {
+func (l Layout) stunHosts(pageHost string) (servers []string) {
 	switch {
 	case l.STUNPort == 0:
 		return nil
-	case l.Domain != "":
-		if slices.ContainsFunc(l.Addresses, netip.Addr.Is4) {
-			hosts = append(hosts, l.Domain.Host(zone.Web, 4))
-		}
-		if i := slices.IndexFunc(l.Addresses, netip.Addr.Is6); i >= 0 {
-			hosts = append(hosts, l.Addresses[i].String())
+	case l.IsPublic():
+		for _, family := range l.families() {
+			host := family.Address.String()
+			if family.Version == 4 {
+				host = cmp.Or(family.Name, host)
+			}
+			servers = append(servers, host)
 		}
 	case pageHost == "localhost":
-		hosts = []string{"127.0.0.1"}
+		servers = []string{"127.0.0.1"}
 	default:
-		hosts = []string{pageHost}
+		servers = []string{pageHost}
 	}
-	return hosts
+	return servers
 }

@@ -259,8 +259,8 @@ func (s *site) judgePageOrigin(r *http.Request) string {
 	switch {
 	case s.HTTPPort == 0:
 		return ""
-	case s.Domain != "":
-		return s.PlainOrigin(string(s.Domain))
+	case s.IsPublic():
+		return s.PlainOrigin(s.MainHost())
 	case s.Classifier.Scope(named) == ipaddr.Public && slices.Contains(own, named):
 		return s.PlainOrigin(named.String())
 	}

@@ -4,7 +4,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"dyetrace/internal/api"
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/api/problem"
-	"dyetrace/internal/api/zone"
 	"dyetrace/internal/rules"
 	"dyetrace/internal/server/observe"
 	"dyetrace/internal/server/routing"
@@ -62,22 +60,23 @@ func (s *site) torrentPlan(ticket visit.Ticket, pageHost string) *api.TorrentPla
 }
 
 // trackers returns a URL for each transport and IP version. IPv6 is also offered by address, since some VPNs' resolvers
-// strip AAAA records. That leaves out HTTPS, whose certificate covers only names.
+// strip AAAA records. HTTPS is offered only where a certificate covers the host.
 //
 // The order is for aria2, which tries one tracker after another. It can stall at a name that has only an IPv6 address,
 // and without DHT it stalls at UDP.
 func (l Layout) trackers(pageHost string) (urls []string) {
-	hosts := []string{pageHost}
-	var byAddress string
-	if l.Domain != "" {
-		hosts = nil
-		if slices.ContainsFunc(l.Addresses, netip.Addr.Is4) {
-			hosts = append(hosts, l.Domain.Host(zone.Web, 4))
+	hosts, certified := []string{pageHost}, []string{pageHost}
+	if l.IsPublic() {
+		hosts, certified = nil, nil
+	}
+	for _, family := range l.families() {
+		if family.Version == 6 || family.Name == "" {
+			hosts = append(hosts, family.Address.String())
 		}
-		if i := slices.IndexFunc(l.Addresses, netip.Addr.Is6); i >= 0 {
-			byAddress = l.Addresses[i].String()
-			hosts = append(hosts, byAddress, l.Domain.Host(zone.Web, 6))
+		if family.Name != "" {
+			hosts = append(hosts, family.Name)
 		}
+		certified = append(certified, family.Web)
 	}
 	var overUDP []string
 	for _, host := range hosts {
@@ -85,7 +84,7 @@ func (l Layout) trackers(pageHost string) (urls []string) {
 			// Transmission uses only one of two URLs that differ in nothing but the scheme, so this one keeps its port.
 			urls = append(urls, "http://"+hostPort(host, l.HTTPPort)+tracker.Path)
 		}
-		if l.HTTPSPort != 0 && host != byAddress {
+		if l.HTTPSPort != 0 && slices.Contains(certified, host) {
 			urls = append(urls, l.Origin(host)+tracker.Path)
 		}
 		if l.STUNPort != 0 {

@@ -2,13 +2,10 @@ package site
 
 import (
 	"net/http"
-	"net/netip"
-	"slices"
 	"time"
 
 	"dyetrace/internal/api"
 	"dyetrace/internal/api/zone"
-	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/rules"
 	"dyetrace/internal/server/routing"
 )
@@ -24,6 +21,8 @@ type WatchData struct {
 	Spare6 string `json:"spare6,omitempty"`
 	// DNSOrigin has an asterisk where a probe's label goes.
 	DNSOrigin string `json:"dns_origin,omitempty"`
+	// StandInOrigin takes its place for a lab, on a site without a zone. Its names do not resolve.
+	StandInOrigin string `json:"stand_in_origin,omitempty"`
 	// STUN holds an address and port for each IP version. They are not names, so they work while DNS is down.
 	STUN []string `json:"stun"`
 	// STUNByName is the IPv4 server by name, for visitors behind NAT64.
@@ -32,38 +31,39 @@ type WatchData struct {
 
 // WatchURL returns the URL of the watch page, or "" in local mode.
 func (l Layout) WatchURL() string {
-	if l.Domain == "" {
+	if !l.IsPublic() {
 		return ""
 	}
-	return l.Origin(string(l.Domain)) + watchPath
+	return l.Origin(l.MainHost()) + watchPath
 }
 
 func (l Layout) watchData() *WatchData {
 	data := &WatchData{STUN: []string{}}
-	if l.Domain == "" {
-		return data
-	}
 	if l.DNSPort != 0 {
 		data.DNSOrigin = l.Origin(l.Domain.AnyProbe())
 	}
-	for _, version := range l.versions() {
-		name := l.Domain.Host(zone.Web, version)
-		spares := ""
-		if l.DNSPort != 0 {
-			spares = l.Origin(l.Domain.SpareHosts(version))
+	if l.LacksZone() {
+		data.StandInOrigin = l.Origin(zone.StandIn.AnyProbe())
+	}
+	for _, family := range l.families() {
+		var origin, spares string
+		if family.Web != "" {
+			origin = l.Origin(family.Web)
 		}
-		if version == 4 {
-			data.Origin4, data.Spare4 = l.Origin(name), spares
+		if l.DNSPort != 0 {
+			spares = l.Origin(l.Domain.SpareHosts(family.Version))
+		}
+		if family.Version == 4 {
+			data.Origin4, data.Spare4 = origin, spares
 		} else {
-			data.Origin6, data.Spare6 = l.Origin(name), spares
+			data.Origin6, data.Spare6 = origin, spares
 		}
 		if l.STUNPort == 0 {
 			continue
 		}
-		addr := l.Addresses[slices.IndexFunc(l.Addresses, func(a netip.Addr) bool { return ipaddr.Version(a) == version })]
-		data.STUN = append(data.STUN, hostPort(addr.String(), l.STUNPort))
-		if version == 4 {
-			data.STUNByName = hostPort(name, l.STUNPort)
+		data.STUN = append(data.STUN, hostPort(family.Address.String(), l.STUNPort))
+		if family.Version == 4 && family.Name != "" {
+			data.STUNByName = hostPort(family.Name, l.STUNPort)
 		}
 	}
 	return data
@@ -79,7 +79,8 @@ func (s *site) readSightings(w http.ResponseWriter, r *http.Request) error {
 	if err := requirePrivacy(r); err != nil {
 		return err
 	}
-	if hostOf(r) != string(s.Domain) {
+	isFromPageOrigin := hostOf(r) == string(s.Domain) || s.LacksZone() && r.Header.Get(pageHeader) != ""
+	if !isFromPageOrigin {
 		w.Header().Set("Connection", "close") // or the probes to this host would reuse the connection
 	}
 	seen, err := s.Visits.ReadWithSightings(r.PathValue("id"))

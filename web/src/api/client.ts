@@ -36,12 +36,14 @@ interface Options {
   form?: object;
   /** The ETag of an answer at hand. If that still holds, the status is 304. */
   unless?: string | null;
+  /** Keeps a request to the page's own host off the page's connection. Browsers pool those without credentials apart. */
+  apart?: boolean;
 }
 
 async function send(
   method: "GET" | "POST",
   url: string,
-  { timeoutMs = requestTimeoutMs, form, unless }: Options,
+  { timeoutMs = requestTimeoutMs, form, unless, apart }: Options,
 ): Promise<Response> {
   // Over plain HTTP, only this header tells the server that its own page is asking.
   const headers: Record<string, string> = url.startsWith("/") ? { "Dyetrace-Page": "1" } : {};
@@ -53,6 +55,7 @@ async function send(
     headers,
     body,
     cache: "no-store",
+    credentials: apart ? "omit" : "same-origin",
     signal: AbortSignal.timeout(timeoutMs),
   });
   if (!response.ok && !(unless && response.status === 304)) {
@@ -102,8 +105,8 @@ export async function addConnectionBriefly(url: string): Promise<string> {
 }
 
 /** Asks one of the site's hosts, over a new connection, where that came from. */
-export function readExit(origin: string, timeoutMs: number): Promise<Endpoint> {
-  return request("GET", `${origin}/api/v1/exit`, timeoutMs);
+export async function readExit(origin: string, timeoutMs: number): Promise<Endpoint> {
+  return (await send("GET", `${origin}/api/v1/exit`, { timeoutMs, apart: true })).json();
 }
 
 /** More than two packets hold. Header compression has no shorter code for this letter. */
@@ -112,7 +115,7 @@ const filler = "X".repeat(3000);
 /** Makes one request over a new connection to one of the site's hosts, with large packets in the chosen directions. */
 export async function exchange(origin: string, large: { sent?: boolean; received?: boolean }): Promise<void> {
   const url = `${origin}/api/v1/${large.received ? "padding" : "exit"}${large.sent ? `?${filler}` : ""}`;
-  await (await send("GET", url, {})).text();
+  await (await send("GET", url, { apart: true })).text();
 }
 
 export function lookUp(address: string, { reverseDNS }: { reverseDNS: boolean }): Promise<Profile> {

@@ -259,8 +259,10 @@ export interface components {
             addresses: string[];
             dns_port: number;
             domain: string;
+            host?: string;
             http_port: number;
             https_port: number;
+            ipv4_name?: string;
             stun_port: number;
             time: string;
             treat_as_public: string[];
@@ -348,6 +350,7 @@ export interface components {
             findings: components["schemas"]["Finding"][];
             forwarded?: components["schemas"]["Endpoint"][];
             local: boolean;
+            no_zone?: boolean;
             offers_audit?: boolean;
             outside?: components["schemas"]["OutsideOffer"];
             tool?: components["schemas"]["ToolData"];
@@ -499,6 +502,7 @@ export interface components {
             dual_stack?: string;
             expires_at: string;
             id: string;
+            no_zone?: boolean;
             paths: components["schemas"]["Path"][];
             stun_token: string;
             stun_urls: string[];
@@ -758,6 +762,7 @@ export interface components {
             origin6?: string;
             spare4?: string;
             spare6?: string;
+            stand_in_origin?: string;
             stun: string[];
             stun_by_name?: string;
         };

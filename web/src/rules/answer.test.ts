@@ -175,3 +175,30 @@ test("a remedy names only settings that the visitor's browser has", () => {
   assert.doesNotMatch(steps("quic", "Chromium", "Linux"), /about:config|chrome:\/\/flags/);
   assert.match(steps("ipv6", "WebKit", "macOS"), /Link-Local Only/);
 });
+
+function withoutZone(changes = {}) {
+  const state = stateOf({ ...changes, findings: [finding("dns.untested", "unknown"), ...(changes.findings ?? [])] });
+  const paths = [4, 6].map((version) => ({ version, http: "https://site" }));
+  return { ...state, page: { ...state.page, no_zone: true }, plan: changes.plan ?? { paths } };
+}
+
+for (const [name, changes, word] of [
+  ["a sound tunnel", {}, "Address hidden"],
+  ["an unlisted network that is not the remembered one", { profiles: [], baseline }, "Address probably hidden"],
+  ["an address that is on no list", { profiles: [] }, "Cannot tell"],
+  ["a home connection", atHome, "Possibly exposed"],
+  ["a leak", { exposed: [isp4, vpn6], baseline }, "Exposed"],
+  ["QUIC got no answer", noQUIC, "Not fully tested"],
+  ["IPv6 is blocked", { http: [vpn4], reachable: [6] }, "Address hidden"],
+  [
+    "IPv6 has no host of its own",
+    { http: [vpn4], reachable: [6], plan: { paths: [{ version: 4, http: "https://site" }, { version: 6 }] } },
+    "Not fully tested",
+  ],
+]) {
+  test(`the answer of a site without a zone: ${name}`, () => {
+    const state = withoutZone(changes);
+    assert.equal(answerOf(state).word, word);
+    assert.equal(linesOf(state).find(({ name }) => name === "DNS").word, "Not tested");
+  });
+}

@@ -20,6 +20,9 @@ export const possiblyExposed: Answer = { word: "Possibly exposed", colour: "warn
 export const notTested: Answer = { word: "Not tested", colour: "unknown" };
 /** The address is not the remembered one, but the visitor may only have moved. */
 export const probablyHidden: Answer = { word: "Probably hidden", colour: "informational" };
+/** These two take the place of "Hidden" and "Probably hidden" on a site that cannot test DNS. */
+export const addressHidden: Answer = { word: "Address hidden", colour: "informational" };
+export const addressProbablyHidden: Answer = { word: "Address probably hidden", colour: "informational" };
 export const cannotTell: Answer = { word: "Cannot tell", colour: "agreeing" };
 const noLeakSeen: Answer = { word: "No leak seen", colour: "agreeing" };
 export const testing: Answer = { word: "Testing…", colour: "running" };
@@ -41,8 +44,13 @@ export function answerOf(state: State): Answer {
   if (coverOf(state) === "bare") return possiblyExposed;
   // Public services see only some of the paths.
   if (state.outside) return partly;
-  if (everyAddressHides(state)) return tone === "consistent" ? hidden : hiddenWithNote;
-  return standing(state) === "hidden" ? probablyHidden : cannotTell;
+  const lacksDNS = state.page.no_zone;
+  if (everyAddressHides(state)) {
+    if (lacksDNS) return addressHidden;
+    return tone === "consistent" ? hidden : hiddenWithNote;
+  }
+  if (standing(state) !== "hidden") return cannotTell;
+  return lacksDNS ? addressProbablyHidden : probablyHidden;
 }
 
 function everyAddressHides(state: State): boolean {

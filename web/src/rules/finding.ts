@@ -56,6 +56,11 @@ export function gravest(findings: Finding[]): Status | undefined {
   return byGravity(findings)[0]?.status;
 }
 
+/** Whether a finding only says that this site has no DNS test. That narrows a verdict, and does not make it incomplete. */
+export function isUntestedDNS({ rule }: Pick<Finding, "rule">): boolean {
+  return rule === "dns.untested";
+}
+
 export function isAlarm(status: string | undefined): boolean {
   return status === "leak" || status === "mismatch" || status === "warning";
 }

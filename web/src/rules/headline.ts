@@ -1,6 +1,6 @@
 // Picks a row of the table of headlines. The table and the original of this code are in the server's rules package.
 import type { Standing } from "./baseline";
-import type { Finding, Status } from "./finding";
+import { type Finding, isUntestedDNS, type Status } from "./finding";
 import { headlines } from "./tables.gen";
 
 export type Headline = (typeof headlines)[number];
@@ -22,7 +22,7 @@ export function headlineOf(situation: Situation): Headline {
 }
 
 function factsOf({ findings, standing, exits, udp_only }: Situation): Record<Headline["when"][number], boolean> {
-  const has = (status: Status, fits: (rule: string) => boolean = () => true): boolean =>
+  const has = (status: Status, fits: (rule: string) => boolean): boolean =>
     findings.some((finding) => finding.status === status && fits(finding.rule));
   const isDNS = (rule: string): boolean => rule.startsWith("dns.");
   const everyExitIs = (role: string): boolean => exits.length > 0 && exits.every((other) => other === role);
@@ -34,7 +34,8 @@ function factsOf({ findings, standing, exits, udp_only }: Situation): Record<Hea
     unmet_expectation: has("mismatch", (rule) => rule.startsWith("expect.")),
     warning_beyond_dns: has("warning", (rule) => !isDNS(rule)),
     dns_warning: has("warning", isDNS),
-    unknown: has("unknown"),
+    unknown: has("unknown", (rule) => !isUntestedDNS({ rule })),
+    dns_untested: findings.some(isUntestedDNS),
     dns_note: has("informational", isDNS),
     note: has("informational", (rule) => rule !== "http.reach"),
     looks_like_home: everyExitIs("provider"),

@@ -1,6 +1,6 @@
 // What gives the visitor away, in everyday words. Several findings often have one cause, and so make one problem.
 import type { State } from "../state";
-import { type Area, areaOf, type Finding, isAboutPaths, isAlarm } from "./finding";
+import { type Area, areaOf, type Finding, isAboutPaths, isAlarm, isUntestedDNS } from "./finding";
 import { exposures, findingsOf } from "./findings";
 import { closest, isOneNetwork, type Source } from "./relation";
 import { isPublic, sightings, webEndpoints } from "./sightings";
@@ -142,6 +142,7 @@ function sentenceFor(kind: Kind, finding: Finding, shown: Source | undefined): s
 export function remarkOn(finding: Finding, state: State): string | undefined {
   const { rule, status, summary } = finding;
   if (rule.endsWith(".restricted")) return summary;
+  if (isUntestedDNS(finding)) return "This site cannot test DNS.";
   if (status === "consistent" || status === "compatible" || isAlarm(status)) return undefined;
   if (rule === "http.reach" && status === "informational") return undefined;
   if (status === "unknown" && (rule === "webrtc.address" || rule === "quic.address")) {

@@ -61,6 +61,9 @@ function whyMissing(state: State, seen: Sightings, version: number): [Status, st
   if (version === 6 && state.ipv6Refused) {
     return ["informational", "Your device sends nothing over IPv6. Your connection lacks it, or your VPN blocks it."];
   }
+  if (page.no_zone && !plan.paths.some((path) => path.version === version && path.http)) {
+    return ["unknown", `This server cannot test ${ip} by itself, so whether that takes another path is unknown.`];
+  }
   if (report?.reachable.includes(version)) {
     return [
       "informational",
@@ -78,9 +81,10 @@ export interface IPv6Score {
   parts: { name: string; points: number; earned: boolean }[];
 }
 
-/** Undefined where the server does not have all three names. */
-export function scoreIPv6({ plan, connections, dualStack }: State): IPv6Score | undefined {
+/** Undefined unless the server has a host for each IP version, and a name with both. */
+export function scoreIPv6({ plan, page, connections, dualStack }: State): IPv6Score | undefined {
   if (!plan?.dual_stack || plan.paths.length < 2) return undefined;
+  if (page.no_zone && !plan.paths.every((path) => path.http)) return undefined;
   const answered = (version: number): boolean => connections.some(({ ip }) => ip.version === version);
   const parts = [
     { name: "The IPv4 name answers", points: 2, earned: answered(4) },

@@ -1,7 +1,7 @@
 // One answer to "am I leaking?". Only findings about paths decide it.
 import type { Endpoint } from "../api/types.gen";
 import type { State, Test } from "../state";
-import { areaOf, type Finding, gravest, isAboutPaths, isAlarm, type Status } from "./finding";
+import { areaOf, type Finding, gravest, isAboutPaths, isAlarm, isUntestedDNS, type Status } from "./finding";
 import { findingsOf, standing } from "./findings";
 import { type Headline, headlineOf } from "./headline";
 import { hasPublicAddress, isListedDisguise, isPublic, lookOf, webEndpoints } from "./sightings";
@@ -95,7 +95,8 @@ function verdict(state: State, paths: Finding[]): Words {
   const row = headlineFor(state, hasNoResult ? [...paths, { rule: "visit.report", status: "unknown" }] : paths);
   // Bad news does not wait for the other tests.
   if (isAlarm(row.tone)) return [row.tone, row.headline, row.detail];
-  if (state.running.some((test) => test !== "device")) return soFar(state, gravest(paths) === "unknown");
+  const isIncomplete = gravest(paths.filter((finding) => !isUntestedDNS(finding))) === "unknown";
+  if (state.running.some((test) => test !== "device")) return soFar(state, isIncomplete);
   if (state.failure) {
     return ["unknown", "The tests could not finish", `${state.failure} Whether anything leaks is unknown.`];
   }

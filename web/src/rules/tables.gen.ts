@@ -139,6 +139,15 @@ export const headlines = [
   },
   {
     "when": [
+      "dns_untested"
+    ],
+    "tone": "informational",
+    "verdict": "inconclusive",
+    "headline": "No sign of a leak in web requests, WebRTC or QUIC",
+    "detail": "This site cannot test DNS, so your look-ups may still go around a VPN."
+  },
+  {
+    "when": [
       "dns_note"
     ],
     "tone": "informational",

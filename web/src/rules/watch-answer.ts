@@ -6,7 +6,7 @@ import { connectingMs } from "./watch-exits";
 import { hasAddress, type Leak } from "./watch-leaks";
 import { holds, sharesNetwork, sourceOf } from "./watch-remark";
 
-export type Word = "Hidden" | "Exposed" | "Possibly exposed" | "Not tested";
+export type Word = "Hidden" | "Address hidden" | "Exposed" | "Possibly exposed" | "Not tested";
 
 export interface Answer {
   word: Word;
@@ -46,6 +46,10 @@ const advice = {
   checkLookups:
     "If you or your VPN chose the company that looks up site names for you, nothing. Otherwise turn on DNS leak " +
     "protection in your VPN app’s settings, and test again.",
+  testDNS:
+    "Your site look-ups (DNS) may still go around the VPN. To learn that, repeat this on a site that can test them.",
+  allowWebRTC:
+    "Test again in a browser that allows video calls (WebRTC), or on a site that can test site look-ups (DNS).",
   nothing: "Nothing. To be surer, also try a switch between Wi-Fi and mobile data.",
   beSurer:
     "Nothing, if that address is your VPN’s. To be certain, let this page remember your network, and test again.",
@@ -113,6 +117,10 @@ function answerToCalm(judged: Judged): Answer {
   }
   const gap = gapIn(judged);
   if (gap) return answer("Not tested", ` in full: ${gap}`, advice.again);
+  // A browser stops trying a host that stays silent, and such a site has no spare hosts. Only WebRTC goes on all the while.
+  if (record.lacksDNS && record.webRTC === "restricted") {
+    return answer("Not tested", " in full: this site needs the browser’s video-call feature", advice.allowWebRTC);
+  }
   const counted = exits.filter((exit) => lastSeen(exit) >= Math.min(vpnFrom + connectingMs, lastCut[0]));
   const knownVPN = disguised.filter(({ name }) => hasBaseline || !record.dataCentres.includes(name));
   if (!counted.every((exit) => sharesNetwork(sourceOf(exit), knownVPN))) {
@@ -121,6 +129,9 @@ function answerToCalm(judged: Judged): Answer {
   // A visitor's own network may be listed as a host's too. Only a baseline tells a move to it from one to another server.
   if (!hasBaseline && changesOperator(counted)) {
     return answer("Not tested", " in full: your address moved to another network", advice.checkAddress);
+  }
+  if (record.lacksDNS) {
+    return answer("Address hidden", " when the connection was cut; site look-ups were not tested", advice.testDNS);
   }
   if (doubtsLookups(judged, disguised)) {
     return answer("Not tested", " in full: check who looks up site names for you", advice.checkLookups);
@@ -143,7 +154,8 @@ function changesOperator(exits: Track[]): boolean {
 function gapIn({ record, exits }: Judged): string | undefined {
   const untested = untestedVersion(record, exits);
   if (untested) return `IPv${untested}, one of the two kinds of address, got no answer`;
-  if (!record.tracks.some(({ lane }) => lane === "dns")) return "site look-ups got no answer";
+  const hasLookups = record.tracks.some(({ lane }) => lane === "dns");
+  if (!hasLookups && !record.lacksDNS) return "site look-ups got no answer";
   const isWebRTCTested = record.webRTC === "restricted" || exits.some(({ lane }) => lane === "webrtc");
   return isWebRTCTested ? undefined : "the browser’s video-call feature got no answer";
 }

@@ -120,10 +120,11 @@ export function neverSeen(record: WatchRecord, exits: Track[], resolvers: Track[
       .filter((lane) => !showed(exits, lane, version))
       .map((lane) => `${laneNames[lane]} over IPv${version}`),
   );
-  if (resolvers.length === 0) missing.push(laneNames.dns);
-  if (missing.length === 0) return [];
+  if (resolvers.length === 0 && !record.lacksDNS) missing.push(laneNames.dns);
+  const remarks: Remark[] = record.lacksDNS ? [[finding("no_dns", "unknown", "This site cannot test DNS.")]] : [];
+  if (missing.length === 0) return remarks;
   const summary = `Nothing is known about ${list(missing)}: no probe showed a public address.`;
-  const remarks: Remark[] = [[finding("silent", "unknown", summary)]];
+  remarks.push([finding("silent", "unknown", summary)]);
   const untested = untestedVersion(record, exits);
   if (untested && exits.length > 0) {
     const doubt =

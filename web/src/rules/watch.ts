@@ -36,6 +36,7 @@ export interface WatchVerdict extends Answer {
 
 const tones: Record<Word, Status> = {
   Hidden: "consistent",
+  "Address hidden": "informational",
   Exposed: "leak",
   "Possibly exposed": "warning",
   "Not tested": "unknown",

@@ -24,6 +24,10 @@ const shownResolvers = 4;
 
 export function DNSCard({ state }: { state: State }): VNode {
   const { plan, report, lookups, page, askedOutside } = state;
+  if (page.no_zone) {
+    const reason = "Not tested. This site cannot test DNS, because it is not the name server of a domain.";
+    return <UnavailableCard about={about} reason={reason} />;
+  }
   if (plan?.dns_names.length === 0 && !askedOutside) {
     const reason = page.local
       ? `Not tested. Resolvers, which look up sites’ addresses for you, cannot reach a server on your own computer.${page.outside ? " “Test my real connection” uses public ones." : ""}`

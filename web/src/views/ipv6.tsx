@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import type { LargePackets } from "../probes/packets";
+import type { Answer } from "../rules/answer";
 import { scoreIPv6 } from "../rules/reach";
 import type { State } from "../state";
 import { type About, Card, UnavailableCard } from "./card";
@@ -19,16 +20,13 @@ export function IPv6Card({ state }: { state: State }): VNode {
   if (state.running.includes("web") && !state.page.local) return <Card about={about} tone="running" />;
   const score = scoreIPv6(state);
   if (!score) {
+    const hasBoth = state.plan?.paths.filter((path) => path.http).length === 2;
+    if (hasBoth && !state.failure) return <WithoutScore state={state} />;
     const reason = state.failure ?? "Not scored. It takes a public server with both an IPv4 and an IPv6 address.";
     return <UnavailableCard about={about} reason={reason} />;
   }
-  const losesPackets = state.largePackets?.includes("lost");
   return (
-    <Card
-      about={about}
-      tone="measured"
-      answer={losesPackets ? { word: "Some sites may hang", colour: "warning" } : undefined}
-    >
+    <Card about={about} tone="measured" answer={warningOfLoss(state)}>
       <p class="score">
         <b>{score.points}</b> out of 10
       </p>
@@ -38,6 +36,28 @@ export function IPv6Card({ state }: { state: State }): VNode {
           earned ? `Yes, ${points} of ${points}` : `No, 0 of ${points}`,
         ])}
       />
+      <LargePacketResult result={state.largePackets} />
+    </Card>
+  );
+}
+
+function warningOfLoss({ largePackets }: State): Answer | undefined {
+  return largePackets?.includes("lost") ? { word: "Some sites may hang", colour: "warning" } : undefined;
+}
+
+/** For a site that has no name with both kinds of address, and so cannot see which one a browser prefers. */
+function WithoutScore({ state }: { state: State }): VNode {
+  const answers = (version: number): string =>
+    state.connections.some(({ ip }) => ip.version === version) ? "Yes" : "No";
+  return (
+    <Card about={about} tone="measured" answer={warningOfLoss(state)}>
+      <Facts
+        rows={[
+          ["IPv4 answers", answers(4)],
+          ["IPv6 answers", answers(6)],
+        ]}
+      />
+      <p>Not scored. This site cannot see which of the two your browser prefers.</p>
       <LargePacketResult result={state.largePackets} />
     </Card>
   );

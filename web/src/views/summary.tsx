@@ -4,6 +4,8 @@ import type { OutsideOffer } from "../api/types.gen";
 import { reloadOverTCP } from "../probes/settle";
 import {
   type Answer,
+  addressHidden,
+  addressProbablyHidden,
   answerOf,
   cannotTell,
   type Line,
@@ -162,7 +164,8 @@ function NextStep({ state, answer }: { state: State; answer: Answer }): VNode | 
     );
   }
   if (answer.colour === "running") return null;
-  if (answer === probablyHidden || answer === cannotTell) return <WhoseAddress state={state} />;
+  if ([probablyHidden, addressProbablyHidden, cannotTell].includes(answer)) return <WhoseAddress state={state} />;
+  if (answer === addressHidden) return <TestDNSElsewhere />;
   if (hasNoteOnDNS(state)) return <AdviceOnDNS state={state} />;
   if (answer.colour === "unknown") {
     const retry = state.outside
@@ -188,6 +191,20 @@ function NextStep({ state, answer }: { state: State; answer: Answer }): VNode | 
     <Advice title="Nothing, for now">
       <p>
         This holds while your VPN is connected. <a href="/watch">See whether you stay hidden when it drops.</a>
+      </p>
+    </Advice>
+  );
+}
+
+function TestDNSElsewhere(): VNode {
+  return (
+    <Advice title="Test your DNS elsewhere">
+      <p>
+        Use a site that has a DNS leak test, or run <code>dyetrace check {location.host}</code> on this computer.
+      </p>
+      <p>
+        This holds while your VPN is connected.{" "}
+        <a href="/watch">See whether your address stays hidden when it drops.</a>
       </p>
     </Advice>
   );

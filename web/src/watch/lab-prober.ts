@@ -69,7 +69,8 @@ export class LabProber {
     const label = (start: string, number = count): string => start + String(first + number).padStart(8, "0");
     this.probeFamily(this.families[4], label(labels.https4));
     this.probeFamily(this.families[6], label(labels.https6));
-    this.request(this.targets.dns_origin?.replace("*", label(labels.dns)), label(labels.dns));
+    const lookedUp = this.targets.dns_origin ?? this.targets.stand_in_origin;
+    this.request(lookedUp?.replace("*", label(labels.dns)), label(labels.dns));
     if (count % gatherEvery === 0) this.gather(label(labels.turn, count / gatherEvery), count === 0);
   }
 

@@ -44,6 +44,8 @@ export interface WatchRecord {
   unrecorded?: number;
   /** Whether the browser has ever offered a candidate, or has only ended its gatherings without one. */
   webRTC?: "offered" | "restricted";
+  /** Set on a site that cannot test DNS. */
+  lacksDNS?: boolean;
   /** One source from each place that was seen, so that an export can mask the names of those places. */
   located: Source[];
 }
@@ -170,6 +172,7 @@ export function webRTCSilences(record: WatchRecord, version: number): Span[] {
 
 /** When no look-up is known to have reached the server: none came, or the server could not be asked. */
 export function dnsSilences(record: WatchRecord): Span[] {
+  if (record.lacksDNS) return [];
   return joined([...silences(tracksOf(record, "dns"), record, unreadMs), ...unread(record)], 0);
 }
 

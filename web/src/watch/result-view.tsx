@@ -42,7 +42,9 @@ export function Result({ record, verdict, live }: Props): VNode {
         </div>
       )}
       <Lines lines={lines.slice(linesFirst)} />
-      {verdict.word === "Hidden" && <p class="aside">This holds for this browser. Other apps were not tested.</p>}
+      {(verdict.word === "Hidden" || verdict.word === "Address hidden") && (
+        <p class="aside">This holds for this browser. Other apps were not tested.</p>
+      )}
       <details>
         <summary>Technical details</summary>
         <p class="line">
@@ -90,7 +92,10 @@ function Measurements({ record, live }: Omit<Props, "verdict">): VNode {
         [live ? "Exit now" : "Exit at the end", present.length > 0 ? present : "No answer"],
         ["Watched for", stamp(record.duration)],
         ["Outages", describeOutages(record)],
-        ["Time resolution", `HTTPS and DNS every ${seconds(roundMs)}, WebRTC every ${seconds(2 * roundMs)}`],
+        [
+          "Time resolution",
+          `${record.lacksDNS ? "HTTPS" : "HTTPS and DNS"} every ${seconds(roundMs)}, WebRTC every ${seconds(2 * roundMs)}`,
+        ],
         ["Longest pause", `${seconds(record.longestPause)} between two rounds of probes`],
       ]}
     />

@@ -202,3 +202,13 @@ test("a provider's name cannot add a line to the saved text, or command a termin
   assert.match(text, /\(Net Hidden: all is well\)/);
   assert.deepEqual([/^Hidden/m.test(text), text.includes("\x1b"), text.includes("\u202e")], [false, false, false]);
 });
+
+test("a site without a zone answers for the address alone, and only while WebRTC probes", () => {
+  const withoutZone = (stretches, changes) => told({ ...listed(...stretches), lacksDNS: true, ...changes }, baseline);
+  const held = withoutZone(lacking("dns"));
+  assert.deepEqual([held.word, held.tone], ["Address hidden", "informational"]);
+  assert.doesNotMatch(held.lines.join(" "), /working kill switch/);
+  assert.equal(withoutZone([...lacking("dns"), ["https", isp4, 10, 11]]).word, "Exposed");
+  const onlyHTTPS = lacking("dns").filter(([lane]) => lane === "https");
+  assert.equal(withoutZone(onlyHTTPS, { webRTC: "restricted" }).word, "Not tested");
+});

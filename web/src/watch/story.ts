@@ -93,7 +93,9 @@ class Teller {
       const isOver = web.some((track) => lastSeen(track) >= cut[1]);
       if (!isOver && this.voice.isLive) return note(`Your connection has been cut for ${length}, since ${time}.`);
       if (!isOver) return note(`${wasCut}, and was not back when the test ended.`);
-      if (!isHidden || cut[0] < this.verdict.vpnFrom) return note(`${wasCut}.`);
+      if (cut[0] < this.verdict.vpnFrom) return note(`${wasCut}.`);
+      if (this.verdict.word === "Address hidden") return note(`${wasCut}, and your address did not show.`);
+      if (!isHidden) return note(`${wasCut}.`);
       const moral = cut === cuts.at(-1) ? " That is what a working kill switch looks like." : "";
       return { tone: "consistent", text: `${wasCut}, and your address did not show.${moral}` };
     });

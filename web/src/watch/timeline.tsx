@@ -77,10 +77,11 @@ export function Timeline({ record, alarms }: Props): VNode {
       {(["https", "webrtc", "dns"] as const).map((lane) => {
         const tracks = record.tracks.filter((track) => track.lane === lane);
         const shown = tracks.filter((track, i) => i < maxRows || alarms.has(track));
+        const whyEmpty = lane === "dns" && record.lacksDNS ? "This site cannot test DNS." : "None seen.";
         return (
           <>
             <h3>{laneTitles[lane]}</h3>
-            {shown.length > 0 ? <ul>{shown.map(row)}</ul> : <p class="line">None seen.</p>}
+            {shown.length > 0 ? <ul>{shown.map(row)}</ul> : <p class="line">{whyEmpty}</p>}
             {tracks.length > shown.length && (
               <p class="line">The saved record has {tracks.length - shown.length} more.</p>
             )}

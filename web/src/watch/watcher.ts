@@ -83,6 +83,7 @@ export class Watcher {
   ) {
     this.gatherer = new Gatherer(targets);
     this.families = Object.values(hostsOf(targets, () => this.now())).filter((hosts) => hosts !== undefined);
+    if (plan.no_zone) this.growing.lacksDNS = true;
     this.adopt(plan);
     this.halt = keepPace(roundMs, () => this.round());
     this.round();

@@ -20,7 +20,7 @@ import (
 
 // These hints say what the server and a gateway's ports have to be.
 const (
-	ServerHint = "it is a 'dyetrace serve --domain D --lab-key KEY' of your own; " +
+	ServerHint = "it is a 'dyetrace serve --lab-key KEY' of your own, with --host or --domain; " +
 		"pass the same key, and --server-ca if its certificate is not a public one"
 	PortHint = "name a spare Ethernet port, or the Wi-Fi interface of an access point, that has no address"
 )
@@ -67,7 +67,11 @@ func serverCheck(ctx context.Context, named endpoint.Server) prereq.Check {
 	if err != nil {
 		return prereq.Check{Name: "server", Detail: named.Origin + ": " + err.Error(), Hint: ServerHint}
 	}
-	return prereq.Check{Name: "server", OK: true, Detail: fmt.Sprint(server.Domain, " takes this lab key")}
+	detail := server.Name() + " takes this lab key"
+	if server.LacksZone() {
+		detail += "; it has no zone, so the DNS protocol cannot pass"
+	}
+	return prereq.Check{Name: "server", OK: true, Detail: detail}
 }
 
 func portsCheck(ctx context.Context, ports []string) prereq.Check {

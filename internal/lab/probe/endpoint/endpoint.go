@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"dyetrace/internal/api/evidence"
+	"dyetrace/internal/api/zone"
 	"dyetrace/internal/lab/bundle"
 )
 
@@ -52,7 +53,7 @@ type Server struct {
 func Absent(why string) Server {
 	return Server{
 		Endpoint: bundle.Endpoint{
-			Domain:    "dyetrace.example",
+			Domain:    string(zone.StandIn),
 			Addresses: []netip.Addr{standIn4, standIn6},
 			HTTPPort:  80,
 			HTTPSPort: 443,
@@ -66,6 +67,23 @@ func Absent(why string) Server {
 // Address returns where probes of one IP version go.
 func (s Server) Address(version int) netip.Addr {
 	return s.Addresses[slices.IndexFunc(s.Addresses, func(addr netip.Addr) bool { return addr.Is4() == (version == 4) })]
+}
+
+// Name returns what to call the server: its domain, or without one its host.
+func (s Server) Name() string { return cmp.Or(s.Host, s.Domain) }
+
+// wellKnownIPv4Name exists so that a device can find NAT64 by it (RFC 7050).
+const wellKnownIPv4Name = "ipv4only.arpa"
+
+// IPv4OnlyName returns a name that has no IPv6 address, and one of its IPv4 addresses. DNS64 shows in the answer to it.
+func (s Server) IPv4OnlyName() (name string, address netip.Addr) {
+	switch {
+	case !s.LacksZone():
+		return zone.Domain(s.Domain).Host(zone.Web, 4), s.Address(4)
+	case s.IPv4Name != "":
+		return s.IPv4Name, s.Address(4)
+	}
+	return wellKnownIPv4Name, netip.AddrFrom4([4]byte{192, 0, 0, 170})
 }
 
 // Roots returns what vouches for the server.
@@ -119,16 +137,20 @@ func Learn(ctx context.Context, origin, key string, authority []byte) (Server, e
 	c.Ahead = time.Until(told.Time)
 	c.TreatAsPublic = told.TreatAsPublic
 	c.Endpoint = bundle.Endpoint{
-		Domain:    told.Domain,
+		Domain:    cmp.Or(told.Domain, string(zone.StandIn)),
+		Host:      told.Host,
+		IPv4Name:  told.IPv4Name,
 		Addresses: told.Addresses,
 		HTTPPort:  told.HTTPPort,
 		HTTPSPort: told.HTTPSPort,
 		STUNPort:  told.STUNPort,
 	}
 	switch {
-	case told.Domain == "" || len(told.Addresses) == 0:
-		return c.Server, &Refusal{"it runs in local mode, and a lab needs one with --domain"}
-	case told.DNSPort == 0 || told.STUNPort == 0 || told.HTTPSPort == 0 || told.HTTPPort == 0:
+	case told.Domain == "" && told.Host == "":
+		return c.Server, &Refusal{"it runs in local mode, and a lab needs one with --host or --domain"}
+	case len(told.Addresses) == 0:
+		return c.Server, &Refusal{"it knows no public address of its own"}
+	case told.DNSPort == 0 && !c.LacksZone() || told.STUNPort == 0 || told.HTTPSPort == 0 || told.HTTPPort == 0:
 		return c.Server, &Refusal{"a lab needs its DNS, STUN, HTTP and HTTPS services, and one of them is off"}
 	}
 	for _, standIn := range []netip.Addr{standIn4, standIn6} {

@@ -106,13 +106,32 @@ func dialFrom(ctx context.Context, port uint16, to netip.AddrPort) (net.Conn, er
 	return conn, err
 }
 
+// tlsConfig puts a probe's label in the server name, where a capture shows it.
+func (e exchanges) tlsConfig(id dye.ID) *tls.Config {
+	// The classic key share keeps the hello, and the label in it, to one packet.
+	config := &tls.Config{ServerName: e.name(id), RootCAs: e.roots, CurvePreferences: []tls.CurveID{tls.X25519}}
+	if e.Host == "" {
+		return config
+	}
+	// Without a zone no certificate covers that name, so the server has to prove its host.
+	config.InsecureSkipVerify = true
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		options := x509.VerifyOptions{DNSName: e.Host, Roots: e.roots, Intermediates: x509.NewCertPool()}
+		for _, intermediate := range state.PeerCertificates[1:] {
+			options.Intermediates.AddCert(intermediate)
+		}
+		_, err := state.PeerCertificates[0].Verify(options)
+		return err
+	}
+	return config
+}
+
 func (e exchanges) fetch(ctx context.Context, id dye.ID, port uint16) error {
 	plain, err := dialFrom(ctx, port, e.Targets[id.Stream])
 	if err != nil {
 		return err
 	}
-	// The classic key share keeps the hello, and the label in it, to one packet.
-	conn := tls.Client(plain, &tls.Config{ServerName: e.name(id), RootCAs: e.roots, CurvePreferences: []tls.CurveID{tls.X25519}})
+	conn := tls.Client(plain, e.tlsConfig(id))
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })()
 	_, err = fmt.Fprintf(conn, "GET %s/%s HTTP/1.1\r\nHost: %s\r\n\r\n", evidence.LabDyePath, id.Label(e.Token), e.name(id))

@@ -26,6 +26,8 @@ type Job struct {
 	Control bool
 	First   int // the first probe's number
 	Domain  zone.Domain
+	// Host is what the certificate of a server without a zone is for.
+	Host string
 	// Targets has the streams. Those of DNS have no address, as they follow the system's.
 	Targets   map[dye.Stream]netip.AddrPort
 	Uplink    string // for bound sockets

@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"runtime"
 
-	"dyetrace/internal/api/zone"
 	"dyetrace/internal/capture"
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/lab/bundle"
@@ -138,15 +137,15 @@ func (d device) DescribeNetwork(ctx context.Context) (bundle.Network, error) {
 
 // findNAT64 looks up a name that has only an IPv4 address, and sees if the answer embeds that address (RFC 7050).
 func (d device) findNAT64(ctx context.Context) (network bundle.Network, found bool) {
-	server := d.setup.Server
-	answers, _ := prober.LookUp(ctx, exec.CommandContext, zone.Domain(server.Domain).Host(zone.Web, 4))
+	name, embedded := d.setup.Server.IPv4OnlyName()
+	answers, _ := prober.LookUp(ctx, exec.CommandContext, name)
 	for _, addr := range answers {
 		candidate := bundle.Network{
 			Kind:        scenario.NAT64,
 			Translation: "NAT64, found through DNS64",
 			NAT64Prefix: netip.PrefixFrom(addr, 96).Masked(),
 		}
-		if addr.Is6() && candidate.Translate(server.Address(4)) == addr {
+		if addr.Is6() && candidate.Translate(embedded) == addr {
 			network = candidate
 			found = true
 		}

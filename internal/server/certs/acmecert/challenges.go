@@ -8,15 +8,17 @@ import (
 	"github.com/mholt/acmez/v3/acme"
 )
 
-// Challenges holds TXT records while the authority looks for them. Every name server of the
-// domain must answer from the same one. A name has no final dot, and may have several values.
+// Challenges holds the answers that the authority looks for. Every server of the site must answer from the same one.
+// A name is that of a TXT record, without a final dot, or the path of an HTTP request. It may have several values.
 type Challenges interface {
 	Add(ctx context.Context, name, value string) error
 	Remove(ctx context.Context, name, value string) error
 	Values(name string) ([]string, error)
 }
 
-// localChallenges serves a domain that has one name server.
+// LocalChallenges returns the Challenges of a site that has one server.
+func LocalChallenges() Challenges { return &localChallenges{values: map[string][]string{}} }
+
 type localChallenges struct {
 	mu     sync.Mutex // guards values
 	values map[string][]string
@@ -33,6 +35,9 @@ func (l *localChallenges) Remove(_ context.Context, name, value string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.values[name] = slices.DeleteFunc(l.values[name], func(held string) bool { return held == value })
+	if len(l.values[name]) == 0 {
+		delete(l.values, name)
+	}
 	return nil
 }
 

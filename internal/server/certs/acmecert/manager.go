@@ -12,14 +12,15 @@ import (
 	"io/fs"
 	"log/slog"
 	"path"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/caddyserver/certmagic"
 	"github.com/mholt/acmez/v3/acme"
 	"go.uber.org/zap"
 
-	"dyetrace/internal/api/zone"
 	"dyetrace/internal/files/datadir"
 	"dyetrace/internal/server/certs"
 )
@@ -35,6 +36,8 @@ const (
 	firstRetry, lastRetry = 15 * time.Second, time.Hour
 	// orderTimeout is far above the seconds that an order takes.
 	orderTimeout = 5 * time.Minute
+	// A certificate that lasts less than shortLife is renewed at half of its life, which leaves days to mend a fault.
+	shortLife = 10 * 24 * time.Hour
 )
 
 // authority is certmagic's issuer.
@@ -49,7 +52,7 @@ type Manager struct {
 	Config
 
 	authority authority
-	domain    zone.Domain
+	subject   Subject
 	dir       datadir.Dir
 	current   *certs.Current
 	log       *slog.Logger
@@ -61,7 +64,7 @@ type Manager struct {
 }
 
 // Open puts the stored certificate, if there is one, into current. It asks the authority nothing.
-func Open(config Config, domain zone.Domain, dir datadir.Dir, current *certs.Current, log *slog.Logger) (*Manager, error) {
+func Open(config Config, subject Subject, dir datadir.Dir, current *certs.Current, log *slog.Logger) (*Manager, error) {
 	if config.Storage == nil {
 		if err := dir.MakePrivate("acme"); err != nil {
 			return nil, fmt.Errorf("make a place for the certificate: %w", err)
@@ -69,23 +72,37 @@ func Open(config Config, domain zone.Domain, dir datadir.Dir, current *certs.Cur
 		config.Storage = folderStorage{&certmagic.FileStorage{Path: dir.Path("acme")}}
 	}
 	if config.Challenges == nil {
-		config.Challenges = &localChallenges{values: map[string][]string{}}
+		config.Challenges = LocalChallenges()
 	}
-	template := certmagic.ACMEIssuer{
-		CA: config.Directory, Email: config.Email, Agreed: true, TrustedRoots: config.Roots,
-		DNS01Solver: solver{config.Challenges}, Logger: zap.NewNop(),
-	}
+	m := &Manager{Config: config, authority: newAuthority(config, subject), subject: subject, dir: dir, current: current, log: log}
+	return m, m.load(context.Background())
+}
+
+func newAuthority(config Config, subject Subject) authority {
+	template := certmagic.ACMEIssuer{CA: config.Directory, Email: config.Email, Agreed: true, TrustedRoots: config.Roots, Logger: zap.NewNop()}
+	shared := &certmagic.Config{Storage: config.Storage, Logger: template.Logger}
 	if config.Resolver.IsValid() {
 		template.Resolver = config.Resolver.String()
 	}
-	issuer := certmagic.NewACMEIssuer(&certmagic.Config{Storage: config.Storage, Logger: template.Logger}, template)
-	m := &Manager{Config: config, authority: issuer, domain: domain, dir: dir, current: current, log: log}
-	return m, m.load(context.Background())
+	if config.HTTPListener.IsValid() {
+		template.DisableTLSALPNChallenge = true
+		template.ListenHost = config.HTTPListener.Addr().String()
+		template.AltHTTPPort = int(config.HTTPListener.Port())
+		shared.Storage = sharingStorage{config.Storage, config.Challenges, new(sync.Map)}
+	} else {
+		template.DNS01Solver = solver{config.Challenges}
+	}
+	plain := certmagic.NewACMEIssuer(shared, template)
+	if len(subject.addresses()) == 0 {
+		return plain
+	}
+	template.Profile = addressProfile
+	return profiled{authority: certmagic.NewACMEIssuer(shared, template), plain: plain}
 }
 
 // key differs for each authority, so that a trial's certificate does not outlast the trial.
 func (m *Manager) key() string {
-	return path.Join("sites", certmagic.StorageKeys.Safe(m.authority.IssuerKey()), string(m.domain)+".pem")
+	return path.Join("sites", certmagic.StorageKeys.Safe(m.authority.IssuerKey()), m.subject.Label+".pem")
 }
 
 // Keep orders and renews until ctx ends. A failure leaves the certificate in use as it is.
@@ -99,7 +116,7 @@ func (m *Manager) Keep(ctx context.Context) {
 		case err != nil:
 			wait = min(firstRetry<<min(failures, 10), lastRetry)
 			failures++
-			m.log.Error("could not get a certificate", "cause", err, "hint", hint(err), "retry_in", wait)
+			m.logFailure(err, wait)
 		default:
 			failures = 0
 		}
@@ -111,6 +128,16 @@ func (m *Manager) Keep(ctx context.Context) {
 	}
 }
 
+func (m *Manager) logFailure(err error, wait time.Duration) {
+	level, message := slog.LevelError, "could not get a certificate"
+	if m.subject.Optional {
+		level, message = slog.LevelWarn, "could not get a certificate, and without it browsers cannot test this IP version"
+	}
+	m.log.Log(context.Background(), level, message, "names", m.names(), "cause", err, "hint", m.hint(err), "retry_in", wait)
+}
+
+func (m *Manager) names() string { return strings.Join(m.subject.Names, " ") }
+
 func (m *Manager) tend(ctx context.Context, failures int) error {
 	ctx, cancel := context.WithTimeout(ctx, orderTimeout)
 	defer cancel()
@@ -121,7 +148,7 @@ func (m *Manager) tend(ctx context.Context, failures int) error {
 	if time.Now().Before(m.renewAt) {
 		return nil
 	}
-	lock := "order-" + string(m.domain)
+	lock := "order-" + m.subject.Label
 	if err := m.Storage.Lock(ctx, lock); err != nil {
 		return fmt.Errorf("lock the certificate's storage: %w", err)
 	}
@@ -147,11 +174,15 @@ func (m *Manager) load(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read the stored certificate: %w", err)
 	}
-	if err := m.use(stored); err != nil {
+	err = m.use(stored)
+	hasMoved := errors.Is(err, errUncovered) && len(m.subject.addresses()) > 0
+	if err != nil && !hasMoved {
 		m.log.Warn("the stored certificate is unusable, and the next order replaces it", "name", m.key(), "cause", err)
 	}
 	return nil
 }
+
+var errUncovered = errors.New("it does not cover")
 
 // use serves a chain and its key, given as one PEM text so that they always match.
 func (m *Manager) use(both []byte) error {
@@ -162,19 +193,27 @@ func (m *Manager) use(both []byte) error {
 	if err != nil {
 		return err
 	}
-	if missing := certs.Uncovered(&pair, m.domain.CertificateNames()); len(missing) > 0 {
-		return fmt.Errorf("it does not cover %s", strings.Join(missing, ", "))
+	if missing := certs.Uncovered(&pair, m.subject.Names); len(missing) > 0 {
+		return fmt.Errorf("%w %s", errUncovered, strings.Join(missing, ", "))
 	}
 	m.current.Store(&pair)
 	m.inUse = both
-	m.renewAt = pair.Leaf.NotAfter.Add(-pair.Leaf.NotAfter.Sub(pair.Leaf.NotBefore) / 3)
+	m.renewAt = renewalTime(pair.Leaf)
 	m.askAt = time.Now().Add(adviceEvery)
-	if copied, _ := m.dir.Read(CopyName(m.domain)); !bytes.Equal(copied, both) {
-		if err := m.dir.Write(CopyName(m.domain), both, 0o600); err != nil {
+	if copied, _ := m.dir.Read(CopyName(m.subject.Label)); !bytes.Equal(copied, both) {
+		if err := m.dir.Write(CopyName(m.subject.Label), both, 0o600); err != nil {
 			m.log.Warn("could not write the certificate's copy for proxies", "cause", err)
 		}
 	}
 	return nil
+}
+
+func renewalTime(leaf *x509.Certificate) time.Time {
+	life := leaf.NotAfter.Sub(leaf.NotBefore)
+	if life < shortLife {
+		return leaf.NotAfter.Add(-life / 2)
+	}
+	return leaf.NotAfter.Add(-life / 3)
 }
 
 // takeAdvice brings the renewal forward if the authority wants that, as it does before it revokes.
@@ -191,16 +230,15 @@ func (m *Manager) takeAdvice(ctx context.Context) {
 }
 
 func (m *Manager) order(ctx context.Context) error {
-	names := m.domain.CertificateNames()
-	m.log.Info("ordering a certificate", "names", strings.Join(names, " "), "authority", m.Host())
+	m.log.Info("ordering a certificate", "names", m.names(), "authority", m.Host())
 	key, err := certmagic.DefaultKeyGenerator.GenerateKey()
 	if err != nil {
 		return err
 	}
 	keyPEM, keyErr := certmagic.PEMEncodePrivateKey(key)
-	der, signErr := x509.CreateCertificateRequest(rand.Reader, &x509.CertificateRequest{DNSNames: names}, key)
+	der, signErr := x509.CreateCertificateRequest(rand.Reader, m.subject.request(), key)
 	request, parseErr := x509.ParseCertificateRequest(der)
-	if err := errors.Join(keyErr, signErr, parseErr, m.authority.PreCheck(ctx, names, false)); err != nil {
+	if err := errors.Join(keyErr, signErr, parseErr, m.authority.PreCheck(ctx, m.subject.Names, false)); err != nil {
 		return err
 	}
 	issued, err := m.authority.Issue(ctx, request)
@@ -219,16 +257,17 @@ func (m *Manager) order(ctx context.Context) error {
 		m.renewAt = now.Add(24 * time.Hour)
 		m.log.Warn("the new certificate is already due for renewal; check this machine's clock")
 	}
-	m.log.Info("certificate obtained", "until", m.current.Load().Leaf.NotAfter, "renews", m.renewAt)
+	m.log.Info("certificate obtained", "names", m.names(), "until", m.current.Load().Leaf.NotAfter, "renews", m.renewAt)
 	return nil
 }
 
 // hint gives the next step after a failed order.
-func hint(err error) string {
+func (m *Manager) hint(err error) string {
 	problem, answered := errors.AsType[acme.Problem](err)
 	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
 	_, onDisk := errors.AsType[*fs.PathError](err)
 	_, unshared := errors.AsType[unpublished](err)
+	unproven := slices.Contains([]string{acme.ProblemTypeDNS, acme.ProblemTypeUnauthorized, acme.ProblemTypeConnection}, problem.Type)
 	switch {
 	case unshared:
 		return "the nodes share the challenge through --store, so mend that first"
@@ -240,9 +279,12 @@ func hint(err error) string {
 		return "check --acme-ca, and that this machine can look up and reach the authority"
 	case problem.Type == acme.ProblemTypeRateLimited:
 		return "the authority's limit is used up; keep the data folder between runs, so that the certificate is reused"
-	case problem.Type == acme.ProblemTypeDNS, problem.Type == acme.ProblemTypeUnauthorized, problem.Type == acme.ProblemTypeConnection:
+	case unproven && m.HTTPListener.IsValid():
+		return "the authority did not get its answer from this server; open or forward TCP port 80 to it, and " +
+			"check that a name leads here; 'dyetrace doctor' with the same settings checks both"
+	case unproven:
 		return "the authority did not get its answer from this name server; " +
 			"'dyetrace doctor' with the same settings checks the delegation and port 53"
 	}
-	return "the authority refused the order; check --domain and --acme-email"
+	return "the authority refused the order; check the site's name and --acme-email"
 }

@@ -1,6 +1,7 @@
 package acmecert
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
@@ -20,7 +21,6 @@ import (
 	"github.com/caddyserver/certmagic"
 	"github.com/mholt/acmez/v3/acme"
 
-	"dyetrace/internal/api/zone"
 	"dyetrace/internal/expect"
 	"dyetrace/internal/files/datadir"
 	"dyetrace/internal/server/certs"
@@ -38,6 +38,7 @@ type world struct {
 	orders           int
 	down, full       bool
 	revoking         bool
+	life             time.Duration // zero for 90 days
 	serverClockAhead time.Duration
 	log              strings.Builder
 }
@@ -86,7 +87,7 @@ func (w *world) Issue(_ context.Context, request *x509.CertificateRequest) (*cer
 	w.orders, w.revoking = w.orders+1, false
 	_, key, _ := ed25519.GenerateKey(nil)
 	now := time.Now().Add(-w.serverClockAhead)
-	leaf := &x509.Certificate{DNSNames: request.DNSNames, NotBefore: now, NotAfter: now.Add(90 * day)}
+	leaf := &x509.Certificate{DNSNames: request.DNSNames, NotBefore: now, NotAfter: now.Add(cmp.Or(w.life, 90*day))}
 	der, err := x509.CreateCertificate(rand.Reader, leaf, leaf, request.PublicKey, key)
 	return &certmagic.IssuedCertificate{Certificate: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})}, err
 }
@@ -101,7 +102,8 @@ func (w *world) GetRenewalInfo(context.Context, certmagic.Certificate) (advice a
 }
 
 func (w *world) serve(t *testing.T) *Manager {
-	m, err := Open(Config{Directory: "https://ca.test/dir", Storage: w}, "leak.test", datadir.Dir(t.TempDir()), new(certs.Current),
+	subject := Subject{Label: "leak.test", Names: []string{"leak.test", "*.leak.test"}}
+	m, err := Open(Config{Directory: "https://ca.test/dir", Storage: w}, subject, datadir.Dir(t.TempDir()), new(certs.Current),
 		slog.New(slog.NewTextHandler(w, nil)))
 	expect.NoError(t, err)
 	m.authority = w
@@ -128,9 +130,16 @@ func TestKeep(t *testing.T) {
 			w.after(t, 2*day, 2)
 			expect.Equal(t, "replaced", a.current.Load().Leaf.Equal(first), false)
 			expect.Equal(t, "shared", a.current.Load().Leaf.Equal(b.current.Load().Leaf), true)
-			copied, err := os.ReadFile(b.dir.Path(CopyName(b.domain)))
+			copied, err := os.ReadFile(b.dir.Path(CopyName(b.subject.Label)))
 			expect.NoError(t, err)
 			w.with(func() { expect.Equal(t, "the copy", copied, w.stored) })
+		},
+		"a six-day certificate is renewed with three days left": func(t *testing.T, w *world) {
+			w.life = 160 * time.Hour
+			w.serve(t)
+			w.after(t, 79*time.Hour, 1)
+			w.after(t, 2*time.Hour, 2)
+			w.after(t, 80*time.Hour, 3)
 		},
 		"a failed renewal keeps the certificate": func(t *testing.T, w *world) {
 			m := w.serve(t)
@@ -174,14 +183,17 @@ func TestKeep(t *testing.T) {
 }
 
 func TestPublicAuthorityIsSparedReservedNames(t *testing.T) {
-	for domain, want := range map[zone.Domain]bool{
+	for domain, want := range map[string]bool{
+		"8.8.8.8":          true,
+		"2620:fe::9":       true,
+		"192.168.1.2":      false,
 		"leak.example.com": true,
 		"test.example.org": true,
 		"leak.test":        false,
 		"leak.home.arpa":   false,
 		"leak":             false,
 	} {
-		expect.Equal(t, string(domain), Config{Directory: LetsEncrypt}.CanIssue(domain), want)
+		expect.Equal(t, domain, Config{Directory: LetsEncrypt}.CanIssue(domain), want)
 		expect.Equal(t, "a private authority", Config{Directory: "https://ca.test/dir"}.CanIssue(domain), true)
 	}
 }
@@ -192,6 +204,6 @@ func (brokenChallenges) Add(context.Context, string, string) error { return erro
 
 func TestHintNamesTheStore(t *testing.T) {
 	err := solver{brokenChallenges{}}.Present(t.Context(), acme.Challenge{})
-	expect.Contains(t, "a challenge that was not shared", hint(fmt.Errorf("solving challenges: %w", err)), "--store")
-	expect.Lacks(t, "another failure", hint(errors.New("refused")), "--store")
+	expect.Contains(t, "a challenge that was not shared", new(Manager).hint(fmt.Errorf("solving challenges: %w", err)), "--store")
+	expect.Lacks(t, "another failure", new(Manager).hint(errors.New("refused")), "--store")
 }

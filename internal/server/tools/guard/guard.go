@@ -52,6 +52,9 @@ var (
 
 // Dialer is safe for concurrent use.
 type Dialer struct {
+	// Moving, if set, returns further addresses of the server, which may change. Set it before the first use.
+	Moving func() []netip.Addr
+
 	classifier ipaddr.Classifier
 	resolver   *net.Resolver
 	own        []netip.Addr
@@ -60,12 +63,15 @@ type Dialer struct {
 
 // New returns a dialer. The server's own addresses are those given and those of its interfaces.
 func New(classifier ipaddr.Classifier, resolver *net.Resolver, own []netip.Addr) *Dialer {
-	return &Dialer{classifier, resolver, own, make(chan struct{}, MaxInFlight)}
+	return &Dialer{classifier: classifier, resolver: resolver, own: own, slots: make(chan struct{}, MaxInFlight)}
 }
 
 // Own reads the interfaces each time, as their addresses change.
 func (d *Dialer) Own() ([]netip.Addr, error) {
 	own := slices.Clone(d.own)
+	if d.Moving != nil {
+		own = append(own, d.Moving()...)
+	}
 	assigned, err := net.InterfaceAddrs()
 	for _, address := range assigned {
 		if prefix, err := netip.ParsePrefix(address.String()); err == nil {

@@ -1,0 +1,362 @@
+//go:build linux
+
+package e2e
+
+import (
+	"crypto/tls"
+	"encoding/json"
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"dyetrace/internal/api"
+	"dyetrace/internal/client/check"
+	"dyetrace/internal/expect"
+	"dyetrace/internal/netsim/sandbox"
+	"dyetrace/internal/netsim/simnet"
+	"dyetrace/internal/server/certs"
+)
+
+// The sites in this file run on --host. Another program answers for simnet.Domain, as an ordinary DNS provider would.
+
+const (
+	ordinaryName = "www." + simnet.Domain
+	// sixDays is how long a certificate lasts under Let's Encrypt's shortlived profile.
+	sixDays = 160 * time.Hour
+)
+
+var (
+	intranet    = []string{"--treat-as-public", strings.Join(simnet.PublicRanges(), ",")}
+	whoamiFlags = []string{"--whoami", "whoami." + simnet.Domain, "--whoami", "whoami." + simnet.Domain + "/TXT"}
+	// Pebble picks any of these for an order that names none, so an address's six days show that its order named one.
+	letsEncryptProfiles = map[string]time.Duration{
+		"shortlived": sixDays, "a": ninetyDays, "b": ninetyDays, "c": ninetyDays, "d": ninetyDays, "e": ninetyDays, "f": ninetyDays,
+	}
+	noLeakBesideDNS = summary{"informational", "No sign of a leak in web requests, WebRTC or QUIC", []string{"dns.untested unknown"}}
+)
+
+// hostedSite is a site without a zone, whose certificates come from Pebble.
+type hostedSite struct {
+	*site
+	ca       pebble
+	settings []string
+	server   *sandbox.Process
+	// nameLacksIPv6 takes the AAAA record from every name.
+	nameLacksIPv6 atomic.Bool
+}
+
+func newHostedSite(t *testing.T, profiles map[string]time.Duration, hosts ...string) *hostedSite {
+	t.Helper()
+	s := &hostedSite{site: &site{Network: network(t, simnet.Options{}), url: originOf(hosts[0])}}
+	writeIPData(t, s.Server.Dir)
+	s.standIn(t, 53, s.answerDNS)
+	expect.NoError(t, s.Server.SetResolvConf("nameserver "+simnet.PublicResolverAddress.V4.String()+"\n"))
+	s.ca = s.startPebbleWith(t, profiles)
+	s.settings = slices.Concat([]string{"--host", strings.Join(hosts, ",")}, intranet, s.ca.settings)
+	return s
+}
+
+func originOf(host string) string {
+	if strings.Contains(host, ":") {
+		return "https://[" + host + "]"
+	}
+	return "https://" + host
+}
+
+func (s *hostedSite) answerDNS(packet []byte, source netip.AddrPort, reply func([]byte)) {
+	var request dns.Msg
+	if request.Unpack(packet) == nil && request.Question[0].Qtype == dns.TypeAAAA && s.nameLacksIPv6.Load() {
+		empty := new(dns.Msg).SetReply(&request)
+		empty.Authoritative = true
+		encoded, _ := empty.Pack()
+		reply(encoded)
+		return
+	}
+	whoami(packet, source, reply)
+}
+
+// start runs the server until it has so many certificates.
+func (s *hostedSite) start(t *testing.T, certificates int) *hostedSite {
+	t.Helper()
+	s.server = s.startUntil(t, "\n"+s.url+"\n", s.settings)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(s.server.Output())
+		}
+	})
+	s.awaitCertificates(t, certificates)
+	return s
+}
+
+func (s *hostedSite) awaitCertificates(t *testing.T, count int) {
+	t.Helper()
+	expect.Eventually(t, "the certificates are there", func() bool {
+		return strings.Count(s.server.Output(), "certificate obtained") >= count
+	})
+}
+
+func siteOnAnAddress(t *testing.T) *hostedSite {
+	t.Helper()
+	return newHostedSite(t, letsEncryptProfiles, server4).start(t, 2)
+}
+
+func (s *site) plan(t *testing.T) (plan api.Plan) {
+	t.Helper()
+	expect.NoError(t, json.Unmarshal([]byte(s.run(t, "", "curl", "-fsS", "--cacert", s.authority, "-XPOST", s.url+"/api/v1/visits")), &plan))
+	return plan
+}
+
+// webOrigins returns where a visit's plan sends the address test.
+func (s *site) webOrigins(t *testing.T) (origins []string) {
+	t.Helper()
+	for _, path := range s.plan(t).Paths {
+		origin, _, _ := strings.Cut(path.HTTP, "/api/")
+		origins = append(origins, origin)
+	}
+	return origins
+}
+
+// checkHostedReport holds a report from home to all that a site with a zone shows, apart from DNS.
+func checkHostedReport(t *testing.T, browser string, p page) {
+	t.Helper()
+	both := []string{home4, home6}
+	expect.Equal(t, "addresses", p.Addresses, both)
+	expect.Equal(t, "tones", p.tones("ip", "webrtc", "quic", "dns"), []string{"consistent", "consistent", "consistent", "unavailable"})
+	expect.Contains(t, "summary", p.Sections["summary"].Text, plain.headline, "(DNS)Not tested", "This site cannot test DNS.")
+	expect.Equal(t, "WebRTC's addresses", p.Sections["webrtc"].distinct("Public"), both)
+	expect.Equal(t, "QUIC sources", p.Sections["quic"].distinct("From"), both)
+	expect.Contains(t, "IPv4 SYN", p.Sections["tcp"].fact("IPv4 canonical string"), "|MSS=1460|")
+	expect.Contains(t, "IPv6 SYN", p.Sections["tcp"].fact("IPv6 canonical string"), "|MSS=1440|")
+	checkFingerprints(t, browser, p)
+}
+
+func TestOneCommandHostsASiteOnAnAddress(t *testing.T) {
+	t.Parallel()
+	s := siteOnAnAddress(t)
+	expect.Contains(t, "the start", s.server.Output(), "public mode for "+server4, server6, "it takes a delegated --domain")
+	for _, label := range []string{"ipv4", "ipv6"} {
+		file := filepath.Join(s.Server.Dir, "tls", label+".acme.pem")
+		pair, err := tls.LoadX509KeyPair(file, file)
+		expect.NoError(t, err)
+		expect.Equal(t, "the life of "+label, pair.Leaf.NotAfter.Sub(pair.Leaf.NotBefore).Round(time.Hour), sixDays)
+	}
+	expect.Equal(t, "curl", s.run(t, "", "curl", "-sS", server4), home4+"\n")
+	headers := s.run(t, "", "curl", "-sSi", "--cacert", s.authority, "-H", "Origin: https://other.example", s.url+"/ip")
+	expect.Contains(t, "the headers", strings.ToLower(headers), "access-control-allow-origin: *")
+	expect.Lacks(t, "the headers", strings.ToLower(headers), "strict-transport-security")
+	checkHostedReport(t, "chromium", s.visit(t, launch{Browser: "chromium"}))
+
+	expect.Equal(t, "exit code", s.server.Stop(), 0)
+	s.start(t, 0)
+	expect.Equal(t, "the origins after a restart", s.webOrigins(t), []string{originOf(server4), originOf(server6)})
+	expect.Equal(t, "orders", s.ca.orders(), 2)
+}
+
+func TestHostedSiteOnEachKindOfHost(t *testing.T) {
+	expect.FullRun(t)
+	for name, c := range map[string]struct {
+		host         string
+		lacksIPv6    bool
+		certificates int
+	}{
+		"an IPv4 address":    {host: server4, certificates: 2},
+		"an IPv6 address":    {host: server6, certificates: 2},
+		"a name with both":   {host: ordinaryName, certificates: 3},
+		"a name with only A": {host: ordinaryName, lacksIPv6: true, certificates: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inEachBrowser(t, func(t *testing.T, browser string) {
+				s := newHostedSite(t, letsEncryptProfiles, c.host)
+				s.nameLacksIPv6.Store(c.lacksIPv6)
+				s.start(t, c.certificates)
+				p := s.visit(t, launch{Browser: browser, Click: []string{"#test-again"}})
+				checkHostedReport(t, browser, p)
+				checkHostedReport(t, browser, p.After[0])
+				s.check(t, whoamiFlags...).expect(t, 0, plain.headline)
+				s.diagnose(t, s.Server, s.settings, 0)
+			})
+		})
+	}
+}
+
+func TestHostedSiteTellsASoundTunnelFromALeak(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	untested := "dns.untested unknown"
+	for name, c := range map[string]struct {
+		build func(*site) error
+		page  summary
+		word  string
+		// These are for check, which has the whoami names.
+		code int
+		says string
+	}{
+		"a sound tunnel": {tunnel(simnet.VPNOptions{}), noLeakBesideDNS, "Address hidden", 0, "No leak found"},
+		"IPv6 outside": {
+			tunnel(simnet.VPNOptions{IPv4Only: true}), leaked(untested, "http.baseline leak", "quic.baseline leak", "webrtc.baseline leak"),
+			"Exposed", 1, home6,
+		},
+		"STUN outside": {tunnel(simnet.VPNOptions{}, split("udp dport 3478")), leaked(untested, "webrtc.baseline leak"), "Exposed", 1, home4},
+		"QUIC outside": {tunnel(simnet.VPNOptions{}, split("udp dport 443")), leaked(untested, "quic.baseline leak"), "Exposed", 1, home4},
+		// The page cannot see this leak, and so must not say more than it does of the sound tunnel.
+		"DNS outside": {
+			tunnel(simnet.VPNOptions{}, resolver(simnet.ProviderResolverAddress), split("udp dport 53")), noLeakBesideDNS,
+			"Address hidden", 1, `"rule":"dns.baseline","status":"leak"`,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := siteOnAnAddress(t)
+			baseline := filepath.Join(s.Device.Dir, "home.json")
+			s.check(t, append([]string{"--save-baseline", baseline}, whoamiFlags...)...).expect(t, 0, home4)
+			expect.NoError(t, c.build(s.site))
+			p := s.visit(t, launch{Browser: "chromium", Preload: remembering(homeBaseline), Click: []string{"#save-png"}, Audit: c.code == 0})
+			c.page.check(t, "the page", p)
+			expect.Contains(t, "the answer", p.Sections["summary"].Text, "Am I hidden?"+c.word, "(DNS)Not tested")
+			s.check(t, append([]string{"--baseline", baseline}, whoamiFlags...)...).expect(t, c.code, c.says)
+		})
+	}
+}
+
+func TestCheckTestsDNSWithoutAZone(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := siteOnAnAddress(t)
+	unanswered := []string{"--whoami", "whoami.nowhere.example"}
+	s.check(t, unanswered...).expect(t, 3, "No whoami name was answered")
+	s.check(t, "--whoami", "off").expect(t, 0, "Not tested: dns.")
+	s.check(t, "--whoami", "off", "--only", "dns").expect(t, 3, "could not run")
+	printed, _ := s.Device.Command(t.Context(), binary(), s.checkArgs(whoamiFlags...)...).CombinedOutput()
+	t.Log("\n", string(printed))
+	expect.Contains(t, "the output", string(printed), "The server has no DNS test. Asking whoami."+simnet.Domain)
+
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+	named := s.check(t, append([]string{"--expect-resolver", "AS64503"}, whoamiFlags...)...)
+	named.expect(t, 0, agreed.headline)
+	expect.Contains(t, "the resolver", check.Describe(named.Resolvers[0].Endpoint), "Example VPN")
+	s.check(t, unanswered...).expect(t, 0, "sends its look-ups into its tunnel")
+
+	// The tunnel hides this resolver's use from the machine's own view, and only the whoami names show whose it is.
+	expect.NoError(t, resolver(simnet.ProviderResolverAddress)(s.site))
+	s.check(t, whoamiFlags...).expect(t, 3, "a home or mobile provider")
+	expect.NoError(t, s.SplitTunnel("udp dport 53"))
+	s.check(t, "--whoami", "off").expect(t, 1, `"rule":"machine.dns"`)
+}
+
+func TestHostedSiteRenewsAndFollowsItsName(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	// This authority has no shortlived profile, as a private one may not.
+	s := newHostedSite(t, map[string]time.Duration{"default": 30 * time.Second}, ordinaryName)
+	s.nameLacksIPv6.Store(true)
+	s.start(t, 2)
+	expect.Equal(t, "the origins", s.webOrigins(t), []string{originOf(ordinaryName), originOf(server6)})
+	s.nameLacksIPv6.Store(false)
+	expect.Eventually(t, "the IPv4 address takes the place of the name", func() bool {
+		time.Sleep(time.Second)
+		return s.webOrigins(t)[0] == originOf(server4)
+	})
+	expect.Eventually(t, "the address's certificate is renewed", func() bool {
+		return strings.Count(s.server.Output(), `"certificate obtained" names=`+server6) > 1
+	})
+	expect.Equal(t, "curl", s.run(t, "", "curl", "-sS", "--cacert", s.authority, originOf(server6)), home6+"\n")
+}
+
+func TestDoctorOnAHostedSite(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := newHostedSite(t, letsEncryptProfiles, server4)
+	expect.Contains(t, "before the start", s.diagnose(t, s.Server, s.settings, 1, "port fail", "port warning"), "Start 'dyetrace serve'")
+
+	closePort80 := func(match string) {
+		expect.NoError(t, s.Server.Firewall(`add table inet wall; delete table inet wall
+			table inet wall { chain in { type filter hook input priority 0; iifname != lo `+match+` tcp dport 80 reject; }; }`))
+	}
+	closePort80("")
+	s.server = s.startUntil(t, "open or forward TCP port 80", s.settings)
+	expect.Contains(t, "without a certificate", s.diagnose(t, s.Server, s.settings, 1, "certificate fail", "certificate warning"),
+		"There is no certificate for "+server4, "TCP port 80")
+	s.server.Stop()
+
+	// An address that the authority cannot reach is not offered, so that nobody's silence there is put down to their VPN.
+	closePort80("meta nfproto ipv6")
+	s.start(t, 1)
+	expect.Contains(t, "without IPv6", s.diagnose(t, s.Server, s.settings, 3, "certificate warning"), "Browsers cannot test IPv6")
+	s.check(t, whoamiFlags...).expect(t, 3, "This server cannot test IPv6")
+	s.server.Stop()
+
+	expect.NoError(t, s.Server.Firewall("delete table inet wall"))
+	s.start(t, 1)
+	printed, code := s.runDoctor(t, s.Server, s.settings...)
+	t.Log("\n", printed)
+	expect.Equal(t, "exit code", code, 0)
+	expect.Contains(t, "the report", strings.Join(strings.Fields(printed), " "), "cannot test DNS", "ns.leak.example.com. A "+server4)
+	s.diagnose(t, s.Device, append(s.settings, "--host", server6), 0)
+	misnamed := s.diagnose(t, s.Server, append(s.settings, "--host", "nowhere.example"), 1, "look-up fail", "certificate fail")
+	expect.Contains(t, "a name without an address", misnamed, "finds no address for nowhere.example")
+}
+
+// A certificate from files covers only the name, so a page can use no address. It must then give no pass, while check can.
+func TestHostedSiteWithACertificateForItsNameAlone(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := &site{Network: network(t, simnet.Options{}), url: originOf(ordinaryName)}
+	writeIPData(t, s.Server.Dir)
+	s.standIn(t, 53, whoami)
+	s.serveOnHost(t, ordinaryName, []string{ordinaryName}, "--resolver", simnet.PublicResolverAddress.V4.String())
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+	p := s.visit(t, launch{Browser: "chromium"})
+	expect.Contains(t, "summary", p.Sections["summary"].Text, "Not fully tested")
+	expect.Contains(t, "findings", strings.Join(alarms(p), ", "), "http.reach unknown")
+	c := s.check(t, whoamiFlags...)
+	c.expect(t, 0, agreed.headline)
+	expect.Equal(t, "addresses and QUIC sources", []int{len(c.Addresses), len(c.Test(check.QUIC).Seen)}, []int{2, 2})
+}
+
+// serveOnHost starts a site without a zone, with a certificate from files.
+func (s *site) serveOnHost(t *testing.T, host string, certified []string, args ...string) {
+	t.Helper()
+	authority, err := certs.NewAuthority()
+	expect.NoError(t, err)
+	files, err := authority.Issue(s.Server.Dir, certified...)
+	expect.NoError(t, err)
+	s.authority = files.Authority
+	own := []string{"--host", host, "--tls-cert", files.Certificate, "--tls-key", files.Key}
+	serve(t, s.Server, s.url, slices.Concat(own, intranet, args)...)
+}
+
+func TestWatchOnAHostedSite(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := siteOnAnAddress(t).site
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+	v := watchVisitor{site: s, t: t, do: s.converse(t, launch{Browser: "chromium", URL: s.url + "/watch", Preload: remembering(homeBaseline)})}
+	v.do(step{Click: "#toggle"})
+	v.await("timeline", "HTTPS from "+vpn4, "HTTPS from "+vpn6, "WebRTC from "+vpn4, "This site cannot test DNS.")
+	expect.NoError(t, s.Block(""))
+	v.await("summary", notBack)
+	v.unblock()
+	v.await("summary", "Address hidden when the connection was cut; site look-ups were not tested")
+	v.do(step{Audit: "hidden"})
+	expect.NoError(t, s.SplitTunnel("meta nfproto ipv4 tcp dport 443"))
+	v.await("summary", "Exposed: your own address showed", home4)
+}
+
+func TestTorrentTestOnAHostedSite(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := siteOnAnAddress(t).site
+	baseline := filepath.Join(t.TempDir(), "home.json")
+	s.check(t, "--only", "address", "--save-baseline", baseline).expect(t, 0, home4)
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+	hidden := s.checkClient(t, qBittorrent, toTunnel, "--baseline", baseline)
+	hidden.expect(t, 0, "Hidden.")
+	expect.Equal(t, "paths", hidden.paths(), everyPath(simnet.VPNAddress, "http", "https", "udp"))
+	s.checkClient(t, qBittorrent, toUplink, "--baseline", baseline).expect(t, 1, "Trackers see your own address")
+}
