@@ -113,8 +113,9 @@ bench: setup setup-monitor
 	go test -p=1 -timeout=1h -run='^$$' -bench=. -benchtime=1x ./bench ./internal/lab/judge
 	E2E_REQUIRED=1 go test -run='^$$' -bench='^Benchmark(ReportPage|Audit|Monitor)$$' -benchtime=1x ./e2e
 
+# ROW and NODES choose a part of it, as in `make soak ROW=one_exit NODES=two`.
 soak: setup
-	E2E_REQUIRED=1 E2E_SOAK=1 go test -v -count=1 -timeout=40m -run='^TestSoak$$' ./e2e
+	E2E_REQUIRED=1 E2E_SOAK=1 go test -v -count=1 -timeout=40m -run='^TestSoak$$/$(NODES)/$(ROW)' ./e2e
 
 fuzz:
 	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' internal | sed 's|/[^/]*:func | |' | while read -r package target; do \

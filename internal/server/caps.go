@@ -1,42 +1,69 @@
 package server
 
 import (
+	"io"
 	"net/http"
-	"net/netip"
 	"runtime"
-	"sync"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"dyetrace/internal/api/problem"
-	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/server/limits/admission"
+	"dyetrace/internal/server/limits/capacity"
 	"dyetrace/internal/server/limits/gate"
+	"dyetrace/internal/server/limits/losses"
+	"dyetrace/internal/server/limits/proof"
+	"dyetrace/internal/server/limits/ratelimit"
+	"dyetrace/internal/server/limits/share"
 	"dyetrace/internal/server/metrics"
+	"dyetrace/internal/server/routing"
 )
-
-// Caps bound what clients can make a server hold at once.
-type Caps struct {
-	TCP, QUIC gate.Caps
-	// Handshakes is the most QUIC handshakes from sources that have not yet proved their address.
-	Handshakes int
-	// RequestBytes is the memory for all the requests being handled, as requestCost estimates it.
-	RequestBytes int64
-}
-
-// DefaultCaps keep a server within 512 MB. For scale, a visit uses about twenty connections for a few seconds. A
-// lab run opens up to 300 a second, each for a round trip or two.
-var DefaultCaps = Caps{
-	TCP:          gate.Caps{All: 1536, Each: 1024, Heavy: 64},
-	QUIC:         gate.Caps{All: 256, Each: 128},
-	Handshakes:   64,
-	RequestBytes: 16 << 20,
-}
 
 // refusalTimeout is how long a client gets to read a refusal. It is short, because refused requests are outside
 // the budget.
 const refusalTimeout = 250 * time.Millisecond
 
+// limits are the caps in use, and what the parts of a server tell each other about them.
+type limits struct {
+	capacity.Caps
+	tcp, quic *gate.Gate
+	requests  *share.Budget
+	door      *admission.Door
+	// visitors are the addresses that have lately taken a test over TCP or QUIC. It is nil without rate limits.
+	visitors *proof.Addresses
+	losses   *losses.Log
+}
+
+func (s *Server) prepareLimits() {
+	l := &s.limits
+	l.losses = new(losses.Log)
+	l.tcp = s.gate("tcp", l.TCP)
+	l.tcp.Lost = l.losses.Note
+	l.quic = s.gate("quic", l.QUIC)
+	l.quic.Lost = l.losses.Note
+	l.requests = s.budget(l.RequestBytes, share.Quarter)
+	l.door = admission.New(s.budget(l.NewVisits, share.Half), l.isStrained)
+	s.metrics.Refusals("new_visits", l.door.Refused)
+	if s.config.RateLimits {
+		l.visitors = proof.NewAddresses()
+	}
+	if s.node != nil {
+		s.node.ShareCrowd(l.visitors, l.losses)
+	}
+}
+
+// isStrained reports whether half of something is in use. The other half is for the visits that have begun.
+func (l *limits) isStrained() bool {
+	return l.requests.Used() > l.RequestBytes/2 ||
+		l.tcp.IsCrowded(admission.Window) ||
+		l.quic.IsCrowded(admission.Window) ||
+		admission.ProcessorsAreBehind()
+}
+
 func (s *Server) gate(kind string, caps gate.Caps) *gate.Gate {
+	s.metrics.Gauge("connections_cap", "The most connections at once.", metrics.Labels{"kind": kind}, func() int { return caps.All })
 	if !s.config.RateLimits {
 		caps.Each = 0
 	}
@@ -44,6 +71,23 @@ func (s *Server) gate(kind string, caps gate.Caps) *gate.Gate {
 	s.metrics.Gauge("connections", "Connections that are open.", metrics.Labels{"kind": kind}, g.Open)
 	s.metrics.Refusals(kind, g.Shed)
 	return g
+}
+
+func (s *Server) budget(all, part int64) *share.Budget {
+	if !s.config.RateLimits {
+		part = share.Whole
+	}
+	return share.New(all, part)
+}
+
+// replyLimiter limits the replies to datagrams. The policy is for sources that are not known as visitors.
+func (s *Server) replyLimiter(name string, unproven ratelimit.Policy) *proof.Limiter {
+	if !s.config.RateLimits {
+		return nil
+	}
+	limiter := proof.NewLimiter(s.limits.visitors, unproven)
+	s.metrics.Refusals(name, limiter.Refused)
+	return limiter
 }
 
 // requestCost estimates the bytes of memory that a request takes. It is generous, because headers are held in
@@ -59,74 +103,34 @@ func requestCost(r *http.Request) int64 {
 	return int64(base + copies*size)
 }
 
-// requestBudget counts the memory of the requests being handled.
-type requestBudget struct {
-	all    int64
-	shared bool // whether one address must leave some for others
-
-	mu       sync.Mutex // guards the fields below
-	used     int64
-	bySource map[netip.Prefix]int64
-}
-
 // reserve counts a request against the budget, and reports whether it fits.
-func (r *requestBudget) reserve(source netip.Prefix, bytes int64, abandoned bool) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	own := r.bySource[source]
-	free := r.all - r.used
-	if bytes > free {
-		return false
-	}
-	// An address gets a quarter of what the others leave, so that a few greedy ones cannot use it all.
-	if r.shared && own > 0 && own+bytes > (free+own)/4 {
-		return false
-	}
+func (l *limits) reserve(r *http.Request, cost int64) bool {
+	// Over HTTP/1 an ended context proves nothing, since it also ends when the client closes only its sending side.
+	abandoned := r.ProtoMajor > 1 && r.Context().Err() != nil
 	// A request that its client has abandoned is still evidence. But a flood of them is cheap to send,
 	// so they may use only the first eighth of the budget.
-	if abandoned && r.used > r.all/8 {
+	if abandoned && l.requests.Used() > l.RequestBytes/8 {
 		return false
 	}
-	r.used += bytes
-	r.bySource[source] += bytes
-	return true
-}
-
-func (r *requestBudget) release(source netip.Prefix, bytes int64) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.used -= bytes
-	r.bySource[source] -= bytes
-	if r.bySource[source] == 0 {
-		delete(r.bySource, source)
-	}
+	return l.requests.Take(routing.Source(r), cost)
 }
 
 // capRequests refuses requests that do not fit into the budget. The caps on connections are not enough, because
 // one connection can carry many requests at once.
-func (s *Server) capRequests(next http.Handler, bytes int64) http.Handler {
-	budget := &requestBudget{all: bytes, shared: s.config.RateLimits, bySource: map[netip.Prefix]int64{}}
+func (s *Server) capRequests(next http.Handler) http.Handler {
 	var refused, inFlight atomic.Int64
 	s.metrics.Gauge("requests_in_flight", "Requests being handled.", nil, func() int { return int(inFlight.Load()) })
 	s.metrics.Refusals("requests", refused.Load)
-	busy := problem.New(http.StatusServiceUnavailable, "The server is too busy. Try again in a moment.")
-	busy.RetryAfter = 3 * time.Second
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		peer, _ := netip.ParseAddrPort(r.RemoteAddr)
-		source, cost := ipaddr.Mask(peer.Addr(), 32, 64), requestCost(r)
-		// Over HTTP/1 an ended context proves nothing, since it also ends when the client closes only its sending side.
-		abandoned := r.ProtoMajor > 1 && r.Context().Err() != nil
-		if !budget.reserve(source, cost, abandoned) {
+		cost := requestCost(r)
+		if !s.limits.reserve(r, cost) {
 			refused.Add(1)
-			// Any origin may read this refusal, which holds no secret. The page needs to tell it from a blocked path.
-			w.Header().Set("Access-Control-Allow-Origin", "*")
-			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(refusalTimeout))
-			busy.Write(w)
+			refuseAsBusy(w, r)
 			return
 		}
 		inFlight.Add(1)
 		defer inFlight.Add(-1)
-		defer budget.release(source, cost)
+		defer s.limits.requests.Return(routing.Source(r), cost)
 		next.ServeHTTP(w, r)
 		// Over HTTP/2, an answer that the client does not read keeps its request and a goroutine alive.
 		// Flushing waits for the client, so the request stays in the budget meanwhile. It costs an extra
@@ -136,4 +140,22 @@ func (s *Server) capRequests(next http.Handler, bytes int64) http.Handler {
 			_ = http.NewResponseController(w).Flush()
 		}
 	})
+}
+
+func refuseAsBusy(w http.ResponseWriter, r *http.Request) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(refusalTimeout))
+	// Any origin may read this refusal, which holds no secret. The page needs to tell it from a blocked path.
+	w.Header().Set("Access-Control-Allow-Origin", "*")
+	busy := problem.Busy()
+	if !strings.HasPrefix(r.Header.Get("Accept"), "text/html") {
+		busy.Write(w)
+		return
+	}
+	// A browser that is opening a page has no script yet to try again, so this header has it do that.
+	seconds := strconv.Itoa(int(busy.RetryAfter.Seconds()))
+	w.Header().Set("Refresh", seconds)
+	w.Header().Set("Retry-After", seconds)
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(busy.Status)
+	_, _ = io.WriteString(w, "The server is busy. This page will try again in a moment.\n")
 }

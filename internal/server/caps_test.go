@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"testing"
@@ -69,7 +68,7 @@ const finished = `"field":"ports"`
 
 func TestIdleConnectionsMakeWay(t *testing.T) {
 	small := gate.Caps{All: 8, Each: 3}
-	r := start(t, withMetrics, func(c *Config) { c.Caps = Caps{TCP: small, QUIC: small, Handshakes: 1, RequestBytes: 1 << 20} })
+	r := start(t, withMetrics, smallCaps, func(c *Config) { c.Caps.TCP, c.Caps.QUIC, c.Caps.Handshakes = small, small, 1 })
 	inUse := []func() string{r.slowRequest(r.client("HTTP/2.0")), r.slowRequest(r.client("HTTP/3.0"))}
 	oldest, oldestQUIC := r.dial("tcp", "https"), r.connectQUIC()
 	r.awaitMetric(`connections{kind="quic"} 2`)
@@ -91,7 +90,7 @@ func TestIdleConnectionsMakeWay(t *testing.T) {
 }
 
 func TestALabsPaceMeetsNoCap(t *testing.T) {
-	r := start(t, withMetrics)
+	r := start(t, withMetrics, smallCaps)
 	client := r.client("HTTP/1.1")
 	for range 900 { // three seconds of it, all hanging
 		r.dial("tcp", "http")
@@ -103,56 +102,19 @@ func TestALabsPaceMeetsNoCap(t *testing.T) {
 }
 
 func TestRequestsAtOnceAreCapped(t *testing.T) {
-	r := start(t, withMetrics, func(c *Config) {
-		c.Caps = DefaultCaps
+	r := start(t, withMetrics, smallCaps, func(c *Config) {
 		c.Caps.RequestBytes = 4 * 60 << 10 // two requests from one address
 	})
 	client := r.client("HTTP/2.0")
 	first, second := r.slowRequest(client), r.slowRequest(client)
 	refused := r.ask(client, http.MethodGet, "/healthz")
-	expect.Equal(t, "a third", fmt.Sprint(refused.status, refused.header["Retry-After"]), "503 [3]")
+	expect.Equal(t, "a third", fmt.Sprint(refused.status, refused.header["Retry-After"]), "503 [2]")
+	opened := r.ask(client, http.MethodGet, "/", "Accept", "text/html,*/*")
+	expect.Equal(t, "a page reloads itself", fmt.Sprint(opened.status, opened.header["Refresh"]), "503 [2]")
 	elsewhere := r.ask(http.DefaultClient, http.MethodGet, fmt.Sprintf("http://[::1]:%d/healthz", r.Sockets["http"].Port))
 	expect.Equal(t, "from another address", elsewhere.body, "ok\n")
 	expect.Contains(t, "the two", first()+second(), finished)
 	expect.Equal(t, "afterwards", r.ask(client, http.MethodGet, "/healthz").body, "ok\n")
-}
-
-func TestRoomForRequests(t *testing.T) {
-	source := func(n int) netip.Prefix { return netip.MustParsePrefix(fmt.Sprintf("192.0.2.%d/32", n)) }
-	empty := func(shared bool) *requestBudget {
-		return &requestBudget{all: 640, shared: shared, bySource: map[netip.Prefix]int64{}}
-	}
-	fill := func(r *requestBudget, n int, abandoned bool) (taken int64) {
-		for r.reserve(source(n), 1, abandoned) {
-			taken++
-		}
-		return taken
-	}
-	t.Run("greedy addresses leave some", func(t *testing.T) {
-		r := empty(true)
-		var shares []int64
-		for n := range 8 {
-			shares = append(shares, fill(r, n, false))
-		}
-		expect.Equal(t, "shares", shares, []int64{160, 120, 90, 67, 50, 38, 28, 21})
-		for n, share := range shares {
-			r.release(source(n), share)
-		}
-		expect.Equal(t, "addresses remembered", len(r.bySource), 0)
-		expect.Equal(t, "a share afterwards", fill(r, 7, false), 160)
-	})
-	t.Run("a first request needs only to fit", func(t *testing.T) {
-		r := empty(true)
-		expect.Equal(t, "most of the room", r.reserve(source(1), 600, false), true)
-		expect.Equal(t, "more than is left", r.reserve(source(2), 41, false), false)
-		expect.Equal(t, "all that is left", r.reserve(source(2), 40, false), true)
-	})
-	t.Run("cancelled requests keep to an eighth", func(t *testing.T) {
-		r := empty(false)
-		expect.Equal(t, "cancelled", fill(r, 1, true), 81)
-		expect.Equal(t, "cancelled, from elsewhere", fill(r, 2, true), 0)
-		expect.Equal(t, "awaited, without rate limits", fill(r, 1, false), 559)
-	})
 }
 
 func TestMetricsAreApartAndOffByDefault(t *testing.T) {

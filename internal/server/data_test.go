@@ -2,6 +2,7 @@ package server
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -114,6 +115,12 @@ func TestReverseDNS(t *testing.T) {
 	expect.Equal(t, "SERVFAIL", r.classify("198.51.100.8").ReverseDNS.Status, evidence.ReverseFailed)
 	expect.Equal(t, "silence", r.classify("198.51.100.9").ReverseDNS.Status, evidence.ReverseFailed)
 	expect.Equal(t, "NXDOMAIN", r.classify("198.51.100.10").ReverseDNS.Status, evidence.ReverseNone)
-	expect.Eventually(t, "the visitor's limit is reached",
-		func() bool { return r.classify("198.51.100.7").ReverseDNS.Status == evidence.ReverseNotTried })
+	host := 10
+	expect.Eventually(t, "a walk through the network reaches the visitor's limit", func() bool {
+		host++
+		return r.classify(fmt.Sprint("198.51.100.", host)).ReverseDNS.Status == evidence.ReverseNotTried
+	})
+	for range 200 {
+		expect.Equal(t, "a question that a crowd repeats", r.classify("198.51.100.7").ReverseDNS.Status, evidence.ReverseFound)
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/expect"
+	"dyetrace/internal/server/site"
 )
 
 const labKey = "a-key-for-the-tests"
@@ -45,7 +46,7 @@ func TestLabLogKeepsEveryProbePastTheLimits(t *testing.T) {
 		expect.NoError(t, err)
 		expect.Equal(t, "answers", len(response.Answer), 1)
 	}
-	for range 100 {
+	for range 2 * site.VisitLimit.Burst {
 		expect.Equal(t, "a new visit", keyed(http.MethodPost, "/api/v1/visits").status, http.StatusCreated)
 	}
 	expect.Equal(t, "dye", r.ask(client, http.MethodGet, evidence.LabDyePath+"/"+ticket.Token+"-7").status, http.StatusNoContent)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"dyetrace/internal/api"
 	"dyetrace/internal/api/evidence"
@@ -203,18 +204,18 @@ func TestVisitGathersEachPath(t *testing.T) {
 }
 
 func TestNewVisitsAreLimited(t *testing.T) {
-	for _, limited := range []bool{true, false} {
-		t.Run(fmt.Sprint(limited), func(t *testing.T) {
-			r := start(t, func(c *Config) { c.RateLimits = limited })
-			client, refused := r.client("HTTP/2.0"), false
-			for n := range 3 * site.VisitLimit.Burst {
-				if got := r.ask(client, http.MethodPost, "/api/v1/visits"); got.status != http.StatusCreated {
-					expect.Equal(t, "refusal", []any{n >= site.VisitLimit.Burst, got.status, got.header.Get("Retry-After")}, []any{true, 429, "1"})
-					refused = true
-				}
-			}
-			expect.Equal(t, "refused", refused, limited)
-		})
+	// The real rate is so high that a busy machine could not exceed it.
+	usual := site.VisitLimit
+	site.VisitLimit.PerSecond, site.VisitLimit.Every = 0, time.Hour
+	limited, unlimited := startNow(t), startNow(t, func(c *Config) { c.RateLimits = false })
+	site.VisitLimit = usual
+	for r, want := range map[*running]string{limited: "429 true", unlimited: "201 false"} {
+		client := r.client("HTTP/2.0")
+		for range usual.Burst {
+			expect.Equal(t, "within the burst", r.ask(client, http.MethodPost, "/api/v1/visits").status, http.StatusCreated)
+		}
+		got := r.ask(client, http.MethodPost, "/api/v1/visits")
+		expect.Equal(t, "beyond it", fmt.Sprint(got.status, got.header.Get("Retry-After") != ""), want)
 	}
 }
 

@@ -32,8 +32,10 @@ import (
 	"dyetrace/internal/server/dnsserver"
 	"dyetrace/internal/server/httptap"
 	"dyetrace/internal/server/labrelay"
+	"dyetrace/internal/server/limits/capacity"
 	"dyetrace/internal/server/limits/gate"
 	"dyetrace/internal/server/limits/ratelimit"
+	"dyetrace/internal/server/limits/share"
 	"dyetrace/internal/server/listen"
 	"dyetrace/internal/server/metrics"
 	"dyetrace/internal/server/quictap"
@@ -72,7 +74,7 @@ type Config struct {
 	DataDir    datadir.Dir
 	Classifier ipaddr.Classifier
 	Store      *cluster.Address // nil for memory
-	Caps       Caps             // the zero value for DefaultCaps
+	Caps       capacity.Caps    // the zero value to size them for this machine
 	RateLimits bool
 	LabKey     string              // lifts the limits for lab runs; empty for none
 	Outside    publicstun.Services // the public services that local mode asks, on request
@@ -111,6 +113,7 @@ type Server struct {
 	Warnings []error
 
 	config     Config
+	limits     limits
 	pinned     certs.Pinned
 	acme       *acmecert.Manager
 	zoneless   *zoneless           // nil unless the site has Hosts
@@ -135,6 +138,7 @@ func (e *ListenError) Error() string { return e.Socket.Error() }
 // Open opens every socket, or none.
 func Open(config Config) (_ *Server, err error) {
 	s := &Server{config: config, Sockets: map[string]*listen.Sockets{}}
+	s.limits.Caps = cmp.Or(config.Caps, capacity.ThisMachine().Caps())
 	s.Data, s.Warnings = ipdata.Open(string(config.DataDir), config.Classifier, config.Sources...)
 	defer func() {
 		if err != nil {
@@ -156,6 +160,7 @@ func Open(config Config) (_ *Server, err error) {
 		return nil, err
 	}
 	s.prepareMetrics()
+	s.prepareLimits()
 	s.prepareTracker()
 	lab := labrelay.New(config.LabKey, s.labEndpoint, s.Layout.WatchURL())
 	handler, err := site.New(site.Config{
@@ -170,11 +175,15 @@ func Open(config Config) (_ *Server, err error) {
 		Tracker:      s.tracker,
 		PinnedHashes: s.pinnedHashes,
 		VisitLimit:   s.sharedLimiter("visits", site.VisitLimit),
+		Door:         s.limits.door,
+		Visitors:     s.limits.visitors,
+		Losses:       s.limits.losses,
 		Outside:      config.Outside,
 		Auditor:      config.Auditor,
 		OutsideLimit: s.limiter("real_connection", site.OutsideLimit),
 		ReverseDNS:   rdns.New(config.Resolver),
 		ReverseLimit: s.sharedLimiter("reverse_dns", site.ReverseLimit),
+		RepeatLimit:  s.limiter("repeated_reverse_dns", site.RepeatLimit),
 		Tools:        s.tools(),
 		Contact:      config.Contact,
 		Log:          config.Log,
@@ -273,6 +282,7 @@ func (s *Server) tools() site.Tools {
 		Resolvers:    c.PublicResolvers,
 		ProxyChecker: c.ProxyChecker,
 		Limits:       site.NewToolLimits(s.sharedLimiter),
+		Slots:        s.budget(site.MaxOutgoing, share.Quarter),
 	}
 	tools.Dialer.Moving = s.Addresses
 	if s.node != nil {
@@ -310,13 +320,14 @@ func (s *Server) prepareDNSAndSTUN(labLogs *labrelay.Logs) {
 	}
 	dns := dnsserver.New(answered, s.visits, c.RateLimits, c.Log)
 	dns.Lab = labLogs
+	dns.Connections = s.gate("dns_tcp", s.limits.DNS)
 	if s.node != nil {
 		// Every node answers the ACME challenges of the others, even if it orders no certificate itself.
 		dns.Challenges = cluster.Challenges{Node: s.node}
 	} else if s.acme != nil {
 		dns.Challenges = s.acme.Challenges
 	}
-	stun := &stunserver.Server{Visits: s.visits, Lab: labLogs, Limiter: s.limiter("stun", stunserver.Limit)}
+	stun := &stunserver.Server{Visits: s.visits, Lab: labLogs, Limiter: s.replyLimiter("stun", stunserver.Limit), Losses: s.limits.losses}
 	if s.node != nil {
 		dns.Shared, stun.Shared = s.node, s.node
 	}
@@ -336,11 +347,10 @@ func (s *Server) prepareUDP(service string, handle datagram.Handler) {
 }
 
 func (s *Server) prepareWeb(handler http.Handler) error {
-	caps := cmp.Or(s.config.Caps, DefaultCaps)
 	handler = s.answeringChallenges(handler)
-	handler = s.reporting(s.capRequests(s.noticingProxies(handler), caps.RequestBytes))
-	s.web = httptap.NewServer(handler, s.config.Timeouts, s.config.Proxies, s.gate("tcp", caps.TCP))
-	gates := quictap.Gates{Proven: s.gate("quic", caps.QUIC), Unproven: s.gate("quic_handshakes", gate.Caps{All: caps.Handshakes})}
+	handler = s.reporting(s.capRequests(s.noticingProxies(handler)))
+	s.web = httptap.NewServer(handler, s.config.Timeouts, s.config.Proxies, s.limits.tcp)
+	gates := quictap.Gates{Proven: s.limits.quic, Unproven: s.gate("quic_handshakes", gate.Caps{All: s.limits.Handshakes})}
 	for _, listener := range s.Sockets["http"].TCP {
 		s.loops = append(s.loops, func() error { return s.web.Serve(listener, nil) })
 	}

@@ -49,6 +49,12 @@ func (f failOnLog) Write(line []byte) (int, error) {
 func start(t *testing.T, changes ...func(*Config)) *running {
 	t.Helper()
 	t.Parallel()
+	return startNow(t, changes...)
+}
+
+// startNow is start for a test that must not run beside others.
+func startNow(t *testing.T, changes ...func(*Config)) *running {
+	t.Helper()
 	free := listen.Loopback(0)
 	config := Config{
 		Domain: domain, PublicIPs: free.Hosts, HTTP: free, HTTPS: free, DNS: free, STUN: free,

@@ -28,14 +28,17 @@ type store interface {
 func (s *Server) openStore() (err error) {
 	c := s.config
 	if c.Store == nil {
-		s.visits = visit.NewStore(visit.DefaultBudget)
+		memory := visit.NewStore(s.limits.VisitBytes)
+		memory.SharedFairly = c.RateLimits
+		s.visits = memory
 		return nil
 	}
 	hashes := s.ownHashes
 	if s.Layout.QUICPort == 0 {
 		hashes = func() ([]string, error) { return nil, nil }
 	}
-	s.node, err = cluster.Open(*c.Store, c.StoreName(), hashes, c.Log)
+	// The other half of the memory for visits is for the copies that are on their way to the store.
+	s.node, err = cluster.Open(*c.Store, c.StoreName(), s.limits.VisitBytes/2, hashes, c.Log)
 	if err != nil {
 		return fmt.Errorf("open the store: %w", err)
 	}

@@ -13,7 +13,7 @@ func (s *Server) prepareTracker() {
 	if !s.config.Tracker {
 		return
 	}
-	s.tracker = &tracker.Server{Visits: s.visits, Limiter: s.limiter("tracker", tracker.Limit)}
+	s.tracker = &tracker.Server{Visits: s.visits, Limiter: s.replyLimiter("tracker", tracker.Limit)}
 	if s.node != nil {
 		s.tracker.Shared = s.node
 	}

@@ -28,13 +28,13 @@ export class Run {
     await outlastHTTP3();
     let plan: Plan;
     try {
-      plan = await createVisit();
+      plan = await createVisit(() => this.store.update({ isWaiting: true }));
     } catch (error) {
       this.giveUp(error, "vpn");
       await this.classify(); // which needs no visit
       return;
     }
-    this.store.update({ plan });
+    this.store.update({ plan, isWaiting: false });
     // A test ends only once the report holds all that it caused.
     const test = async (name: Test, probe: () => Promise<void>): Promise<void> => {
       if (!this.store.state.running.includes(name)) return;
@@ -86,6 +86,7 @@ export class Run {
   private giveUp(error: unknown, except?: Test): void {
     this.store.update({
       failure: explain(error),
+      isWaiting: false,
       running: this.store.state.running.filter((test) => test === "device" || test === except),
     });
   }

@@ -22,6 +22,8 @@ export interface State {
   askedOutside: boolean;
   /** Why the report is missing, or lacks what came last. */
   failure?: string;
+  /** Set while the server is too busy to begin the visit. */
+  isWaiting?: boolean;
   running: Test[];
 
   /** The connections made over one IP version each, and the one where the browser chose. */

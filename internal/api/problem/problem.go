@@ -28,6 +28,17 @@ func New(status int, format string, args ...any) *Problem {
 	return &Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Detail: fmt.Sprintf(format, args...)}
 }
 
+// TypeBusy marks a refusal that will pass within seconds, so that the client should wait and ask again.
+const TypeBusy = "urn:dyetrace:problem:busy"
+
+// Busy returns the problem of a server that is past its capacity.
+func Busy() *Problem {
+	busy := New(http.StatusServiceUnavailable, "The server is busy. Try again in a moment.")
+	busy.Type = TypeBusy
+	busy.RetryAfter = 2 * time.Second
+	return busy
+}
+
 func (p *Problem) Error() string { return p.Detail }
 
 // Write sends the problem as the whole response.

@@ -117,6 +117,9 @@ func (f *checkFlags) runOnce(command *cobra.Command, options check.Options, prog
 	options.Progress = func(test check.Test) {
 		_, _ = io.WriteString(progress, describeTest(style, test))
 	}
+	options.Waiting = func() {
+		_, _ = io.WriteString(command.ErrOrStderr(), "The server is busy. Waiting for a turn, as long as --timeout allows.\n")
+	}
 	result := check.Run(command.Context(), options)
 	if f.asJSON {
 		err = output.JSON(command.OutOrStdout(), result)

@@ -53,6 +53,7 @@ func describeStart(s *server.Server, config server.Config) string {
 	if s.Layout.LacksZone() {
 		row("DNS test", "none; it takes a delegated --domain")
 	}
+	row("capacity", fmt.Sprintf("%d TCP and %d QUIC connections", config.Caps.TCP.All, config.Caps.QUIC.All))
 	row("IP data", describeData(s, config))
 	for _, warning := range s.Warnings {
 		output.Warn(&text, warning.Error())

@@ -2,6 +2,7 @@ package serve_test
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,6 +21,7 @@ import (
 
 	"dyetrace/internal/expect"
 	"dyetrace/internal/ipdata/ipdatatest"
+	"dyetrace/internal/server/limits/capacity"
 	"dyetrace/internal/server/readyfile"
 )
 
@@ -39,13 +42,15 @@ var watchedFigures = []string{
 	refusedTCP, refusedQUIC, refusedRequests,
 }
 
-// The server has to stay within 512 MB when every cap is filled and it replaces its largest data files at the same time.
+// The server has to stay within its memory when every cap is filled and it replaces its largest data files at the same time.
 func TestMemoryThroughAnUpdate(t *testing.T) {
 	expect.FullRun(t)
 	dbip := os.Getenv("DYETRACE_TEST_DBIP")
 	if dbip == "" {
 		dbip = writeCityStandIns(t)
 	}
+	machine := capacity.ThisMachine()
+	machine.Memory = megabytesToFit(t) * 1e6
 	binary := filepath.Join(t.TempDir(), "dyetrace")
 	expect.NoError(t, exec.Command("go", "build", "-o", binary, "dyetrace/cmd/dyetrace").Run())
 	dataDir := t.TempDir()
@@ -62,10 +67,11 @@ func TestMemoryThroughAnUpdate(t *testing.T) {
 	// for a little less than the 30 s after which a download gives up.
 	timer := time.AfterFunc(25*time.Second, func() { close(release) })
 	defer timer.Stop()
-	ready, sourcesLoaded := startServer(t, binary, dataFlags(dataDir, publisher, "?hold"))
+	ready, sourcesLoaded := startServer(t, binary,
+		append(dataFlags(dataDir, publisher, "?hold"), "--memory", fmt.Sprint(machine.Memory/1e6, "MB")))
 
 	ctx, stop := context.WithTimeout(t.Context(), 4*time.Minute)
-	s := &siege{ctx: ctx, address: fmt.Sprint("127.0.0.1:", ready.Ports["https"])}
+	s := &siege{ctx: ctx, address: fmt.Sprint("127.0.0.1:", ready.Ports["https"]), caps: machine.Caps()}
 	defer s.workers.Wait()
 	defer stop()
 	s.fillVisits()
@@ -89,7 +95,14 @@ func TestMemoryThroughAnUpdate(t *testing.T) {
 	for _, name := range watchedFigures {
 		t.Logf("%s %.0f", name, peaks[name])
 	}
-	expect.Equal(t, "it fits into 512 MB", peaks[peakKilobytes]*1024 < 512e6, true)
+	expect.Equal(t, "it fits", peaks[peakKilobytes]*1024 < float64(machine.Memory), true)
+}
+
+// megabytesToFit is 512, unless DYETRACE_TEST_MEGABYTES says otherwise.
+func megabytesToFit(t *testing.T) int64 {
+	megabytes, err := strconv.ParseInt(cmp.Or(os.Getenv("DYETRACE_TEST_MEGABYTES"), "512"), 10, 64)
+	expect.NoError(t, err)
+	return megabytes
 }
 
 // dataFlags turns on only the largest sources, and points them at the publisher.

@@ -59,7 +59,7 @@ func run(command *cobra.Command, flags *serveconfig.Flags) error {
 	config.Log = logging.New(remarks, logOptions)
 	logging.Adopt(config.Log)
 	output.SilenceQUIC()
-	limitMemory()
+	limitMemory(config.Caps.Heap)
 
 	readyPath := flags.ReadyFile.String()
 	if err := readyfile.Clear(readyPath); err != nil {
@@ -90,11 +90,10 @@ func run(command *cobra.Command, flags *serveconfig.Flags) error {
 	return nil
 }
 
-// limitMemory keeps the server within 512 MB, of which the mapped IP data takes half.
-// Go collects garbage more often as it nears the limit.
-func limitMemory() {
+// limitMemory has Go collect garbage more often as it nears the limit, unless the operator has set another.
+func limitMemory(bytes int64) {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(224 << 20)
+		debug.SetMemoryLimit(bytes)
 	}
 }
 

@@ -13,9 +13,8 @@ import (
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/quicvarint"
 
-	"dyetrace/internal/server"
+	"dyetrace/internal/server/limits/capacity"
 	"dyetrace/internal/server/limits/gate"
-	"dyetrace/internal/server/visit"
 )
 
 // largeHeaders is the size in bytes of headers that make a connection count as heavy.
@@ -25,6 +24,7 @@ const largeHeaders = 60 << 10
 type siege struct {
 	ctx     context.Context
 	address string
+	caps    capacity.Caps
 	workers sync.WaitGroup
 }
 
@@ -34,11 +34,9 @@ func trustAnyCertificate() *tls.Config {
 
 // fillVisits returns when the store of visits is full, and the mapped IP data is in memory.
 func (s *siege) fillVisits() {
-	const (
-		clients = 16
-		// Each visit takes at least a kilobyte of the budget.
-		visits = visit.DefaultBudget >> 10
-	)
+	const clients = 16
+	// Each visit takes at least a kilobyte of the budget.
+	visits := s.caps.VisitBytes >> 10
 	var filling sync.WaitGroup
 	for range clients {
 		filling.Go(func() {
@@ -61,7 +59,7 @@ func (s *siege) lookUp(client *http.Client, address string) {
 
 // fillConnections starts workers that take every connection and every request that the caps allow.
 func (s *siege) fillConnections() {
-	caps := server.DefaultCaps
+	caps := s.caps
 	// Together with its handshake, such a connection is just short of heavy.
 	stallLightly := func() { s.stallOverTCP(gate.Light / 2) }
 	stallHeavily := func() { s.stallOverTCP(largeHeaders) }

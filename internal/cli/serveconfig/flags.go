@@ -54,6 +54,7 @@ type Flags struct {
 	metrics       settings.Value[listen.Address]
 	logAsJSON     settings.Value[bool]
 	logLevel      settings.Value[slog.Level]
+	memory        settings.Value[int64]
 	rateLimits    settings.Value[bool]
 	labKey        settings.Value[string]
 	TreatAsPublic settings.Values[netip.Prefix]
@@ -129,6 +130,7 @@ func (f *Flags) declareOperation(flags *pflag.FlagSet) {
 	f.metrics = listenerType.Flag(flags, "metrics", "off", "`HOST:PORT` for Prometheus to read /metrics at, or off")
 	f.logAsJSON = logFormatType.Flag(flags, "log-format", "text", "`FORMAT` of the log: text or json")
 	f.logLevel = logLevelType.Flag(flags, "log-level", "info", "least `LEVEL` to log: debug, info, warn or error")
+	f.memory = memoryType.Flag(flags, "memory", "auto", "`SIZE` to fit into, such as 2GB, or auto for all that the machine or container has")
 	f.rateLimits = rateLimitsType.Flag(flags, "rate-limits", "on", "`on|off`: limits on visits, tools, announces, and DNS and STUN replies")
 	f.labKey = labKeyType.Flag(flags, "lab-key", "", "`SECRET` with which a lab may log its probes here, past the limits")
 	f.TreatAsPublic = prefixType.ListFlag(flags, "treat-as-public", "`PREFIX` to judge as public, for labs and intranets; repeatable")

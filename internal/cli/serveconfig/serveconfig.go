@@ -27,6 +27,7 @@ func (f *Flags) Config(remarks io.Writer) (server.Config, error) {
 		f.readListeners,
 		f.readFront,
 		f.readOperation,
+		f.readCaps,
 		f.readStore,
 		f.readLabKey,
 		f.readDownloads,

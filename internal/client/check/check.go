@@ -59,6 +59,8 @@ type Options struct {
 	Progress func(Test)
 	// AskingWhoami, if set, is called before the whoami names are asked in a server's place.
 	AskingWhoami func()
+	// Waiting, if set, is called once if the check has to wait for a busy server.
+	Waiting func()
 
 	// knownPorts is nil outside a watch.
 	knownPorts portMemory
@@ -143,6 +145,7 @@ type run struct {
 	onMachine []rules.Finding
 	// dnsIsTunnelled is set if that audit saw every look-up go into the tunnel.
 	dnsIsTunnelled bool
+	saidWaiting    sync.Once
 }
 
 // Run performs one check, and returns within the timeout. It has no error to return: the result says what could

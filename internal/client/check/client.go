@@ -15,7 +15,9 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/quic-go/quic-go"
 	"github.com/quic-go/quic-go/http3"
@@ -122,6 +124,8 @@ func (r *run) ask(ctx context.Context, via carrier, method, target string, answe
 	case response.StatusCode < http.StatusMultipleChoices && (answer == nil || json.Unmarshal(body, answer) == nil):
 		return nil
 	case response.Header.Get("Content-Type") == "application/problem+json" && json.Unmarshal(body, &refusal) == nil:
+		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
+		refusal.RetryAfter = time.Duration(seconds) * time.Second
 		return &refusal
 	}
 	return fmt.Errorf("it answered with status %d, and not as a dyetrace server does", response.StatusCode)

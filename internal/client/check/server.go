@@ -143,9 +143,11 @@ func (v *visit) runTests(ctx context.Context) {
 }
 
 func (v *visit) start(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(v.FirstAnswerWithin, v.Timeout))
-	defer cancel()
-	err := v.ask(ctx, overTCP, http.MethodPost, v.url("api/v1/visits"), &v.plan)
+	err := v.retryWhileBusy(ctx, min(timeForTests, v.Timeout/2), func() error {
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(v.FirstAnswerWithin, v.Timeout))
+		defer cancel()
+		return v.ask(ctx, overTCP, http.MethodPost, v.url("api/v1/visits"), &v.plan)
+	})
 	if err == nil {
 		v.AnsweredAt = time.Now()
 	}
@@ -153,12 +155,12 @@ func (v *visit) start(ctx context.Context) error {
 }
 
 func (v *visit) readReport(ctx context.Context) (seen api.Report, err error) {
-	err = v.ask(ctx, overTCP, http.MethodGet, v.url("api/v1/visits", v.plan.ID), &seen)
+	err = v.askPatiently(ctx, overTCP, http.MethodGet, v.url("api/v1/visits", v.plan.ID), &seen)
 	return seen, err
 }
 
 func (v *visit) profile(ctx context.Context, addr netip.Addr, withName bool) (profile api.Profile, err error) {
-	err = v.ask(ctx, overTCP, http.MethodGet, fmt.Sprint(v.url("api/v1/ip", addr.String()), "?reverse_dns=", withName), &profile)
+	err = v.askPatiently(ctx, overTCP, http.MethodGet, fmt.Sprint(v.url("api/v1/ip", addr.String()), "?reverse_dns=", withName), &profile)
 	return profile, err
 }
 
@@ -187,7 +189,7 @@ func (v *visit) connect(ctx context.Context, network string, target func(api.Pat
 		if target(path) == "" {
 			return
 		}
-		err := v.ask(ctx, via, http.MethodPost, target(path), &connection)
+		err := v.askPatiently(ctx, via, http.MethodPost, target(path), &connection)
 		if isUnavailable(err) {
 			v.unrecorded.Store(&err)
 		} else if err == nil {

@@ -20,6 +20,8 @@ import (
 	"dyetrace/internal/server/certs"
 	"dyetrace/internal/server/cluster"
 	"dyetrace/internal/server/cluster/clustertest"
+	"dyetrace/internal/server/limits/losses"
+	"dyetrace/internal/server/limits/proof"
 	"dyetrace/internal/server/limits/ratelimit"
 	"dyetrace/internal/server/visit"
 )
@@ -39,7 +41,7 @@ func connection(i int) (c evidence.Connection) {
 
 func startNode(t *testing.T, address cluster.Address, changes ...func(*cluster.Node)) (n *cluster.Node, stop func()) {
 	t.Helper()
-	n, err := cluster.Open(address, "leak.example", new(certs.Pinned).Hashes, slog.New(slog.DiscardHandler))
+	n, err := cluster.Open(address, "leak.example", visit.DefaultBudget, new(certs.Pinned).Hashes, slog.New(slog.DiscardHandler))
 	expect.NoError(t, err)
 	for _, change := range changes {
 		change(n)
@@ -65,7 +67,7 @@ func twoNodes(t *testing.T) (store *clustertest.Store, a, b *cluster.Node) {
 
 func start(t *testing.T, n *cluster.Node) visit.Ticket {
 	t.Helper()
-	ticket, err := n.Start(visitor)
+	ticket, err := n.Start(visitor, false)
 	expect.NoError(t, err)
 	return ticket
 }
@@ -231,7 +233,7 @@ func TestTheStoreDiesAndReturns(t *testing.T) {
 	store, a, b := twoNodes(t)
 	ticket := start(t, a)
 	store.Kill()
-	_, startErr := a.Start(visitor)
+	_, startErr := a.Start(visitor, false)
 	_, readErr := a.Read(ticket.ID)
 	late, _ := startNode(t, store.Address())
 	_, lateErr := late.Read(ticket.ID)
@@ -265,6 +267,21 @@ func TestLimitsAreShared(t *testing.T) {
 	for i := range 3 {
 		expect.Equal(t, "counting alone", limiters[1].Allow(visitor), i < 2)
 	}
+}
+
+func TestNodesShareProofsAndLosses(t *testing.T) {
+	t.Parallel()
+	store := clustertest.Start(t)
+	provenOnA, provenOnB := proof.NewAddresses(), proof.NewAddresses()
+	var lostOnA, lostOnB losses.Log
+	startNode(t, store.Address(), func(n *cluster.Node) { n.ShareCrowd(provenOnA, &lostOnA) })
+	startNode(t, store.Address(), func(n *cluster.Node) { n.ShareCrowd(provenOnB, &lostOnB) })
+	began := time.Now()
+	provenOnA.Add(visitor)
+	lostOnA.Note(visitor)
+	expect.Eventually(t, "the other node knows", func() bool { return provenOnB.Has(visitor) && lostOnB.Since(4, began) })
+	expect.Equal(t, "and nothing more", []bool{provenOnB.Has(source(1)), lostOnB.Since(6, began)}, []bool{false, false})
+	expect.Eventually(t, "the store forgets the address", func() bool { return !strings.Contains(store.Ask("KEYS", "*"), "proofs") })
 }
 
 func TestNodesLearnOfEachOther(t *testing.T) {

@@ -12,8 +12,11 @@ import (
 	"dyetrace/internal/server/limits/ratelimit"
 )
 
+// sharedBuckets is so many that networks hardly ever share one, and so few that each stands for 256 IPv4 addresses.
+const sharedBuckets = 1 << 24
+
 // Share makes the limiters of this name count together on all nodes. While the store is down, each node counts
-// alone. The store holds no addresses: as in memory, each bucket stands for many networks.
+// alone. The keys hold no addresses.
 func (n *Node) Share(name string, limiter *ratelimit.Limiter) {
 	limiter.Shared = func(network netip.Prefix, policy ratelimit.Policy) time.Duration {
 		s := n.sealer.Load()
@@ -22,7 +25,7 @@ func (n *Node) Share(name string, limiter *ratelimit.Limiter) {
 		}
 		mac := hmac.New(sha256.New, []byte(s.secret))
 		mac.Write([]byte(name + " " + network.String()))
-		key := fmt.Sprintf("%slimit:%s:%d", n.prefix, name, binary.BigEndian.Uint32(mac.Sum(nil))%ratelimit.Buckets)
+		key := fmt.Sprintf("%slimit:%s:%d", n.prefix, name, binary.BigEndian.Uint32(mac.Sum(nil))%sharedBuckets)
 		answer, _ := n.call(limitScript, []string{key}, milliseconds(policy.Every), strconv.Itoa(policy.Burst))
 		if len(answer) == 0 {
 			return 0

@@ -26,6 +26,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"dyetrace/internal/api/zone"
+	"dyetrace/internal/server/limits/losses"
+	"dyetrace/internal/server/limits/proof"
 	"dyetrace/internal/server/visit"
 )
 
@@ -45,17 +47,17 @@ const (
 	missedFor = 30 * time.Second
 
 	callTimeout = 2 * time.Second
-	maxCalls    = 256     // under way at once, besides the rounds
-	maxWaiting  = 4096    // answers that wait for a round
+	maxCalls    = 256     // under way at once, besides the rounds; further ones wait
+	maxWaiting  = 16_384  // answers that wait for a round
 	maxBatch    = 1 << 20 // bytes in one command, roughly
 	maxPieces   = 256     // of one visit
-	partsBudget = visit.DefaultBudget / 2
 )
 
 // notice is what a node tells the others about itself.
 type notice struct {
 	Hashes     []string            `json:"hashes,omitempty"`
 	Challenges map[string][]string `json:"challenges,omitempty"`
+	Losses     losses.Latest       `json:"losses,omitzero"`
 }
 
 // Node is one server's link to the others. It is safe for concurrent use.
@@ -67,6 +69,8 @@ type Node struct {
 	hashes    func() ([]string, error)
 	log       *slog.Logger
 	missedFor time.Duration
+	visitors  *proof.Addresses // may be nil
+	losses    *losses.Log
 
 	parts    visit.Parts
 	sealer   atomic.Pointer[sealer] // nil until the store has first answered
@@ -85,11 +89,13 @@ type Node struct {
 	waiting      []func(error)
 	others       []notice
 	challenges   map[string][]string
+	newProofs    []string
 }
 
 // Open tries the store once, and returns a node whether or not it answered. The function hashes returns the hashes
-// of this node's pinned certificates. Only Run closes the node, so Run must be called.
-func Open(address Address, domain zone.Domain, hashes func() ([]string, error), log *slog.Logger) (*Node, error) {
+// of this node's pinned certificates. Its parts of visits take about budget bytes. Only Run closes the node, so Run must
+// be called.
+func Open(address Address, domain zone.Domain, budget int, hashes func() ([]string, error), log *slog.Logger) (*Node, error) {
 	client, err := address.connect()
 	if client == nil {
 		return nil, address.redact(err)
@@ -102,7 +108,8 @@ func Open(address Address, domain zone.Domain, hashes func() ([]string, error), 
 		hashes:     hashes,
 		log:        log,
 		missedFor:  missedFor,
-		parts:      visit.NewParts(partsBudget),
+		parts:      visit.NewParts(budget),
+		losses:     new(losses.Log),
 		calls:      semaphore.NewWeighted(maxCalls),
 		wake:       make(chan struct{}, 1),
 		challenges: map[string][]string{},
@@ -227,7 +234,7 @@ func (n *Node) round() bool {
 	n.mu.Lock()
 	served := n.waiting
 	n.waiting = nil
-	own := notice{Challenges: n.challenges}
+	own := notice{Challenges: n.challenges, Losses: n.losses.Own()}
 	own.Hashes, _ = n.hashes() // a node without them cannot serve WebTransport either
 	encoded, _ := json.Marshal(own)
 	n.mu.Unlock()
@@ -286,21 +293,24 @@ func (n *Node) beat(own string, dropped int) error {
 	if held != nil { // so that tokens outlast a restart of the store
 		offer = held.secret
 	}
-	answer, err := n.exec(beatScript, []string{n.prefix + "nodes", n.prefix + "secret"},
-		n.name, own, offer, strconv.FormatBool(dropped != n.dropped), milliseconds(visit.Lifetime), milliseconds(silentAfter))
+	answer, err := n.exec(beatScript, []string{n.prefix + "nodes", n.prefix + "secret", n.prefix + "proofs"},
+		n.name, own, offer, strconv.FormatBool(dropped != n.dropped), milliseconds(visit.Lifetime), milliseconds(silentAfter),
+		n.takeProofs(), milliseconds(proofsKept), strconv.Itoa(maxProofs))
 	if err != nil {
 		return err
 	}
-	if len(answer) == 0 {
-		return errors.New("the store's answer is empty")
+	if len(answer) < 2 {
+		return errors.New("the store's answer is too short")
 	}
+	secret, proofs, notices := answer[0], answer[1], answer[2:]
+	n.learnProofs(proofs)
 	n.dropped, n.lastBeat = dropped, time.Now()
-	if held == nil || held.secret != answer[0] {
-		n.sealer.Store(newSealer(answer[0], held))
+	if held == nil || held.secret != secret {
+		n.sealer.Store(newSealer(secret, held))
 	}
-	others := make([]notice, len(answer)-1)
+	others := make([]notice, len(notices))
 	for i := range others {
-		_ = json.Unmarshal([]byte(answer[i+1]), &others[i]) // one that cannot be read offers nothing
+		_ = json.Unmarshal([]byte(notices[i]), &others[i]) // one that cannot be read offers nothing
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -319,10 +329,12 @@ func (n *Node) exec(script *valkey.Lua, keys []string, args ...string) ([]string
 	return answer, err
 }
 
-// call runs a script on behalf of a request. It fails at once if the store is known to be down, or if too many
-// calls are under way.
+// call runs a script on behalf of a request. It fails at once if the store is known to be down. While too many calls
+// are under way it waits, and the cap on requests bounds how many do.
 func (n *Node) call(script *valkey.Lua, keys []string, args ...string) ([]string, error) {
-	if n.Err() != nil || !n.calls.TryAcquire(1) {
+	turn, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	if n.Err() != nil || n.calls.Acquire(turn, 1) != nil {
 		return nil, visit.ErrUnavailable
 	}
 	defer n.calls.Release(1)

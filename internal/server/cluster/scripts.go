@@ -6,6 +6,7 @@ import "github.com/valkey-io/valkey-go"
 //
 //	secret           what tokens are sealed with
 //	nodes            for each node, "TIME NOTICE" of its last beat; under "dropped", when one last ran out of room
+//	proofs           the addresses that were proven in the last two seconds, by time
 //	visit:HANDLE     under "start" a time, and otherwise pieces
 //	limit:NAME:N     when a bucket will be full again
 //	judge:HANDLE     the request that a proxy carried
@@ -18,15 +19,22 @@ local stamp = string.format('%.0f', now)
 `
 
 var (
-	// KEYS: nodes, secret. ARGV: name, notice, secret on offer, whether it dropped a part, lifetime, silentAfter.
-	// It returns the secret, then the notices of the other live nodes.
+	// KEYS: nodes, secret, proofs. ARGV: name, notice, secret on offer, whether it dropped a part, lifetime, silentAfter,
+	// new proofs, proofsKept, maxProofs.
+	// It returns the secret, the recent proofs, and then the notices of the other live nodes.
 	beatScript = valkey.NewLuaScript(withClock + `
 redis.call('HSET', KEYS[1], ARGV[1], stamp .. ' ' .. ARGV[2])
 if ARGV[4] == 'true' then redis.call('HSET', KEYS[1], 'dropped', stamp .. ' ') end
 redis.call('SET', KEYS[2], ARGV[3], 'NX')
 redis.call('PEXPIRE', KEYS[1], ARGV[5])
 redis.call('PEXPIRE', KEYS[2], ARGV[5])
-local answer, nodes = {redis.call('GET', KEYS[2])}, redis.call('HGETALL', KEYS[1])
+for address in string.gmatch(ARGV[7], '%S+') do redis.call('ZADD', KEYS[3], stamp, address) end
+if ARGV[7] ~= '' then
+	redis.call('ZREMRANGEBYSCORE', KEYS[3], '-inf', string.format('%.0f', now - ARGV[8]))
+	redis.call('PEXPIRE', KEYS[3], ARGV[8])
+end
+local proofs = table.concat(redis.call('ZRANGE', KEYS[3], -ARGV[9], -1), ' ')
+local answer, nodes = {redis.call('GET', KEYS[2]), proofs}, redis.call('HGETALL', KEYS[1])
 for i = 1, #nodes, 2 do
 	local at, notice = string.match(nodes[i + 1], '^(%d+) (.*)$')
 	if now - at > 2 * ARGV[5] then

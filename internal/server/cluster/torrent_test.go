@@ -28,5 +28,5 @@ func TestAnnouncesAtTwoNodesAreJoined(t *testing.T) {
 	expect.Equal(t, "what it declared", sources[0].Declared[0].Address.String(), "192.0.0.1")
 	_, err := b.Read(ticket.TorrentToken)
 	expect.Error(t, err, "no such visit")
-	expect.Equal(t, "they sign connection ids alike", a.TrackerSecret() == b.TrackerSecret() && a.TrackerSecret() != "", true)
+	expect.Equal(t, "they sign connection ids alike", a.SiteSecret() == b.SiteSecret() && a.SiteSecret() != "", true)
 }

@@ -10,8 +10,11 @@ import (
 
 func (n *Node) visitKey(handle string) string { return n.prefix + "visit:" + handle }
 
-// Start begins a visit, for a request from source if that is valid.
-func (n *Node) Start(source netip.Addr) (visit.Ticket, error) {
+// Start begins a visit for a request. Only the source of a request over TCP counts as a web address.
+func (n *Node) Start(source netip.Addr, overQUIC bool) (visit.Ticket, error) {
+	if overQUIC {
+		source = netip.Addr{}
+	}
 	h := newHandle(visit.Lifetime)
 	if _, err := n.call(startScript, []string{n.visitKey(h.String())}, visit.Opening(source), milliseconds(visit.Lifetime)); err != nil {
 		return visit.Ticket{}, err
@@ -75,9 +78,9 @@ func (n *Node) AddAnnounce(hash evidence.InfoHash, announce evidence.Announce) b
 	return live && n.parts.AddAnnounceUnder(key, announce)
 }
 
-// TrackerSecret returns a key that all nodes share, so that a client may connect to one and announce to another. It is
-// empty until the store has first answered.
-func (n *Node) TrackerSecret() string {
+// SiteSecret returns a key that all nodes share, so that one accepts the connection ids and DNS cookies of another.
+// It is empty until the store has first answered.
+func (n *Node) SiteSecret() string {
 	s := n.sealer.Load()
 	if s == nil {
 		return ""

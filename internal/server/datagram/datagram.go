@@ -22,6 +22,9 @@ const MaxSize = 2048
 // errorPause keeps a socket that fails every read from taking a core.
 const errorPause = time.Millisecond
 
+// receiveBuffer holds a crowd's burst while the loop is busy. Linux's default holds only some 250 datagrams.
+const receiveBuffer = 4 << 20
+
 // Handler answers one datagram, whose bytes are valid only until it returns. It
 // may call reply later, from any goroutine.
 type Handler func(request []byte, source netip.AddrPort, reply func([]byte))
@@ -30,6 +33,7 @@ type Handler func(request []byte, source netip.AddrPort, reply func([]byte))
 // is closed. A reply leaves from the address that was asked: on a host with several,
 // a NAT would drop any other.
 func Serve(socket *net.UDPConn, handle Handler, log *slog.Logger) error {
+	_ = socket.SetReadBuffer(receiveBuffer) // the system may grant less
 	control, replyControl := askForDestination(socket)
 	buffer := make([]byte, MaxSize)
 	for {

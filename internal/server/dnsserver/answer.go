@@ -33,12 +33,15 @@ type Zone struct {
 // delivery is how a response is sent. The zero value is at once, within the limit.
 type delivery struct {
 	slowToken string // set to hold it back
-	// unlimited exempts a lab's probes from the rate limit. An eavesdropper could copy their token and use it to
-	// reflect traffic, so the exemption lasts only while the lab's log has room.
+	// unlimited exempts a source with a valid cookie from the rate limit, and a lab's probes. An eavesdropper could copy
+	// their token and use it to reflect traffic, so their exemption lasts only while the lab's log has room.
 	unlimited bool
-	unsettled bool // its probe has yet to reach a shared store
-	bySubnet  bool // it is for the client subnet alone
-	udpSize   int  // the most that the sender takes
+	liveToken string // set if the query is for a live visit
+	// isStepToToken is set for the last name that a resolver which minimises names asks for before it shows a token.
+	isStepToToken bool
+	unsettled     bool // its probe has yet to reach a shared store
+	bySubnet      bool // it is for the client subnet alone
+	udpSize       int  // the most that the sender takes
 }
 
 // answer builds the response to a query and records any probe in it.
@@ -57,6 +60,14 @@ func (s *Server) answer(packet []byte, source netip.Addr, transport string) (res
 			response.SetEdns0(ednsSize, false)
 		}
 	}
+	var proven bool
+	if rcode == dns.RcodeSuccess {
+		var wellFormed bool
+		proven, wellFormed = s.exchangeCookies(request, response, source)
+		if !wellFormed {
+			rcode = dns.RcodeFormatError
+		}
+	}
 
 	switch {
 	case request.Opcode != dns.OpcodeQuery:
@@ -70,6 +81,7 @@ func (s *Server) answer(packet []byte, source netip.Addr, transport string) (res
 		how.slowToken = ""
 	}
 	response.Rcode = rcode
+	how.unlimited = how.unlimited || proven
 	if response.Authoritative && len(response.Answer) == 0 {
 		response.Ns = []dns.RR{s.zone.soa(s.zone.apex())}
 	}
@@ -98,6 +110,7 @@ func (s *Server) answerQuestion(response *dns.Msg, q dns.Question, query evidenc
 		return dns.RcodeSuccess, how
 	}
 	relative := strings.Join(labels, ".")
+	how.isStepToToken = relative == zone.ProbeLabel || relative == "_."+zone.ProbeLabel
 	if relative == zone.ChallengeLabel || relative == zone.ChallengeLabel+"."+zone.ProbeLabel {
 		return s.answerChallenge(response, q), how
 	}
@@ -127,6 +140,9 @@ func (s *Server) answerQuestion(response *dns.Msg, q dns.Question, query evidenc
 	noteName(&query, q.Name, labels)
 	known := ok && s.visits.AddQuery(token, query)
 	isAlias := known && probe == aliasProbe && len(labels) == 2
+	if known {
+		how.liveToken = token
+	}
 	how.unsettled = known && s.Shared != nil
 	if ok && !known && s.Lab != nil {
 		known, how.unlimited = s.Lab.Add(token,

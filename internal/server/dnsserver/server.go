@@ -5,30 +5,22 @@ package dnsserver
 import (
 	"log/slog"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/miekg/dns"
 	"golang.org/x/sync/semaphore"
 
 	"dyetrace/internal/api/evidence"
-	"dyetrace/internal/server/limits/ratelimit"
+	"dyetrace/internal/server/limits/gate"
 	"dyetrace/internal/server/observe"
-)
-
-var (
-	// Limit bounds full UDP answers to each network. One visit makes about 100 queries.
-	Limit = ratelimit.Policy{PerSecond: 100, Burst: 300, Bits4: 24, Bits6: 56}
-	// truncationLimit applies to a network that is over Limit. It bounds the empty answers that tell a real resolver
-	// to retry over TCP. They are no larger than their queries.
-	truncationLimit = ratelimit.Policy{PerSecond: 25, Burst: 25, Bits4: 24, Bits6: 56}
 )
 
 const (
 	// slowDelay is how long the answer to a slow probe is held. It is long enough for an impatient device to try its
 	// next resolver, and short enough that a resolver does not give up on this server.
 	slowDelay = 2 * time.Second
-	maxHeld   = 1024 // answers waiting at once; beyond it they leave on time
+	// maxHeld is how many answers may wait at once. Beyond it they are dropped, which keeps the device waiting too.
+	maxHeld = 16_384
 
 	headerLen = 12
 )
@@ -39,6 +31,8 @@ type Recorder interface {
 	AddQuery(token string, query evidence.Query) bool
 	// SinceSlowProbe returns the time since it was first called for the token.
 	SinceSlowProbe(token string) time.Duration
+	// SiteSecret returns a key that all nodes share, or "" while there is none.
+	SiteSecret() string
 }
 
 // Challenges holds the TXT records that prove the domain to a certificate authority.
@@ -53,25 +47,28 @@ type Server struct {
 	Lab        observe.LabLog
 	Challenges Challenges
 	Shared     observe.SharedStore // nil where visits are in memory
+	// Connections caps those over TCP.
+	Connections *gate.Gate
 
-	zone                 Zone
-	visits               Recorder
-	answers, truncations *ratelimit.Limiter
-	log                  *slog.Logger
-	held                 *semaphore.Weighted
+	zone   Zone
+	visits Recorder
+	limits limits
+	log    *slog.Logger
+	held   *semaphore.Weighted
 }
 
 // New returns a server, which limits its UDP answers if limited is set.
 func New(zone Zone, visits Recorder, limited bool, log *slog.Logger) *Server {
 	s := &Server{zone: zone, visits: visits, log: log, held: semaphore.NewWeighted(maxHeld)}
+	s.Connections = gate.New(gate.Caps{All: defaultConnections})
 	if limited {
-		s.answers, s.truncations = ratelimit.New(Limit), ratelimit.New(truncationLimit)
+		s.limits = newLimits()
 	}
 	return s
 }
 
-// Limited counts the answers that were over Limit.
-func (s *Server) Limited() int64 { return s.answers.Refused() }
+// Limited counts the answers that were truncated or dropped for a limit.
+func (s *Server) Limited() int64 { return s.limits.answers.Refused() }
 
 // Handle is a datagram.Handler. A probe is recorded before its answer is limited,
 // so that a flood in a resolver's name cannot hide that resolver.
@@ -82,12 +79,11 @@ func (s *Server) Handle(packet []byte, source netip.AddrPort, reply func([]byte)
 	response, how := s.answer(packet, source.Addr(), "udp")
 	response.Truncate(how.udpSize)
 	response.Compress = true // Truncate turns it off for a message that fits without
-	if !how.unlimited && !s.answers.Allow(source.Addr()) {
-		if !s.truncations.Allow(source.Addr()) {
+	if !s.limits.allowAnswer(source.Addr(), how) {
+		if !s.limits.allowTruncation(source.Addr(), how) {
 			return
 		}
-		response.Truncated, response.Answer, response.Ns = true, nil, nil
-		response.Extra = slices.DeleteFunc(response.Extra, func(record dns.RR) bool { return record.Header().Rrtype != dns.TypeOPT })
+		emptyAndTruncate(response)
 	}
 	if !how.unsettled {
 		s.send(response, how.slowToken, reply)
@@ -120,14 +116,17 @@ func (s *Server) send(response *dns.Msg, slowToken string, reply func([]byte)) {
 	if err != nil {
 		return
 	}
+	var wait time.Duration
 	if slowToken != "" {
-		if wait := slowDelay - s.visits.SinceSlowProbe(slowToken); wait > 0 && s.held.TryAcquire(1) {
-			time.AfterFunc(wait, func() {
-				defer s.held.Release(1)
-				reply(encoded)
-			})
-			return
-		}
+		wait = slowDelay - s.visits.SinceSlowProbe(slowToken)
 	}
-	reply(encoded)
+	switch {
+	case wait <= 0:
+		reply(encoded)
+	case s.held.TryAcquire(1):
+		time.AfterFunc(wait, func() {
+			defer s.held.Release(1)
+			reply(encoded)
+		})
+	}
 }

@@ -222,7 +222,7 @@ func TestAFloodIsNotAmplifiedAndHidesNoProbe(t *testing.T) {
 			}
 		}
 		expect.Equal(t, "replies, by truncation", counts, map[bool]int{false: Limit.Burst, true: truncationLimit.Burst})
-		expect.Equal(t, "replies to the probe", len(f.send(resolver, question(f.probe("-1"), dns.TypeA))), 0)
+		expect.Equal(t, "replies to the probe", len(f.send(resolver, question(f.probe("-1"), dns.TypeA))), 1)
 		expect.Equal(t, "recorded", f.resolvers()[0].Address, resolver.Addr())
 	})
 }
@@ -247,10 +247,11 @@ func TestOddRequests(t *testing.T) {
 
 func FuzzHandle(f *testing.F) {
 	fixture := newFixture(f, 443)
-	fixture.answers = nil
+	fixture.limits = limits{}
 	request := question("_443._https.a-1.dns.leak.example.", dns.TypeHTTPS).SetEdns0(4096, true)
 	request.IsEdns0().Option = []dns.EDNS0{
 		&dns.EDNS0_SUBNET{Code: dns.EDNS0SUBNET, Family: 1, SourceNetmask: 24, Address: net.IPv4(203, 0, 113, 0)},
+		&dns.EDNS0_COOKIE{Code: dns.EDNS0COOKIE, Cookie: "0102030405060708"},
 	}
 	packet, err := request.Pack()
 	expect.NoError(f, err)

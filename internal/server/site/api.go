@@ -19,13 +19,13 @@ import (
 	"dyetrace/internal/server/visit"
 )
 
-// VisitLimit lets an office behind one address test together, and keeps one client
-// from pushing other people's visits out of the store.
-var VisitLimit = ratelimit.Policy{PerSecond: 1, Burst: 60, Bits4: 32, Bits6: 64}
+// VisitLimit leaves room for the crowd behind a VPN exit: hundreds who arrive at once, or 200 watches that each start
+// a visit every two seconds. What they may hold of the server is capped elsewhere.
+var VisitLimit = ratelimit.Policy{PerSecond: 100, Burst: 600, Bits4: 32, Bits6: 64}
 
 // Visits is the store, in memory or shared. Its errors are those of package visit.
 type Visits interface {
-	Start(source netip.Addr) (visit.Ticket, error)
+	Start(source netip.Addr, overQUIC bool) (visit.Ticket, error)
 	Note(id string, connection evidence.Connection, overQUIC bool) error
 	Read(id string) (evidence.Visit, error)
 	ReadWithSightings(id string) (evidence.Visit, error)
@@ -40,6 +40,9 @@ type Store struct {
 func explainStore(err error) error {
 	if errors.Is(err, visit.ErrNoVisit) {
 		return problem.New(http.StatusNotFound, "There is no such visit. A visit is kept for ten minutes.")
+	}
+	if errors.Is(err, visit.ErrFull) {
+		return problem.Busy()
 	}
 	return unavailable(fmt.Errorf("this test is unavailable: %w", err))
 }
@@ -68,12 +71,12 @@ func (s *site) createVisit(w http.ResponseWriter, r *http.Request) error {
 		if err := chargeLimit(s.VisitLimit, source, fromYou); err != nil {
 			return err
 		}
+		if !s.Door.Admit(source) {
+			return problem.Busy()
+		}
 	}
-	if overQUIC(r) {
-		// Only the source of a request over TCP counts as a web address.
-		source = netip.Addr{}
-	}
-	ticket, err := s.Visits.Start(source)
+	s.Visitors.Add(source)
+	ticket, err := s.Visits.Start(source, overQUIC(r))
 	if err != nil {
 		return explainStore(err)
 	}
@@ -126,6 +129,7 @@ func (s *site) addConnection(w http.ResponseWriter, r *http.Request) error {
 	if err := s.Visits.Note(r.PathValue("id"), connection, overQUIC(r)); err != nil {
 		return explainStore(err)
 	}
+	s.Visitors.Add(routing.Source(r))
 	if isSession {
 		holdSession(w, r)
 		return nil

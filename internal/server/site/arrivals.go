@@ -8,6 +8,7 @@ import (
 
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/server/limits/losses"
 	"dyetrace/internal/server/observe"
 	"dyetrace/internal/server/visit"
 )
@@ -22,6 +23,7 @@ const webPortMemory = 10 * time.Minute
 type arrivals struct {
 	// Unix times in seconds, and zero until the first arrival.
 	lastIPv4, lastIPv6 atomic.Int64
+	losses             *losses.Log
 }
 
 // provesReach reports whether a request shows that visitors' probes of its IP version can get through. Without a zone,
@@ -49,10 +51,14 @@ func (a *arrivals) note(source evidence.IP, now time.Time) {
 // reachable returns the IP versions by which something arrived during the visit. An earlier
 // arrival alone proves nothing, since the firewall may have changed since. A resolver's query
 // counts only if the web port has been seen open too, since a firewall may let only DNS in.
+// A version over which a limit has dropped something is left out, since that may have been this visitor's probe.
 func (a *arrivals) reachable(seen evidence.Visit, now time.Time) []int {
 	began := seen.ExpiresAt.Add(-visit.Lifetime)
 	versions := []int{}
 	for _, version := range []int{4, 6} {
+		if a.losses.Since(version, began) {
+			continue
+		}
 		lastRequest := time.Unix(a.last(version).Load(), 0)
 		resolverCame := slices.ContainsFunc(seen.Resolvers, func(r evidence.Resolver) bool {
 			return r.Version == version && r.Scope == ipaddr.Public

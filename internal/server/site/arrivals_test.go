@@ -1,14 +1,27 @@
 package site
 
 import (
+	"net/netip"
 	"testing"
 	"time"
 
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/expect"
 	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/server/limits/losses"
 	"dyetrace/internal/server/visit"
 )
+
+func TestADroppedProbeDoesNotPassForABlockedPath(t *testing.T) {
+	began := time.Now().Add(-time.Minute)
+	seen := evidence.Visit{ExpiresAt: began.Add(visit.Lifetime)}
+	a := arrivals{losses: new(losses.Log)}
+	a.note(evidence.IP{Version: 4, Scope: ipaddr.Public}, time.Now())
+	a.note(evidence.IP{Version: 6, Scope: ipaddr.Public}, time.Now())
+	expect.Equal(t, "before a loss", a.reachable(seen, time.Now()), []int{4, 6})
+	a.losses.Note(netip.MustParseAddr("2001:db8::1"))
+	expect.Equal(t, "after it", a.reachable(seen, time.Now()), []int{4})
+}
 
 func TestReachable(t *testing.T) {
 	began := time.Unix(1_800_000_000, 0)

@@ -18,6 +18,27 @@ import (
 // Beyond it, the answer comes without the name.
 var ReverseLimit = ratelimit.Policy{PerSecond: 1, Burst: 30, Bits4: 32, Bits6: 64}
 
+// RepeatLimit takes the place of ReverseLimit for a question that the same source has just asked. A crowd behind one
+// exit asks about the same two addresses again and again, and the resolver answers from its cache.
+var RepeatLimit = ratelimit.Policy{PerSecond: 200, Burst: 1200, Bits4: 32, Bits6: 64}
+
+type reverseQuestion struct {
+	from  netip.Prefix
+	about netip.Addr
+}
+
+func (s *site) allowReverseDNS(source, about netip.Addr) bool {
+	question := reverseQuestion{ipaddr.Mask(source, 32, 64), about}
+	if s.reverseAsked.Has(question) {
+		return s.RepeatLimit.Allow(source)
+	}
+	if !s.ReverseLimit.Allow(source) {
+		return false
+	}
+	s.reverseAsked.Add(question)
+	return true
+}
+
 func (s *site) lookUp(w http.ResponseWriter, r *http.Request) error {
 	host, err := userinput.ParseHost(r.PathValue("address"))
 	if err != nil {
@@ -48,7 +69,7 @@ func (s *site) profile(r *http.Request, addr netip.Addr) api.Profile {
 	intel := s.Data.Intel(addr)
 	wanted, _ := wantsReverseDNS(r)
 	mayLookUp := intel.Scope == ipaddr.Public && !s.mayBeCrossSite(r)
-	if wanted && mayLookUp && s.ReverseLimit.Allow(routing.Source(r)) {
+	if wanted && mayLookUp && s.allowReverseDNS(routing.Source(r), addr) {
 		intel.ReverseDNS = s.ReverseDNS.Name(r.Context(), intel.Address)
 	}
 	classification, findings := rules.Classify(intel)

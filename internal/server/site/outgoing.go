@@ -1,6 +1,8 @@
 package site
 
 import (
+	"bytes"
+	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -16,9 +18,11 @@ import (
 )
 
 const (
-	// maxOutgoing is the most requests for which the server may be contacting other hosts at once.
+	// MaxOutgoing is the most requests for which the server may be contacting other hosts at once.
 	// Each of them may hold two dozen sockets.
-	maxOutgoing = 64
+	MaxOutgoing = 64
+	// longestForm is the most bytes in the body of a request to a tool.
+	longestForm = 4 << 10
 	// pageHeader marks a request from our own page. Another site's page cannot make a browser send it here.
 	pageHeader = "Dyetrace-Page"
 )
@@ -96,10 +100,15 @@ func (s *site) outgoing(handle routing.Handler) routing.Handler {
 		if s.mayBeCrossSite(r) {
 			return problem.New(http.StatusForbidden, "Another site's page cannot start this check. Use this site's own page, under its own name.")
 		}
-		if !s.outgoingSlots.TryAcquire(1) {
+		// The body is read first, so that a client that stalls holds no slot. A body that is cut short or too long
+		// fails when the tool decodes it.
+		body, _ := io.ReadAll(io.LimitReader(r.Body, longestForm+1))
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		source := routing.Source(r)
+		if !s.Tools.Slots.Take(source, 1) {
 			return unavailable(guard.ErrBusy)
 		}
-		defer s.outgoingSlots.Release(1)
+		defer s.Tools.Slots.Return(source, 1)
 		return handle(w, r)
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"maps"
 	"net/http"
 	"sync"
+	"time"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"dyetrace/internal/api/problem"
@@ -18,6 +18,9 @@ import (
 	"dyetrace/internal/ipdata"
 	"dyetrace/internal/ipdata/rdns"
 	"dyetrace/internal/server/labrelay"
+	"dyetrace/internal/server/limits/admission"
+	"dyetrace/internal/server/limits/losses"
+	"dyetrace/internal/server/limits/proof"
 	"dyetrace/internal/server/limits/ratelimit"
 	"dyetrace/internal/server/routing"
 	"dyetrace/internal/server/tools/proxycheck"
@@ -37,11 +40,15 @@ type Config struct {
 	Tracker      *tracker.Server // nil to offer no torrent test
 	PinnedHashes func() ([]string, error)
 	VisitLimit   *ratelimit.Limiter // on new visits; nil for none
+	Door         *admission.Door    // nil to admit every visit
+	Visitors     *proof.Addresses   // told of each address that takes a test; may be nil
+	Losses       *losses.Log
 	Outside      publicstun.Services
 	OutsideLimit *ratelimit.Limiter
 	Auditor      Auditor      // nil to offer no audit
 	ReverseDNS   *rdns.Client // nil for no look-ups
 	ReverseLimit *ratelimit.Limiter
+	RepeatLimit  *ratelimit.Limiter
 	Tools        Tools
 	Contact      Contact
 	Log          *slog.Logger
@@ -54,10 +61,10 @@ type site struct {
 	// openAPI builds the file when it is first asked for.
 	openAPI func() routing.Object
 
-	arrivals      arrivals
-	proxies       proxycheck.Checker
-	outgoingSlots *semaphore.Weighted
-	audits        singleflight.Group
+	arrivals     arrivals
+	proxies      proxycheck.Checker
+	reverseAsked *ratelimit.Recent[reverseQuestion]
+	audits       singleflight.Group
 }
 
 // New returns the handler for every route.
@@ -66,7 +73,8 @@ func New(config Config) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &site{Config: config, assets: assets, outgoingSlots: semaphore.NewWeighted(maxOutgoing)}
+	s := &site{Config: config, assets: assets, reverseAsked: ratelimit.NewRecent[reverseQuestion](30 * time.Second)}
+	s.arrivals.losses = config.Losses
 	s.proxies.Dialer, s.proxies.Others = s.Tools.Dialer, s.Tools.JudgePages
 	routes := s.routes()
 	s.openAPI = sync.OnceValue(func() routing.Object { return routing.OpenAPI(routes) })

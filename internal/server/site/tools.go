@@ -11,6 +11,7 @@ import (
 
 	"dyetrace/internal/api/problem"
 	"dyetrace/internal/ipaddr"
+	"dyetrace/internal/server/limits/share"
 	"dyetrace/internal/server/routing"
 	"dyetrace/internal/server/tools/blocklist"
 	"dyetrace/internal/server/tools/dnslookup"
@@ -29,6 +30,7 @@ type Tools struct {
 	ProxyChecker bool
 	JudgePages   proxycheck.JudgePages // nil on a site of one node
 	Limits       ToolLimits
+	Slots        *share.Budget // of MaxOutgoing
 }
 
 // invalidField returns the problem for a mistake in one field of a form.
@@ -149,8 +151,7 @@ func (l *formText) UnmarshalJSON(data []byte) error {
 // readForm decodes a JSON body. Its errors repeat nothing of the body but a field's name, because the body may
 // hold a password.
 func readForm(w http.ResponseWriter, r *http.Request, form any, example string) error {
-	const longest = 4 << 10
-	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, longest))
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, longestForm))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(form)
 	switch {

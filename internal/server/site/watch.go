@@ -71,6 +71,7 @@ func (l Layout) watchData() *WatchData {
 
 // describeExit answers a probe from the watch page with the caller's address and its owner. It stores nothing.
 func (s *site) describeExit(w http.ResponseWriter, r *http.Request) error {
+	s.Visitors.Add(routing.Source(r))
 	w.Header().Set("Connection", "close") // so that the next probe opens a new connection
 	return routing.WriteJSON(w, http.StatusOK, s.Data.Lookup(routing.Source(r)))
 }

@@ -14,11 +14,13 @@ import (
 
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/api/zone"
+	"dyetrace/internal/server/limits/losses"
+	"dyetrace/internal/server/limits/proof"
 	"dyetrace/internal/server/limits/ratelimit"
 	"dyetrace/internal/server/observe"
 )
 
-// Limit allows each network many times the dozen requests that one visit makes.
+// Limit is for sources that are not proven. It allows each network many times the dozen requests that one visit makes.
 var Limit = ratelimit.Policy{PerSecond: 25, Burst: 100, Bits4: 24, Bits6: 56}
 
 const maxUnknownAttributes = 8
@@ -31,7 +33,8 @@ type Recorder interface {
 // Server answers STUN requests.
 type Server struct {
 	Visits  Recorder
-	Limiter *ratelimit.Limiter
+	Limiter *proof.Limiter
+	Losses  *losses.Log
 	Lab     observe.LabLog      // may be nil
 	Shared  observe.SharedStore // nil where visits are in memory
 }
@@ -72,6 +75,7 @@ func (s *Server) Handle(packet []byte, source netip.AddrPort, reply func([]byte)
 		return
 	}
 	if !unlimited && !s.Limiter.Allow(source.Addr()) {
+		s.Losses.Note(source.Addr())
 		return
 	}
 	if signed {

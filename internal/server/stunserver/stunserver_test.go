@@ -4,12 +4,14 @@ import (
 	"net/netip"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/pion/stun/v3"
 
 	"dyetrace/internal/expect"
 	"dyetrace/internal/fingerprint/wiretest"
-	"dyetrace/internal/server/limits/ratelimit"
+	"dyetrace/internal/server/limits/losses"
+	"dyetrace/internal/server/limits/proof"
 	"dyetrace/internal/server/visit"
 )
 
@@ -65,18 +67,20 @@ func TestWhatIsNoRequestGetsNoReply(t *testing.T) {
 func TestATokenIsRecordedEvenInAFlood(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := visit.NewStore(visit.DefaultBudget)
-		s, ticket := &Server{Visits: store, Limiter: ratelimit.New(Limit)}, store.Create()
+		s, ticket := &Server{Visits: store, Limiter: proof.NewLimiter(nil, Limit), Losses: new(losses.Log)}, store.Create()
 		allocate := func(token string) []byte {
 			return stun.MustBuild(stun.TransactionID, stun.NewType(stun.MethodAllocate, stun.ClassRequest), stun.NewUsername(token),
 				stun.Fingerprint).Raw
 		}
 		expect.Equal(t, "code", errorCode(t, ask(s, client, allocate("never-issued"))), stun.CodeUnauthorized)
+		expect.Equal(t, "a loss before the flood", s.Losses.Since(4, time.Now()), false)
 		replies := 1
 		for range 1000 {
 			if ask(s, client, allocate("never-issued")) != nil {
 				replies++
 			}
 		}
+		expect.Equal(t, "a loss in it", s.Losses.Since(4, time.Now()), true)
 		before, _ := store.Get(ticket.ID)
 		expect.Equal(t, "replies, sources", []int{replies, len(before.STUN)}, []int{Limit.Burst, 0})
 

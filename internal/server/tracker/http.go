@@ -35,7 +35,7 @@ type HTTPRequest struct {
 func (s *Server) AnswerHTTP(in HTTPRequest) ([]byte, error) {
 	r, parseErr := parseHTTP(in)
 	live := parseErr == nil && s.record(r, in.Source)
-	if !s.Limiter.Allow(in.Source) {
+	if !live && !s.Limiter.Allow(in.Source) {
 		return nil, ErrLimited
 	}
 	if parseErr != nil {

@@ -8,11 +8,13 @@ import (
 	"net/netip"
 
 	"dyetrace/internal/api/evidence"
+	"dyetrace/internal/server/limits/proof"
 	"dyetrace/internal/server/limits/ratelimit"
 	"dyetrace/internal/server/observe"
 )
 
-// Limit allows each network many times the dozen requests with which one client begins.
+// Limit allows each network many times the dozen requests with which one client begins. It does not apply to an
+// announce for a live visit, whose sender has proved its address.
 var Limit = ratelimit.Policy{PerSecond: 25, Burst: 100, Bits4: 24, Bits6: 56}
 
 // intervalSeconds is how long a client is told to wait between announces. It is short, so that a VPN that drops during
@@ -30,14 +32,14 @@ const (
 type Recorder interface {
 	// AddAnnounce notes an announce, and reports whether the hash is a live visit's.
 	AddAnnounce(hash evidence.InfoHash, announce evidence.Announce) bool
-	// TrackerSecret returns a key that all nodes share, or "" while there is none.
-	TrackerSecret() string
+	// SiteSecret returns a key that all nodes share, or "" while there is none.
+	SiteSecret() string
 }
 
 // Server answers torrent clients.
 type Server struct {
 	Visits  Recorder
-	Limiter *ratelimit.Limiter
+	Limiter *proof.Limiter
 	Shared  observe.SharedStore // nil where visits are in memory
 }
 
@@ -49,8 +51,7 @@ type request struct {
 	stopsAtFirst bool
 }
 
-// record notes an announce. It comes before the rate limit, so that a flood from a visitor's network cannot hide their
-// address.
+// record notes an announce, and reports whether it is for a live visit.
 func (s *Server) record(r request, source netip.Addr) (live bool) {
 	r.Source = source
 	return s.Visits.AddAnnounce(r.hash, r.Announce)

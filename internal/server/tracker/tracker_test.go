@@ -16,6 +16,7 @@ import (
 
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/expect"
+	"dyetrace/internal/server/limits/proof"
 	"dyetrace/internal/server/limits/ratelimit"
 )
 
@@ -29,7 +30,7 @@ var (
 // oneVisit knows only liveHash.
 type oneVisit struct{ announces []evidence.Announce }
 
-func (v *oneVisit) TrackerSecret() string { return "a secret" }
+func (v *oneVisit) SiteSecret() string { return "a secret" }
 
 func (v *oneVisit) AddAnnounce(hash evidence.InfoHash, announce evidence.Announce) bool {
 	if string(hash[:]) != liveHash {
@@ -112,14 +113,16 @@ func TestNoUDPReplyIsLargerThanItsRequest(t *testing.T) {
 	}
 }
 
-func TestALimitedSourceIsStillRecorded(t *testing.T) {
+func TestOnlyALiveAnnounceIsAnsweredPastTheLimit(t *testing.T) {
 	s, visit := newTracker()
-	s.Limiter = ratelimit.New(ratelimit.Policy{Every: time.Hour, Burst: 1, Bits4: 24, Bits6: 56})
-	packet := announceOf(s.idFor(visitor), liveHash)
+	s.Limiter = proof.NewLimiter(nil, ratelimit.Policy{Every: time.Hour, Burst: 1, Bits4: 24, Bits6: 56})
+	id := s.idFor(visitor)
 	expect.Equal(t, "the answer to a second connect", s.send(connect, visitor), nil)
-	expect.Equal(t, "the answer over UDP", s.send(packet, visitor), nil)
-	_, err := s.AnswerHTTP(HTTPRequest{Source: visitor.Addr(), Query: "info_hash=" + liveHash})
-	expect.Equal(t, "HTTP is limited", errors.Is(err, ErrLimited), true)
+	for hash, isLive := range map[string]bool{liveHash: true, "bbbbbbbbbbbbbbbbbbbb": false} {
+		expect.Equal(t, "answered over UDP", s.send(announceOf(id, hash), visitor) != nil, isLive)
+		_, err := s.AnswerHTTP(HTTPRequest{Source: visitor.Addr(), Query: "info_hash=" + hash})
+		expect.Equal(t, "limited over HTTP", errors.Is(err, ErrLimited), !isLive)
+	}
 	expect.Equal(t, "announces", len(visit.announces), 2)
 }
 

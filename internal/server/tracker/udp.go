@@ -61,7 +61,7 @@ func AnswersConnect(packet []byte, transaction uint32) bool {
 // and so proved its address, it gets nothing but such an id.
 func (s *Server) HandleUDP(packet []byte, from netip.AddrPort, reply func([]byte)) {
 	var h header
-	source, secret := from.Addr(), s.Visits.TrackerSecret()
+	source, secret := from.Addr(), s.Visits.SiteSecret()
 	if _, err := binary.Decode(packet, binary.BigEndian, &h); err != nil || secret == "" {
 		return
 	}
@@ -76,7 +76,7 @@ func (s *Server) HandleUDP(packet []byte, from netip.AddrPort, reply func([]byte
 	}
 	r, isAnnounce := parseUDP(packet)
 	live := isAnnounce && s.record(r, source)
-	if !s.Limiter.Allow(source) {
+	if !live && !s.Limiter.Allow(source) {
 		return
 	}
 	if !isAnnounce {

@@ -29,7 +29,7 @@ func timetable(visit evidence.Visit, start time.Time) (lines []string) {
 func TestSightingsAreDatedByArrival(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, start := NewStore(DefaultBudget), time.Now()
-		ticket, _ := s.Start(address(9))
+		ticket, _ := s.Start(address(9), false)
 		s.AddQuery(ticket.DNSToken, query(1, "0"))
 		s.AddSTUN(ticket.STUNToken, address(3))
 		time.Sleep(15 * time.Second)

@@ -37,16 +37,17 @@ func (p Parts) Join(key string, expiresAt time.Time) {
 		before = before.Prev()
 	}
 	if before != nil {
-		p.order.InsertAfter(r, before)
+		r.inOrder = p.order.InsertAfter(r, before)
 	} else {
-		p.order.PushFront(r)
+		r.inOrder = p.order.PushFront(r)
 		if p.sweeper != nil {
 			p.sweeper.Reset(time.Until(expiresAt))
 		}
 	}
 	p.byID[key], p.byDNS[key], p.bySTUN[key], p.byTorrent[key] = r, r, r, r
-	p.size += r.size
-	p.sweep(time.Now())
+	now := time.Now()
+	p.room.add(r, netip.Prefix{}, now)
+	p.sweep(now)
 }
 
 // piece is the stored form of a part, or of one of its QUIC connections. A connection is a piece of its own

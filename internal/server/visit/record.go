@@ -1,6 +1,7 @@
 package visit
 
 import (
+	"container/list"
 	"encoding/json"
 	"maps"
 	"net/netip"
@@ -34,7 +35,9 @@ const (
 
 type record struct {
 	Ticket
-	size int
+	place
+	size    int
+	inOrder *list.Element // in the order of expiry
 
 	http, stun []netip.Addr
 	quic       []evidence.Connection
@@ -75,11 +78,13 @@ func (r *record) addAddress(list *[]netip.Addr, source netip.Addr) (listed bool)
 // AddHTTP notes the source of a request over TCP. Like every method that takes an
 // id or a token, it reports whether that belongs to a live visit.
 func (s *Store) AddHTTP(id string, source netip.Addr) bool {
-	return s.with(s.byID, id, func(r *record, now time.Time) {
-		if r.addAddress(&r.http, source) {
-			r.noteArrival(origin{Service: evidence.ServiceHTTP, Source: source}, now.UnixMilli())
-		}
-	})
+	return s.with(s.byID, id, func(r *record, now time.Time) { r.addHTTP(source, now) })
+}
+
+func (r *record) addHTTP(source netip.Addr, now time.Time) {
+	if r.addAddress(&r.http, source) {
+		r.noteArrival(origin{Service: evidence.ServiceHTTP, Source: source}, now.UnixMilli())
+	}
 }
 
 // AddSTUN notes the source of a STUN request.

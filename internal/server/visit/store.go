@@ -15,12 +15,13 @@ import (
 	"time"
 
 	"dyetrace/internal/api/evidence"
+	"dyetrace/internal/ipaddr"
 )
 
 // Lifetime is how long a visit is kept, counted from its start.
 const Lifetime = 10 * time.Minute
 
-// DefaultBudget is the memory for visits, in bytes. Beyond it, the oldest visits are dropped before they expire.
+// DefaultBudget is the memory for visits on a small machine, in bytes.
 const DefaultBudget = 64 << 20
 
 // These are the reasons why a visit cannot be read. Only a shared store returns the last two.
@@ -30,6 +31,9 @@ var (
 	ErrLost        = errors.New("the server's store has lost this visit")
 )
 
+// ErrFull means that a visit cannot begin now, because visits that are in use fill the memory or its address's share.
+var ErrFull = errors.New("there is no room for another visit")
+
 // Ticket is what a new visit's owner is told.
 type Ticket struct {
 	ID, DNSToken, STUNToken, TorrentToken string
@@ -38,13 +42,15 @@ type Ticket struct {
 
 // Store holds the visits. It is safe for concurrent use.
 type Store struct {
-	budget        int
-	trackerSecret string
+	// SharedFairly, if set before use, keeps one address from taking the memory that others need.
+	SharedFairly bool
+
+	secret string
 
 	mu                             sync.Mutex // guards the fields below and every record
 	order                          list.List  // of *record, oldest first
 	byID, byDNS, bySTUN, byTorrent map[string]*record
-	size                           int
+	room                           room
 	sweeper                        *time.Timer // pending while there are visits, so that an idle server forgets too
 
 	// For a store of Parts.
@@ -55,12 +61,12 @@ type Store struct {
 // NewStore returns an empty store of about budget bytes.
 func NewStore(budget int) *Store {
 	return &Store{
-		budget:        budget,
-		trackerSecret: NewToken(),
-		byID:          map[string]*record{},
-		byDNS:         map[string]*record{},
-		bySTUN:        map[string]*record{},
-		byTorrent:     map[string]*record{},
+		room:      room{budget: budget, holders: map[netip.Prefix]*holder{}},
+		secret:    NewToken(),
+		byID:      map[string]*record{},
+		byDNS:     map[string]*record{},
+		bySTUN:    map[string]*record{},
+		byTorrent: map[string]*record{},
 	}
 }
 
@@ -74,27 +80,46 @@ func NewToken() string {
 	return TokenEncoding.EncodeToString(secret[:])
 }
 
-// Create starts a visit.
+// Create starts a visit that counts against no address, whether or not there is room.
 func (s *Store) Create() Ticket {
-	r := &record{Ticket: Ticket{ID: NewToken(), DNSToken: NewToken(), STUNToken: NewToken(), TorrentToken: NewToken()}, size: visitCost}
+	r := newRecord()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := time.Now()
-	r.ExpiresAt = now.Add(Lifetime)
-	s.order.PushBack(r)
-	s.byID[r.ID], s.byDNS[r.DNSToken], s.bySTUN[r.STUNToken], s.byTorrent[r.TorrentToken] = r, r, r, r
-	s.size += r.size
-	s.sweep(now)
+	s.insert(r, netip.Prefix{}, time.Now())
 	return r.Ticket
 }
 
-// Start is Create, for a request from source if that is valid.
-func (s *Store) Start(source netip.Addr) (Ticket, error) {
-	ticket := s.Create()
-	if source.IsValid() {
-		s.AddHTTP(ticket.ID, source)
+// Start begins a visit for a request, or returns ErrFull. Only the source of a request over TCP counts as a web address.
+func (s *Store) Start(source netip.Addr, overQUIC bool) (Ticket, error) {
+	var owner netip.Prefix
+	if s.SharedFairly {
+		owner = ipaddr.Mask(source, 32, 64)
 	}
-	return ticket, nil
+	r := newRecord()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	if !s.room.hasPlaceFor(owner, now) {
+		return Ticket{}, ErrFull
+	}
+	if !overQUIC {
+		r.addHTTP(source, now)
+	}
+	s.insert(r, owner, now)
+	return r.Ticket, nil
+}
+
+func newRecord() *record {
+	return &record{Ticket: Ticket{ID: NewToken(), DNSToken: NewToken(), STUNToken: NewToken(), TorrentToken: NewToken()}, size: visitCost}
+}
+
+// insert begins a record's life. The caller holds mu.
+func (s *Store) insert(r *record, owner netip.Prefix, now time.Time) {
+	r.ExpiresAt = now.Add(Lifetime)
+	r.inOrder = s.order.PushBack(r)
+	s.byID[r.ID], s.byDNS[r.DNSToken], s.bySTUN[r.STUNToken], s.byTorrent[r.TorrentToken] = r, r, r, r
+	s.room.add(r, owner, now)
+	s.sweep(now)
 }
 
 // Note adds a request's connection to a visit.
@@ -118,7 +143,7 @@ func (s *Store) Read(id string) (evidence.Visit, error) {
 func (s *Store) Size() (visits, bytes int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.order.Len(), s.size
+	return s.order.Len(), s.room.size
 }
 
 // with runs use on a live visit, and reports whether there was one. It reads the clock once, and passes the time on.
@@ -136,10 +161,15 @@ func (s *Store) with(index map[string]*record, key string, use func(r *record, n
 		s.unsent[r] = true
 		r.changes++
 	}
-	if r.size != before {
-		s.size += r.size - before
-		s.sweep(now)
+	s.room.use(r, r.size-before, now)
+	if r.size == before {
+		return true
 	}
+	s.room.noteEnded(now)
+	if s.room.isHoarding(r) {
+		s.drop(r, now)
+	}
+	s.sweep(now)
 	return true
 }
 
@@ -148,23 +178,30 @@ func (s *Store) sweep(now time.Time) {
 	for s.order.Len() > 0 {
 		oldest := s.order.Front().Value.(*record)
 		left := oldest.ExpiresAt.Sub(now)
-		if left > 0 && s.size <= s.budget {
+		if left > 0 {
 			if s.sweeper == nil {
 				s.sweeper = time.AfterFunc(left, s.sweepOnTime)
 			}
-			return
+			break
 		}
-		s.order.Remove(s.order.Front())
-		delete(s.byID, oldest.ID)
-		delete(s.byDNS, oldest.DNSToken)
-		delete(s.bySTUN, oldest.STUNToken)
-		delete(s.byTorrent, oldest.TorrentToken)
-		s.size -= oldest.size
-		if s.unsent[oldest] && left > 0 {
-			s.dropped++
-		}
-		delete(s.unsent, oldest)
+		s.drop(oldest, now)
 	}
+	for r := s.room.nextToGo(now); r != nil; r = s.room.nextToGo(now) {
+		s.drop(r, now)
+	}
+}
+
+func (s *Store) drop(r *record, now time.Time) {
+	s.order.Remove(r.inOrder)
+	s.room.remove(r)
+	delete(s.byID, r.ID)
+	delete(s.byDNS, r.DNSToken)
+	delete(s.bySTUN, r.STUNToken)
+	delete(s.byTorrent, r.TorrentToken)
+	if s.unsent[r] && now.Before(r.ExpiresAt) {
+		s.dropped++
+	}
+	delete(s.unsent, r)
 }
 
 func (s *Store) sweepOnTime() {

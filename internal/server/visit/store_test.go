@@ -60,7 +60,7 @@ func TestALateResolverIsShownAndAnExpiredVisitIsForgotten(t *testing.T) {
 		time.Sleep(Lifetime)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		expect.Equal(t, "left in an idle store", []int{s.size, s.order.Len(), len(s.byID), len(s.byDNS), len(s.bySTUN)}, make([]int, 5))
+		expect.Equal(t, "left in an idle store", []int{s.room.size, s.order.Len(), len(s.byID), len(s.byDNS), len(s.bySTUN)}, make([]int, 5))
 	})
 }
 

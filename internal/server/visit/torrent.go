@@ -45,8 +45,8 @@ type announces struct {
 	First int64 `json:"first"`
 }
 
-// TrackerSecret returns the key with which the tracker signs its connection ids.
-func (s *Store) TrackerSecret() string { return s.trackerSecret }
+// SiteSecret returns the key that signs the tracker's connection ids and DNS cookies.
+func (s *Store) SiteSecret() string { return s.secret }
 
 // AddAnnounce notes a torrent client's announce, and reports whether the hash is a live visit's.
 func (s *Store) AddAnnounce(hash evidence.InfoHash, announce evidence.Announce) bool {

@@ -1,4 +1,5 @@
 // Every request to the API. No function here takes anything that only the device knows.
+import { Refusal, retryWhileBusy } from "./busy";
 import type {
   Audit,
   Connection,
@@ -20,16 +21,10 @@ const requestTimeoutMs = 8000;
 /** A tool has the server wait for others: for a proxy, up to 13 s. */
 const toolTimeoutMs = 20_000;
 
-/** The server answered, and said no. */
-export class Refusal extends Error {
-  constructor(
-    message: string,
-    readonly field?: string,
-    readonly status?: number,
-  ) {
-    super(message);
-  }
-}
+/** A new visit waits about two minutes for its turn. A request within one must not hold up the other tests for long. */
+const [triesToBegin, triesWithinVisit] = [48, 3];
+const visitsURL = "/api/v1/visits";
+const busyType = "urn:dyetrace:problem:busy";
 
 interface Options {
   timeoutMs?: number;
@@ -64,6 +59,7 @@ async function send(
       problem.detail ?? `The server answered with status ${response.status}.`,
       problem.field,
       response.status,
+      problem.type === busyType || (response.status === 429 && url === visitsURL),
     );
   }
   return response;
@@ -73,8 +69,13 @@ async function request<T>(method: "GET" | "POST", url: string, timeoutMs?: numbe
   return (await send(method, url, { timeoutMs, form })).json();
 }
 
-export function createVisit(): Promise<Plan> {
-  return request("POST", "/api/v1/visits");
+/** Waits for a turn if the server is busy, and calls `waiting` to say so. */
+export function createVisit(waiting?: () => void): Promise<Plan> {
+  return retryWhileBusy(triesToBegin, () => request("POST", visitsURL), waiting);
+}
+
+function withinVisit<T>(ask: () => Promise<T>): Promise<T> {
+  return retryWhileBusy(triesWithinVisit, ask);
 }
 
 /** A visit is polled, and most reads find nothing new. A tag follows from the content alone, so any visit's will do. */
@@ -82,7 +83,7 @@ let lastRead: { tag: string | null; report: Report } | undefined;
 
 export async function readVisit(id: string): Promise<Report> {
   const held = lastRead;
-  const response = await send("GET", `/api/v1/visits/${id}`, { unless: held?.tag });
+  const response = await withinVisit(() => send("GET", `/api/v1/visits/${id}`, { unless: held?.tag }));
   if (held && response.status === 304) return held.report;
   const report: Report = await response.json();
   lastRead = { tag: response.headers.get("ETag"), report };
@@ -96,12 +97,13 @@ export function readSightings(origin: string, id: string, timeoutMs: number): Pr
 
 /** Adds the connection to one of the plan's URLs to the visit. */
 export function addConnection(url: string): Promise<Connection> {
-  return request("POST", url);
+  return withinVisit(() => request("POST", url));
 }
 
 /** The same, where the report will bring the fingerprints and only the HTTP version is wanted now. */
 export async function addConnectionBriefly(url: string): Promise<string> {
-  return (await request<{ http_version: string }>("POST", `${url}?brief=true`)).http_version;
+  const answer = await withinVisit(() => request<{ http_version: string }>("POST", `${url}?brief=true`));
+  return answer.http_version;
 }
 
 /** Asks one of the site's hosts, over a new connection, where that came from. */
@@ -119,7 +121,8 @@ export async function exchange(origin: string, large: { sent?: boolean; received
 }
 
 export function lookUp(address: string, { reverseDNS }: { reverseDNS: boolean }): Promise<Profile> {
-  return request("GET", `/api/v1/ip/${encodeURIComponent(address)}${reverseDNS ? "" : "?reverse_dns=false"}`);
+  const url = `/api/v1/ip/${encodeURIComponent(address)}${reverseDNS ? "" : "?reverse_dns=false"}`;
+  return withinVisit(() => request("GET", url));
 }
 
 export function checkBlocklists(address: string): Promise<Reputation> {

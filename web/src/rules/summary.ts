@@ -1,4 +1,5 @@
 // One answer to "am I leaking?". Only findings about paths decide it.
+import { busyNotice } from "../api/busy";
 import type { Endpoint } from "../api/types.gen";
 import type { State, Test } from "../state";
 import { areaOf, type Finding, gravest, isAboutPaths, isAlarm, isUntestedDNS, type Status } from "./finding";
@@ -124,6 +125,7 @@ const slowTests = { dns: "DNS", webrtc: "WebRTC", quic: "QUIC" } as const;
 /** What can be said once the web addresses are in and classified. It keeps the tone of a running test: it is no pass. */
 function soFar(state: State, incomplete: boolean): Words {
   const { running, failure } = state;
+  if (state.isWaiting) return ["running", "Waiting for a turn…", busyNotice];
   if (failure || running.includes("web") || running.includes("vpn")) return testing;
   const awaited = (["dns", "webrtc", "quic"] as const).filter((test) => running.includes(test));
   const names = new Intl.ListFormat("en-GB").format(awaited.map((test) => slowTests[test]));

@@ -40,8 +40,8 @@ export function blindStretches(record: WatchRecord): Remark[] {
   const remarks: Remark[] = [];
   if (record.unrecorded !== undefined) {
     const summary =
-      `At ${stamp(record.unrecorded)} the server’s store of visits was unavailable, ` +
-      "so a DNS or WebRTC leak may not show. Start again.";
+      `At ${stamp(record.unrecorded)} the server was too busy or its store of visits was unavailable, ` +
+      "so a leak may not show. Start again.";
     remarks.push([finding("unrecorded", "unknown", summary)]);
   }
   for (const version of [4, 6]) {

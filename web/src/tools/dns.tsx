@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
-import { lookUpDNS, Refusal } from "../api/client";
+import { Refusal } from "../api/busy";
+import { lookUpDNS } from "../api/client";
 import type { DNSAnswer, DNSReport } from "../api/types.gen";
 import { breakable, list } from "../views/parts";
 import { Check, ownAddress, Result, Status, type ToolProps } from "./form";

@@ -1,7 +1,8 @@
 // What the tools' forms share.
 import type { ComponentChildren, VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { explain, Refusal } from "../api/client";
+import { Refusal } from "../api/busy";
+import { explain } from "../api/client";
 import type { PageData, ToolData } from "../api/types.gen";
 import { type CardTone, Copyable, Icon } from "../views/parts";
 

@@ -1,5 +1,6 @@
 // Starts a visit, and reads it until it ends.
-import { createVisit, explain, Refusal, readVisit } from "../api/client";
+import { busyNotice, Refusal } from "../api/busy";
+import { createVisit, explain, readVisit } from "../api/client";
 import type { Plan, Report } from "../api/types.gen";
 import { sleep } from "../probes/wait";
 import { probeWeb } from "../probes/web";
@@ -16,14 +17,14 @@ type Update = (change: Partial<TorrentState>) => void;
 export async function followVisit(update: Update): Promise<void> {
   let plan: Plan;
   try {
-    plan = await createVisit();
+    plan = await createVisit(() => update({ failure: busyNotice }));
   } catch (error) {
     update({ failure: explain(error), hasEnded: true });
     return;
   }
   // The link waits for the browser's own addresses, since the client's are compared with them.
   await Promise.all(plan.paths.map((path) => probeWeb(path.http, () => undefined)));
-  update({ plan });
+  update({ plan, failure: undefined });
   await readUntilGone(plan.id, update);
   update({ hasEnded: true });
 }

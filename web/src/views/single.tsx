@@ -1,5 +1,6 @@
 // The page of one of the report's tests.
 import type { VNode } from "preact";
+import { busyNotice } from "../api/busy";
 import { exposed, possiblyExposed, remediesOf } from "../rules/answer";
 import { problemsOf } from "../rules/problems";
 import { cautionOf, coverOf } from "../rules/summary";
@@ -38,7 +39,7 @@ export function SinglePage({ state, single }: { state: State; single: Single }):
     <CoverContext.Provider value={coverOf(state)}>
       <div id="report" data-state={state.running.length > 0 ? "running" : "done"}>
         <h2 class="sr-only">Result</h2>
-        <Notice>{state.failure}</Notice>
+        <Notice>{state.isWaiting ? busyNotice : state.failure}</Notice>
         <Caution state={state} />
         <div class="cards">
           {single.cards.map((Card) => (

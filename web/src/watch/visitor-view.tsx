@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
+import { busyNotice } from "../api/busy";
 import { createVisit, explain } from "../api/client";
 import type { PageData, WatchData } from "../api/types.gen";
 import { awaitEndOfHTTP3 } from "../probes/settle";
@@ -79,7 +80,8 @@ function Test({ page, targets }: Props): VNode {
     // Remembering may have left a connection open that was made with the VPN off. No probe must ride on it.
     await awaitEndOfHTTP3();
     try {
-      setWatcher(new Watcher(await createVisit(), targets, page.treat_as_public, () => redraw({})));
+      const plan = await createVisit(() => setFailure(busyNotice));
+      setWatcher(new Watcher(plan, targets, page.treat_as_public, () => redraw({})));
       setFailure(undefined);
       setPhase("watching");
       scrollTo(0, 0);

@@ -20,6 +20,7 @@ class World {
   /** For how long the device has slept, which `performance.now` does not count. */
   slept = 0;
   online = true;
+  isBusy = false;
   exit = vpn4;
   resolver = () => vpn4;
   visits = [];
@@ -76,6 +77,7 @@ class World {
     const answer = (body) => ({ ok: body !== undefined, headers: new Map(), json: async () => body ?? {} });
     const probed = this.liveVisit(/\/\/(\d+)-\d+\./.exec(url)?.[1]);
     if (probed) for (const _type of ["A", "AAAA", "HTTPS"]) this.noteQuery(probed);
+    if (url.endsWith("/exit") && this.isBusy) return { ...answer(undefined), status: 503 };
     if (url.endsWith("/exit")) return answer(this.exit);
     if (url.endsWith("/visits")) return answer(this.createVisit());
     if (url.includes("/ip/")) return answer({ ...vpn4, classification: {} });
@@ -144,6 +146,15 @@ test("look-ups that waited through an outage are dated by their arrival", async 
   await world.run(5 * second);
   assert.deepEqual(world.spansOf("dns", isp4), [[20_500, 23_000]]);
   assert.deepEqual(dnsSilences(world.watcher.record), [[5000, 20_500]]);
+});
+
+test("probes that a busy server turned down do not pass for an outage that leaked nothing", async (t) => {
+  const world = new World(t);
+  await world.run(5 * second);
+  assert.equal(world.watcher.record.unrecorded, undefined);
+  world.isBusy = true;
+  await world.run(2 * second);
+  assert.equal(world.watcher.record.unrecorded, 5500);
 });
 
 test("a date that is set back hides no leak", async (t) => {

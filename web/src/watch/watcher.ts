@@ -1,6 +1,7 @@
 // Sends a visitor's probes, within the public rate limits, and notes where each came out. The server tells of
 // resolvers only under a visit, so it takes a new one before the last has filled up.
-import { createVisit, isUnavailable, lookUp, Refusal, readExit, readSightings } from "../api/client";
+import { Refusal } from "../api/busy";
+import { createVisit, isUnavailable, lookUp, readExit, readSightings } from "../api/client";
 import type { Plan, Profile, Sighting, WatchData } from "../api/types.gen";
 import { sleep, succeeds } from "../probes/wait";
 import { networkOf } from "../rules/address";
@@ -143,7 +144,10 @@ export class Watcher {
 
   private async renew(): Promise<void> {
     try {
-      this.adopt(await createVisit());
+      const plan = await createVisit(() => {
+        this.refusal = "The server is busy. The page keeps trying.";
+      });
+      this.adopt(plan);
       this.refusal = undefined;
     } catch (error) {
       if (!(error instanceof Refusal)) return;
@@ -161,7 +165,11 @@ export class Watcher {
   }
 
   private async request(origin: string): Promise<boolean> {
-    const seen = await readExit(origin, probeTimeoutMs).catch(() => undefined);
+    const seen = await readExit(origin, probeTimeoutMs).catch((error: unknown) => {
+      // A probe that a busy server turned down did get out, by a path that nobody noted.
+      if (isUnavailable(error)) this.growing.unrecorded ??= this.now();
+      return undefined;
+    });
     // By the time of the answer: a request that hung went out by the path that came back.
     if (seen) this.see("https", seen, this.now());
     return seen !== undefined;
@@ -207,7 +215,8 @@ export class Watcher {
       over = asked - (visit.replaced ?? asked) > trailingMs;
     } catch (error) {
       if (isUnavailable(error)) this.growing.unrecorded ??= asked;
-      over = error instanceof Refusal; // it has expired, in a long sleep or outage, or the server has lost it
+      // It has expired, in a long sleep or outage, or the server has lost it.
+      over = error instanceof Refusal && !error.isBusy;
       if (!over) this.readsElsewhere = !elsewhere;
     }
     if (over) this.visits = this.visits.filter((other) => other !== visit);

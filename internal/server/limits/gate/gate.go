@@ -8,6 +8,7 @@ import (
 	"container/list"
 	"net/netip"
 	"sync"
+	"time"
 
 	"dyetrace/internal/ipaddr"
 )
@@ -23,8 +24,16 @@ type Caps struct {
 // Light is several times a browser's handshake and headers.
 const Light = 8 << 10
 
+// patience is how long the page and `check` wait for an answer, with some to spare. A connection that has gone unused
+// for longer is one that a browser opened ahead of need.
+const patience = 10 * time.Second
+
 // Gate applies Caps. It is safe for concurrent use.
 type Gate struct {
+	// Lost, if set before use, hears of each connection that a cap refused or closed while its client may still have
+	// been waiting for a first answer. It must not block.
+	Lost func(source netip.Addr)
+
 	caps Caps
 
 	mu      sync.Mutex // guards the fields below and every Pass
@@ -42,11 +51,13 @@ type group struct {
 // Pass is one connection's place.
 type Pass struct {
 	gate    *Gate
-	source  netip.Prefix
+	address netip.Addr
+	source  netip.Prefix // invalid if it counts only towards the total
 	evict   func()
 	groups  []*group        // empty once it has left
 	places  []*list.Element // in each group, while it is idle
 	uses    int
+	idleAt  time.Time
 	used    bool // since it entered
 	pending int  // bytes received while idle
 	heavy   *list.Element
@@ -59,7 +70,7 @@ func New(caps Caps) *Gate { return &Gate{caps: caps, sources: map[netip.Prefix]*
 // source counts only towards the total. The pass counts as in use until Release is called. Whenever it is idle,
 // the gate may call evict to close the connection. The function evict must not block.
 func (g *Gate) Enter(source netip.Addr, evict func()) *Pass {
-	p := &Pass{gate: g, evict: evict, groups: []*group{&g.all}, uses: 1}
+	p := &Pass{gate: g, address: source, evict: evict, groups: []*group{&g.all}, uses: 1}
 	if source.IsValid() && g.caps.Each > 0 {
 		p.source = ipaddr.Mask(source, 32, 64)
 	}
@@ -68,9 +79,16 @@ func (g *Gate) Enter(source netip.Addr, evict func()) *Pass {
 		evicted.evict()
 	}
 	if !admitted {
+		g.noteLoss(p)
 		return nil
 	}
 	return p
+}
+
+func (g *Gate) noteLoss(p *Pass) {
+	if g.Lost != nil {
+		g.Lost(p.address)
+	}
 }
 
 func (g *Gate) enter(p *Pass) (evicted *Pass, admitted bool) {
@@ -89,6 +107,9 @@ func (g *Gate) enter(p *Pass) (evicted *Pass, admitted bool) {
 		}
 		evicted = full.idle.Front().Value.(*Pass)
 		evicted.leave()
+		if !evicted.used && time.Since(evicted.idleAt) < patience {
+			g.noteLoss(evicted)
+		}
 	}
 	if p.source.IsValid() {
 		if g.sources[p.source] == nil {
@@ -111,6 +132,22 @@ func (g *Gate) Open() int {
 
 // Full reports whether the total is reached.
 func (g *Gate) Full() bool { return g.Open() >= g.caps.All }
+
+// IsCrowded reports whether more than half of the places are held by connections that were opened or used within the
+// given time. The rest can make way without harm.
+func (g *Gate) IsCrowded(within time.Duration) bool {
+	before := time.Now().Add(-within)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	needed := g.all.open
+	for place := g.all.idle.Front(); place != nil && needed > g.caps.All/2; place = place.Next() {
+		if place.Value.(*Pass).idleAt.After(before) {
+			break
+		}
+		needed--
+	}
+	return needed > g.caps.All/2
+}
 
 // Shed counts the connections that were refused or made way.
 func (g *Gate) Shed() int64 {
@@ -148,6 +185,7 @@ func (p *Pass) Release() {
 	defer p.gate.mu.Unlock()
 	p.uses--
 	if p.uses == 0 {
+		p.idleAt = time.Now()
 		for _, group := range p.groups {
 			p.places = append(p.places, group.idle.PushBack(p))
 		}

@@ -3,6 +3,8 @@ package gate
 import (
 	"net/netip"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"dyetrace/internal/expect"
 )
@@ -57,4 +59,43 @@ func TestHeavyConnectionsAreFew(t *testing.T) {
 	answered.Release()
 	g.EvictUnused()
 	expect.Equal(t, "never used", evicted, []string{"light", "the next"})
+}
+
+func TestOnlyAnUnansweredClientIsALoss(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := New(Caps{All: 1})
+		var lost []string
+		g.Lost = func(source netip.Addr) { lost = append(lost, source.String()) }
+		enter := func(source string) *Pass { return g.Enter(netip.MustParseAddr(source), func() {}) }
+
+		answered := enter("192.0.2.1")
+		answered.Use()
+		answered.Release()
+		answered.Release()
+		enter("192.0.2.2").Release()
+		time.Sleep(patience)
+		enter("192.0.2.3").Release()
+		expect.Equal(t, "after closing one that was answered, and one that was opened ahead of need", lost, nil)
+		enter("192.0.2.4")
+		enter("192.0.2.5")
+		expect.Equal(t, "after closing a new one, and refusing another", lost, []string{"192.0.2.3", "192.0.2.5"})
+	})
+}
+
+func TestOldIdleConnectionsAreNoCrowd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := New(Caps{All: 10})
+		open := func(count int) {
+			for range count {
+				g.Enter(netip.Addr{}, func() {}).Release()
+			}
+		}
+		open(10)
+		expect.Equal(t, "with ten new ones", g.IsCrowded(time.Second), true)
+		time.Sleep(time.Minute)
+		open(5)
+		expect.Equal(t, "with five new ones and five old", g.IsCrowded(time.Second), false)
+		open(1)
+		expect.Equal(t, "with six new ones", g.IsCrowded(time.Second), true)
+	})
 }

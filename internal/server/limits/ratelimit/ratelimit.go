@@ -1,22 +1,16 @@
 // Package ratelimit limits how often each source network is served, in constant memory.
 //
-// Sources are hashed, under a secret seed, onto a fixed number of buckets. Forged
-// sources therefore cannot grow the table or evict a victim's entry; the price is
-// that two networks now and then share an allowance.
+// Each network has an allowance of its own, so no crowd can use up a bystander's. When the table is full, the network
+// that has used least is forgotten. Forged sources therefore cannot wipe out the count that protects a flood's victim.
 package ratelimit
 
 import (
-	"hash/maphash"
 	"net/netip"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"dyetrace/internal/ipaddr"
 )
-
-// Buckets is how many allowances a limiter has.
-const Buckets = 1 << 14
 
 // Policy is a sustained rate with a burst, for each prefix of the given lengths.
 type Policy struct {
@@ -32,21 +26,17 @@ type Limiter struct {
 	Shared func(network netip.Prefix, policy Policy) time.Duration
 
 	policy  Policy
-	seed    maphash.Seed
-	start   time.Time
 	refused atomic.Int64
-
-	mu sync.Mutex // guards due
-	// due is the time, after start, at which each bucket will be full again.
-	due [Buckets]time.Duration
+	// table holds the time at which each allowance will be whole again.
+	table *table
 }
 
-// New returns a limiter whose buckets are all full.
+// New returns a limiter whose allowances are all whole.
 func New(policy Policy) *Limiter {
 	if policy.Every == 0 {
 		policy.Every = time.Second / time.Duration(policy.PerSecond)
 	}
-	return &Limiter{policy: policy, seed: maphash.MakeSeed(), start: time.Now()}
+	return &Limiter{policy: policy, table: newTable()}
 }
 
 // Allow reports whether the source may be served now, and if so counts it.
@@ -58,7 +48,7 @@ func (l *Limiter) Take(source netip.Addr) (wait time.Duration) {
 		return 0
 	}
 	network := ipaddr.Mask(source, l.policy.Bits4, l.policy.Bits6)
-	wait = l.take(maphash.Comparable(l.seed, network) % Buckets)
+	wait = take(l, network)
 	if wait == 0 && l.Shared != nil {
 		wait = l.Shared(network, l.policy)
 	}
@@ -66,6 +56,15 @@ func (l *Limiter) Take(source netip.Addr) (wait time.Duration) {
 		l.refused.Add(1)
 	}
 	return wait
+}
+
+// AllowToken is Allow for a limit on each token, whoever sends it. It never asks other nodes.
+func (l *Limiter) AllowToken(token string) bool {
+	if l == nil || take(l, token) == 0 {
+		return true
+	}
+	l.refused.Add(1)
+	return false
 }
 
 // Refused counts the times that a source had to wait.
@@ -76,15 +75,14 @@ func (l *Limiter) Refused() int64 {
 	return l.refused.Load()
 }
 
-func (l *Limiter) take(bucket uint64) (wait time.Duration) {
-	cost, now := l.policy.Every, time.Since(l.start)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	due := max(l.due[bucket], now) + cost
-	wait = due - now - cost*time.Duration(l.policy.Burst)
-	if wait > 0 {
-		return wait
-	}
-	l.due[bucket] = due
-	return 0
+func take[K comparable](l *Limiter, key K) (wait time.Duration) {
+	cost := l.policy.Every
+	update(l.table, key, func(owed time.Duration) time.Duration {
+		wait = max(owed+cost-cost*time.Duration(l.policy.Burst), 0)
+		if wait > 0 {
+			return owed
+		}
+		return owed + cost
+	})
+	return wait
 }

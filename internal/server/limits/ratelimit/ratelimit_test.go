@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"fmt"
 	"net/netip"
 	"testing"
 	"testing/synctest"
@@ -33,4 +34,23 @@ func TestBurstThenRate(t *testing.T) {
 		expect.Equal(t, "after a rest", allowed(l, "198.51.100.7"), 5)
 	})
 	expect.Equal(t, "no limiter", allowed(nil, "198.51.100.7"), 100)
+}
+
+func TestACrowdNeitherUsesNorRestoresAnAllowance(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := New(Policy{Every: time.Minute, Burst: 5, Bits4: 32})
+		crowd := func(n int) netip.Addr { return netip.AddrFrom4([4]byte{10, byte(n >> 16), byte(n >> 8), byte(n)}) }
+		expect.Equal(t, "a flood's victim", allowed(l, "198.51.100.7"), 5)
+		for n := range 200_000 {
+			l.Allow(crowd(n))
+		}
+		expect.Equal(t, "the victim, after many forged sources", allowed(l, "198.51.100.7"), 0)
+
+		for n := range 5 * 100_000 {
+			l.Allow(crowd(n / 5))
+		}
+		for n := range 100 {
+			expect.Equal(t, "a bystander, beside many who have used all", allowed(l, fmt.Sprint("203.0.113.", n)), 5)
+		}
+	})
 }

@@ -1,0 +1,60 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"dyetrace/internal/api/problem"
+)
+
+const (
+	// timeForAnswer is what must be left of a request's time for it to be worth sending again.
+	timeForAnswer = time.Second
+	// timeForTests is what a visit needs once it has begun.
+	timeForTests = probeWait + 2*timeForAnswer
+)
+
+// waitAfter returns how long to wait before a refused request is sent again, or 0 if waiting would not help.
+func waitAfter(err error) time.Duration {
+	refusal, refused := errors.AsType[*problem.Problem](err)
+	if !refused || refusal.Type != problem.TypeBusy && refusal.Status != http.StatusTooManyRequests {
+		return 0
+	}
+	// The random part keeps a crowd that was refused together from coming back together.
+	wait := max(refusal.RetryAfter, time.Second)
+	return wait + rand.N(wait/2)
+}
+
+// retryWhileBusy repeats a request for as long as the server is busy, and the given time would be left after the wait.
+func (r *run) retryWhileBusy(ctx context.Context, needed time.Duration, request func() error) error {
+	deadline, _ := ctx.Deadline()
+	var refusal error
+	for {
+		err := request()
+		_, answered := errors.AsType[*problem.Problem](err)
+		if err != nil && !answered && refusal != nil {
+			return refusal // The request did get through once, so this silence must not pass for a blocked path.
+		}
+		refusal = err
+		wait := waitAfter(err)
+		if wait == 0 || time.Until(deadline) < wait+needed {
+			return err
+		}
+		if r.Waiting != nil {
+			r.saidWaiting.Do(r.Waiting)
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+// askPatiently is ask for the requests of a visit.
+func (r *run) askPatiently(ctx context.Context, via carrier, method, target string, answer any) error {
+	return r.retryWhileBusy(ctx, timeForAnswer, func() error { return r.ask(ctx, via, method, target, answer) })
+}
