@@ -111,7 +111,7 @@ lab-bench: setup
 
 bench: setup setup-monitor
 	go test -p=1 -timeout=1h -run='^$$' -bench=. -benchtime=1x ./bench ./internal/lab/judge
-	E2E_REQUIRED=1 go test -run='^$$' -bench='^Benchmark(ReportPage|Audit|Monitor)$$' -benchtime=1x ./e2e
+	E2E_REQUIRED=1 go test -run='^$$' -bench='^Benchmark(ReportPage|VisitCost|Audit|Monitor)$$' -benchtime=1x ./e2e
 
 # ROW and NODES choose a part of it, as in `make soak ROW=one_exit NODES=two`.
 soak: setup

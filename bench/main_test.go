@@ -9,9 +9,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,13 +20,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/miekg/dns"
 	"golang.org/x/sys/unix"
 
 	"dyetrace/internal/api/zone"
 	"dyetrace/internal/expect"
 	"dyetrace/internal/server/certs"
-	"dyetrace/internal/server/httptap"
 )
 
 const (
@@ -41,56 +37,13 @@ var scratch string
 
 func TestMain(m *testing.M) {
 	if args := strings.Fields(os.Getenv(bareVariable)); len(args) > 0 {
-		fmt.Fprintln(os.Stderr, serveBare(args[0], args[1], args[2], args[3], args[4] == "true"))
+		fmt.Fprintln(os.Stderr, serveBare(server{https: args[0], dns: args[1], stun: args[2]}, args[3], args[4], args[5] == "true"))
 		os.Exit(1)
 	}
 	scratch, _ = os.MkdirTemp("", "dyetrace-bench-")
 	code := m.Run()
 	_ = os.RemoveAll(scratch)
 	os.Exit(code)
-}
-
-// serveBare answers /N with N bytes, and every query with one address. A guarded one also has
-// time limits and security headers like dyetrace's, which shows what those cost.
-func serveBare(https, dnsAddress, certificate, key string, guarded bool) error {
-	pair, pairErr := tls.LoadX509KeyPair(certificate, key)
-	listener, listenErr := net.Listen("tcp", https)
-	socket, socketErr := net.ListenPacket("udp", dnsAddress)
-	if err := errors.Join(pairErr, listenErr, socketErr); err != nil {
-		return err
-	}
-	go func() {
-		_ = dns.ActivateAndServe(nil, socket, dns.HandlerFunc(func(w dns.ResponseWriter, request *dns.Msg) {
-			reply := new(dns.Msg).SetReply(request)
-			reply.Answer = []dns.RR{
-				&dns.A{Hdr: dns.RR_Header{Name: request.Question[0].Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: net.IPv4(203, 0, 113, 10)},
-			}
-			_ = w.WriteMsg(reply)
-		}))
-	}()
-	body, headers := make([]byte, 1<<16), http.Header{"Content-Type": {"application/json"}}
-	server := http.Server{
-		// Neither side issues tickets, which would cost the bare one for nothing.
-		TLSConfig: &tls.Config{Certificates: []tls.Certificate{pair}, SessionTicketsDisabled: true},
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			size, _ := strconv.Atoi(r.URL.Path[1:])
-			maps.Copy(w.Header(), headers)
-			_, _ = w.Write(body[:size])
-		}),
-	}
-	if limits := httptap.DefaultTimeouts; guarded {
-		server.ReadHeaderTimeout = limits.Handshake
-		server.ReadTimeout = limits.Exchange
-		server.WriteTimeout = limits.Exchange
-		server.IdleTimeout = limits.Idle
-		server.HTTP2 = &http.HTTP2Config{WriteByteTimeout: limits.Exchange}
-		maps.Copy(headers, http.Header{
-			"Cache-Control": {"no-store"}, "Content-Security-Policy": {"default-src 'none'; frame-ancestors 'none'"},
-			"Referrer-Policy": {"no-referrer"}, "X-Content-Type-Options": {"nosniff"}, "X-Frame-Options": {"DENY"},
-		})
-	}
-	fmt.Println("https://")
-	return server.ServeTLS(listener, "", "")
 }
 
 var binary = sync.OnceValues(func() (string, error) {
@@ -103,9 +56,9 @@ var binary = sync.OnceValues(func() (string, error) {
 
 // server is a process on loopback.
 type server struct {
-	pid        int
-	https, dns string
-	trust      *tls.Config
+	pid              int
+	https, dns, stun string // QUIC has the same port as HTTPS
+	trust            *tls.Config
 }
 
 func freeAddress(b *testing.B) string {
@@ -124,7 +77,7 @@ func startBoth(b *testing.B) (ours, bare server) {
 	program, err := binary()
 	expect.NoError(b, errors.Join(err, issueErr))
 	start := func(prepare func(server) *exec.Cmd) server {
-		s := server{https: freeAddress(b), dns: freeAddress(b), trust: &tls.Config{
+		s := server{https: freeAddress(b), dns: freeAddress(b), stun: freeAddress(b), trust: &tls.Config{
 			RootCAs: authority.Pool(), ServerName: domain, CurvePreferences: []tls.CurveID{tls.X25519},
 		}}
 		command := prepare(s)
@@ -143,11 +96,12 @@ func startBoth(b *testing.B) (ours, bare server) {
 	ours = start(func(s server) *exec.Cmd {
 		return exec.Command(program, "serve", "--offline", "--data-dir", b.TempDir(), "--domain", domain, "--public-ip", "203.0.113.10",
 			"--rate-limits", "off", "--tls-cert", files.Certificate, "--tls-key", files.Key, "--https", s.https, "--dns", s.dns, "--http", "off",
-			"--stun", "off")
+			"--stun", s.stun)
 	})
 	return ours, start(func(s server) *exec.Cmd {
 		command, guarded := exec.Command(os.Args[0]), strconv.FormatBool(strings.HasSuffix(b.Name(), "guarded"))
-		command.Env = append(os.Environ(), bareVariable+"="+strings.Join([]string{s.https, s.dns, files.Certificate, files.Key, guarded}, " "))
+		args := []string{s.https, s.dns, s.stun, files.Certificate, files.Key, guarded}
+		command.Env = append(os.Environ(), bareVariable+"="+strings.Join(args, " "))
 		return command
 	})
 }

@@ -18,8 +18,8 @@ import (
 // ownRequest is every URL that the page may ask for. None has room for anything but
 // what the server gave out, and an address that it saw.
 var ownRequest = regexp.MustCompile(`^https://((ipv[46]|quic[46]|[a-z2-7]{26}-(\d+|slow|fail)\.dns)\.)?dyetrace\.test/` +
-	`(|healthz|assets/[a-z.]+(\?v=[0-9a-f]{12})?|api/v1/visits(/[a-z2-7]{26}(/connections(\?brief=true)?)?)?` +
-	`|api/v1/padding|api/v1/exit(\?X+)?|api/v1/ip/[0-9a-fA.%]+(\?reverse_dns=false)?)$`)
+	`(|healthz(\?X+)?|assets/[a-z.]+(\?v=[0-9a-f]{12})?|api/v1/visits(/[a-z2-7]{26}(/connections(\?brief=true)?)?)?` +
+	`|api/v1/padding|api/v1/ip/[0-9a-fA.%]+(\?reverse_dns=false)?)$`)
 
 func TestWhatOnlyTheDeviceKnowsStaysThere(t *testing.T) {
 	inEachBrowser(t, func(t *testing.T, browser string) {

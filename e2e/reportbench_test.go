@@ -59,6 +59,11 @@ func BenchmarkReportPage(b *testing.B) {
 			b.Logf("summary after %.0f ms, final after %.0f ms, %.0f bytes: %v", p.Cost.Summary, p.Cost.Final, bytes, byName)
 		}
 	}
+	reportMedians(b, samples)
+}
+
+// reportMedians takes the samples of each unit.
+func reportMedians(b *testing.B, samples map[string][]float64) {
 	for unit, values := range samples {
 		slices.Sort(values)
 		b.ReportMetric(values[len(values)/2], unit)

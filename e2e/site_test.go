@@ -33,11 +33,13 @@ type site struct {
 	authority string // the certificate that clients trust, in public mode
 	// certificate is the server's own, in public mode.
 	certificate certs.Files
+	// process is the server, in public mode.
+	process *sandbox.Process
 }
 
 // serve starts the binary, and checks at the end that it lived, stopped cleanly,
 // and printed nothing after its URL: no error and no visitor's address.
-func serve(t testing.TB, host *sandbox.Host, url string, args ...string) {
+func serve(t testing.TB, host *sandbox.Host, url string, args ...string) *sandbox.Process {
 	t.Helper()
 	process, err := host.Start("\n"+url+"\n", binary(), append([]string{"serve", "--offline", "--data-dir", host.Dir}, args...)...)
 	expect.NoError(t, err)
@@ -47,6 +49,7 @@ func serve(t testing.TB, host *sandbox.Host, url string, args ...string) {
 		_, log, _ := strings.Cut(process.Output(), "\n"+url+"\n")
 		expect.Equal(t, "the server's log", log, "")
 	})
+	return process
 }
 
 func publicSite(t testing.TB, options simnet.Options) *site {
@@ -67,7 +70,7 @@ func (s *site) servePublicly(t testing.TB, args ...string) {
 	t.Helper()
 	files := s.issue(t)
 	s.certificate = files
-	serve(t, s.Server, s.url, append([]string{
+	s.process = serve(t, s.Server, s.url, append([]string{
 		"--domain", simnet.Domain, "--tls-cert", files.Certificate, "--tls-key", files.Key,
 		"--treat-as-public", strings.Join(simnet.PublicRanges(), ","),
 	}, args...)...)

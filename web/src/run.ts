@@ -6,6 +6,7 @@ import { probeLargePackets } from "./probes/packets";
 import { probeQUIC } from "./probes/quic";
 import { browserRefusesQUIC, deviceRefusesIPv6 } from "./probes/refusal";
 import { awaitEndOfHTTP3, noteHTTP3, outlastHTTP3 } from "./probes/settle";
+import { succeeds } from "./probes/wait";
 import { probeRoundTrip, probeWeb } from "./probes/web";
 import { iceServers, probeWebRTC } from "./probes/webrtc";
 import { networkOf } from "./rules/address";
@@ -15,9 +16,14 @@ import { isPublic, webEndpoints } from "./rules/sightings";
 import { publicAddresses } from "./rules/webrtc";
 import type { Store, Test } from "./state";
 
+/** How long one IP version's QUIC result waits for the other's, so that one read of the report brings both. */
+const stragglerMs = 500;
+
 export class Run {
   /** The latest read of the report. Reads queue behind it, so an old answer never replaces a new one. */
   private reading: Promise<void> = Promise.resolve();
+  /** Whether that read has yet to be sent. It will then hold all that has happened so far, and needs no other behind it. */
+  private readIsQueued = false;
   /** Why the server could not do its part. The probes took another course then, so a later report does not undo it. */
   private outage: string | undefined;
   private usedHTTP3 = false;
@@ -96,8 +102,13 @@ export class Run {
   };
 
   private refresh(plan: Plan): Promise<void> {
+    if (this.readIsQueued) return this.reading;
+    this.readIsQueued = true;
     this.reading = this.reading
-      .then(() => readVisit(plan.id))
+      .then(() => {
+        this.readIsQueued = false;
+        return readVisit(plan.id);
+      })
       .then(
         (report) => this.store.update({ report, failure: this.outage ?? interruption(report) }),
         (error: unknown) => {
@@ -138,9 +149,13 @@ export class Run {
   private async quic(plan: Plan): Promise<void> {
     this.usedHTTP3 = plan.paths.some((path) => path.http3);
     if (this.usedHTTP3) noteHTTP3(Number.POSITIVE_INFINITY);
-    const attempts = await Promise.all(
-      plan.paths.map((path) => probeQUIC(path, plan.webtransport_certificate_hashes).finally(() => this.refresh(plan))),
-    );
+    const probes = plan.paths.map((path) => probeQUIC(path, plan.webtransport_certificate_hashes));
+    if (probes.length > 1) {
+      // If one IP version keeps the test waiting, what the other found is shown meanwhile.
+      await Promise.race(probes);
+      if (!(await succeeds(Promise.all(probes), stragglerMs))) await this.refresh(plan);
+    }
+    const attempts = await Promise.all(probes);
     const ipv6IsSilent = !this.store.state.connections.some(({ ip }) => ip.version === 6);
     if (ipv6IsSilent && attempts.some(({ byAddress }) => byAddress === "refused")) {
       this.store.update({ ipv6Refused: await deviceRefusesIPv6(plan) });

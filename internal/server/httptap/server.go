@@ -75,6 +75,7 @@ func NewServer(handler http.Handler, timeouts Timeouts, proxies Proxies, connect
 
 func observing(next http.Handler, proxies Proxies) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		growStack()
 		values := r.Header[observe.TapHeader]
 		if len(values) == 0 || values[len(values)-1] == wire.OversizedTapValue {
 			observe.RefuseOversized(w)
@@ -132,8 +133,15 @@ func (s *Server) Shutdown(ctx context.Context) {
 }
 
 func tlsConfig(certificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)) *tls.Config {
-	// Resumption adds an extension to the hello, which would change JA4.
-	withoutALPN := &tls.Config{GetCertificate: certificate, SessionTicketsDisabled: true, MinVersion: tls.VersionTLS12}
+	withoutALPN := &tls.Config{
+		GetCertificate: certificate,
+		MinVersion:     tls.VersionTLS12,
+		// Resumption adds an extension to the hello, which would change JA4.
+		SessionTicketsDisabled: true,
+		// Small records let a client use the start of an answer early, but the page needs each of its answers whole.
+		// Every record is a system call.
+		DynamicRecordSizingDisabled: true,
+	}
 	config := withoutALPN.Clone()
 	config.NextProtos = []string{"h2", "http/1.1"}
 	// crypto/tls refuses a client that offers only protocols that we lack. Such a client should still get its
@@ -212,6 +220,7 @@ func (l *tapListener) admit(socket net.Conn) {
 }
 
 func (l *tapListener) handshake(c *conn) {
+	growStack()
 	if l.prepare(c) == nil {
 		select {
 		case l.ready <- c:

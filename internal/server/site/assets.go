@@ -16,6 +16,9 @@ var contentTypes = map[string]string{
 	".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml",
 }
 
+// assetCompression is a high level of gzip, since each file is compressed only once.
+const assetCompression = 8
+
 type asset struct {
 	version        string
 	plain, gzipped []byte
@@ -32,6 +35,7 @@ func loadAssets() (assets, error) {
 		return nil, err
 	}
 	all := assets{}
+	writer := newGzipWriter(assetCompression)
 	for _, entry := range entries {
 		if path.Ext(entry.Name()) == ".br" {
 			continue
@@ -41,7 +45,7 @@ func loadAssets() (assets, error) {
 			return nil, fmt.Errorf("load %s: %w", entry.Name(), err)
 		}
 		brotli, _ := fs.ReadFile(web.Dist, "dist/"+entry.Name()+".br")
-		all[entry.Name()] = asset{wire.Hash(string(content))[:12], content, compress(content), brotli}
+		all[entry.Name()] = asset{wire.Hash(string(content))[:12], content, compress(writer, content), brotli}
 	}
 	return all, nil
 }

@@ -2,25 +2,39 @@ package site
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync"
 
+	"github.com/klauspost/compress/gzip"
+
 	"dyetrace/internal/fingerprint/wire"
 	"dyetrace/internal/server/routing"
 )
 
-// gzipWriters are reused because each holds most of a megabyte. A writer leaves the pool only to compress into a
-// buffer, so a slow client cannot hold one.
-var gzipWriters = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+// worthCompressing is the least length at which gzip can save a packet.
+const worthCompressing = 1000
 
-func compress(body []byte) []byte {
+// quickWriters are reused because each holds most of a megabyte. A writer leaves the pool only to compress into a
+// buffer, so a slow client cannot hold one.
+var quickWriters = sync.Pool{New: func() any { return newGzipWriter(gzip.BestSpeed) }}
+
+func newGzipWriter(level int) *gzip.Writer {
+	writer, _ := gzip.NewWriterLevel(nil, level) // the level is a constant
+	return writer
+}
+
+// compressQuickly is for an answer that is sent once.
+func compressQuickly(body []byte) []byte {
+	writer := quickWriters.Get().(*gzip.Writer)
+	defer quickWriters.Put(writer)
+	return compress(writer, body)
+}
+
+func compress(writer *gzip.Writer, body []byte) []byte {
 	var packed bytes.Buffer
-	writer := gzipWriters.Get().(*gzip.Writer)
-	defer gzipWriters.Put(writer)
 	writer.Reset(&packed)
 	_, _ = writer.Write(body) // a buffer does not fail
 	_ = writer.Close()
@@ -38,12 +52,12 @@ func accepts(r *http.Request, wanted string) bool {
 	return false
 }
 
-// sendCompressed uses gzip if the client takes that.
+// sendCompressed uses gzip if the client takes that, and the body is long enough.
 func sendCompressed(w http.ResponseWriter, r *http.Request, status int, contentType string, body []byte) {
 	w.Header().Add("Vary", "Accept-Encoding")
-	if accepts(r, "gzip") {
+	if len(body) >= worthCompressing && accepts(r, "gzip") {
 		w.Header().Set("Content-Encoding", "gzip")
-		body = compress(body)
+		body = compressQuickly(body)
 	}
 	routing.Send(w, status, contentType, body)
 }

@@ -9,7 +9,7 @@ import (
 	"dyetrace/internal/server/routing"
 )
 
-// paddingLength fills a packet of 1,500 bytes even after TLS has sent the start in a small record of its own.
+// paddingLength fills a packet of 1,500 bytes even if a proxy's TLS sends the start in a small record of its own.
 const paddingLength = 3000
 
 // sendPadding answers the large-packet check. No request can change the length, and the text is random so that a

@@ -114,9 +114,9 @@ export async function readExit(origin: string, timeoutMs: number): Promise<Endpo
 /** More than two packets hold. Header compression has no shorter code for this letter. */
 const filler = "X".repeat(3000);
 
-/** Makes one request over a new connection to one of the site's hosts, with large packets in the chosen directions. */
+/** Makes one request to one of the site's hosts, with large packets in the chosen directions. A large answer ends the connection. */
 export async function exchange(origin: string, large: { sent?: boolean; received?: boolean }): Promise<void> {
-  const url = `${origin}/api/v1/${large.received ? "padding" : "exit"}${large.sent ? `?${filler}` : ""}`;
+  const url = `${origin}${large.received ? "/api/v1/padding" : "/healthz"}${large.sent ? `?${filler}` : ""}`;
   await (await send("GET", url, { apart: true })).text();
 }
 

@@ -20,7 +20,7 @@ export interface Lookups {
 
 /**
  * Makes the browser resolve the plan's names. Only the look-ups matter, not whether the requests succeed.
- * `poll` refreshes the report and tells whether any query has arrived.
+ * `poll` refreshes the report and tells whether any query has arrived. The last refresh is left to the caller.
  */
 export async function probeDNS(
   plan: Plan,
@@ -48,7 +48,7 @@ export async function probeDNS(
   }
   // The first resolver to show up need not be the only one, so this waits for every look-up.
   const settled = Promise.all(pending).then(() => sleep(graceMs));
-  await pollUntil(() => poll().then(() => false), laterPollMs, settled);
+  while (!(await succeeds(settled, laterPollMs))) await poll();
 }
 
 /** Polls until `poll` says yes, or until the deadline. */
@@ -66,7 +66,9 @@ function urlOf(name: string): string {
 }
 
 const methods: Record<LookupMethod, (url: string) => Promise<unknown>> = {
-  fetch: async (url) => fetch(url, { mode: "no-cors", credentials: "omit", cache: "no-store" }),
+  // The site has no cookies. But requests without credentials need connections of their own, and Chromium would open
+  // one for each name. With them, it looks the name up and then uses the connection that loaded the page.
+  fetch: async (url) => fetch(url, { mode: "no-cors", credentials: "include", cache: "no-store" }),
   "images and prefetch": (url) => {
     document.head.append(Object.assign(document.createElement("link"), { rel: "dns-prefetch", href: url }));
     return new Promise((settle) => Object.assign(new Image(), { onload: settle, onerror: settle, src: url }));

@@ -27,8 +27,8 @@ test("a connection that has gone, or that refuses, is no black hole", async (t) 
 });
 
 test("a large request that hangs twice names its direction", async (t) => {
-  assert.equal(await resultOf(t, overIPv6, answer, hang, hang, answer), "lost-receiving");
-  assert.equal(await resultOf(t, overIPv6, answer, answer, hang, hang, answer), "lost-sending");
+  assert.equal(await resultOf(t, overIPv6, answer, hang, hang, answer), "lost-sending");
+  assert.equal(await resultOf(t, overIPv6, answer, answer, hang, hang, answer), "lost-receiving");
 });
 
 test("a handshake that hangs is a probable loss, if small packets get through", async (t) => {

@@ -18,11 +18,12 @@ export async function probeLargePackets({ plan, connections, report }: State): P
   if (!url || !(webWorks || smallPacketsWork)) return "untested";
 
   const origin = new URL(url).origin;
+  // The steps share one connection, which the server closes with the last answer.
   const steps = [
     // Most browsers' TLS handshakes fill a packet, and then even a small request hangs.
     { large: {}, ifHung: webWorks ? "untested" : "probably-lost" },
-    { large: { received: true }, ifHung: "lost-receiving" },
     { large: { sent: true }, ifHung: "lost-sending" },
+    { large: { received: true }, ifHung: "lost-receiving" },
   ] as const;
   for (const { large, ifHung } of steps) {
     let end = await endOf(exchange(origin, large));
