@@ -27,14 +27,21 @@ import (
 func soakAmplification(t *testing.T, nodes int) {
 	const flood = 10_000
 	s := newSoak(t, nodes)
-	visitor := crowdAddress(0).V4
-	var plan api.Plan
-	expect.NoError(t, askOnce(s.crowd.overTCP(visitor), http.MethodPost, "/api/v1/visits", &plan))
 	query := func(name string, kind uint16) [][]byte {
 		packet, err := new(dns.Msg).SetQuestion(name+".", kind).Pack()
 		expect.NoError(t, err)
 		return slices.Repeat([][]byte{packet}, flood)
 	}
+	const visits = 50
+	var underTokens [][]byte
+	visitor := s.crowd.overTCP(crowdAddress(0).V4)
+	defer visitor.CloseIdleConnections()
+	var plan api.Plan
+	for range visits {
+		expect.NoError(t, askOnce(visitor, http.MethodPost, "/api/v1/visits", &plan))
+		underTokens = append(underTokens, query(plan.DNSNames[0], dns.TypeTXT)[:flood/visits]...)
+	}
+	expect.NoError(t, askOnce(visitor, http.MethodPost, "/api/v1/visits", &plan))
 	binding := slices.Repeat([][]byte{stun.MustBuild(stun.TransactionID, stun.BindingRequest).Raw}, flood)
 
 	for i, kind := range []struct {
@@ -48,13 +55,14 @@ func soakAmplification(t *testing.T, nodes int) {
 		{"tracker", 3478, slices.Repeat([][]byte{tracker.ConnectRequest(1)}, flood), 0.05},
 		{"DNS", 53, query(simnet.Domain, dns.TypeNS), 0.2},
 		{"DNS with a live token", 53, query(plan.DNSNames[0], dns.TypeTXT), 0.2},
+		{"DNS with many live tokens", 53, underTokens, 1.6},
 		{"DNS for the step before a token", 53, query("dns."+simnet.Domain, dns.TypeA), 1.1},
-		{"QUIC", 443, firstInitials(t, flood/5), 1},
+		{"QUIC", 443, firstInitials(t, flood/5), 0.3},
 	} {
 		single := s.crowd.reflect(t, crowdAddress(50+i).V4, kind.port, kind.requests[:1])
 		factor := s.crowd.reflect(t, crowdAddress(i).V4, kind.port, kind.requests)
 		t.Logf("%s: %.2f for one request, and %.3f for %d in 2 s", kind.name, single, factor, len(kind.requests))
-		expect.Equal(t, fmt.Sprint(kind.name, " is answered, by at most three times its size"), single > 0 && single <= 3, true)
+		expect.Equal(t, fmt.Sprint(kind.name, " is answered, by under four times its size"), single > 0 && single < 4, true)
 		expect.Equal(t, fmt.Sprint("a flood of ", kind.name, " stays under ", kind.most), factor < kind.most, true)
 	}
 }

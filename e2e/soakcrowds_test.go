@@ -73,15 +73,19 @@ func soakWaiting(t *testing.T, nodes int) {
 	enough := make(chan struct{})
 	var loading sync.WaitGroup
 	defer loading.Wait()
+	// These are more than half of the connections that the server holds, and they take each turn as it comes free.
+	clients := make([]*http.Transport, 250)
+	for n := range clients {
+		clients[n] = s.crowd.overTCP(crowdAddress(n).V4)
+		defer clients[n].CloseIdleConnections()
+	}
 	var next atomic.Int32
 	loading.Go(func() {
-		repeat(enough, 2, 12_000, 10*time.Millisecond, func() bool {
-			client := s.crowd.overTCP(crowdAddress(int(next.Add(1))).V4)
-			time.AfterFunc(2*time.Second, client.CloseIdleConnections)
-			return askOnce(client, http.MethodPost, "/api/v1/visits", nil) == nil
+		repeat(enough, 4, 60_000, 4*time.Millisecond, func() bool {
+			return askOnce(clients[int(next.Add(1))%len(clients)], http.MethodPost, "/api/v1/visits", nil) == nil
 		})
 	})
-	time.Sleep(3 * time.Second) // for the load to build up
+	expect.Eventually(t, "it is busy", func() bool { return s.total(t, `dyetrace_limited_total\{limit="new_visits"\}`) > 1000 })
 	command, err := s.Device.Launch(binary(), s.checkArgs("--timeout", "2m")...)
 	expect.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)

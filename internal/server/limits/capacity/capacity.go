@@ -15,6 +15,10 @@ const (
 
 const mostDescriptors = 1 << 20
 
+// unprovenHandshakes does not grow with the memory, because it also bounds what forged packets can have the server send.
+// Further clients only need one more round trip.
+const unprovenHandshakes = 64
+
 // Caps bound what clients can make a server hold at once.
 type Caps struct {
 	TCP, QUIC, DNS gate.Caps
@@ -53,7 +57,7 @@ func (m Machine) Caps() Caps {
 		TCP:          gate.Caps{All: tcp, Each: tcp * 2 / 3, Heavy: int(scale(64, 64))},
 		QUIC:         gate.Caps{All: quic, Each: quic / 2},
 		DNS:          gate.Caps{All: dns, Each: dns / 2},
-		Handshakes:   int(scale(64, 64)),
+		Handshakes:   unprovenHandshakes,
 		RequestBytes: scale(16<<20, 24<<20),
 		VisitBytes:   int(min(scale(64<<20, 48<<20), 1<<30)),
 		NewVisits:    int64(max(min(tcp/connectionsPerVisit, visitsPerProcessor*m.Processors), 1)),
