@@ -20,13 +20,14 @@ import (
 	"dyetrace/internal/expect"
 	"dyetrace/internal/netsim/sandbox"
 	"dyetrace/internal/netsim/simnet"
-	"dyetrace/internal/server/certs"
 )
 
 // The sites in this file run on --host. Another program answers for simnet.Domain, as an ordinary DNS provider would.
 
 const (
 	ordinaryName = "www." + simnet.Domain
+	nameWithIPv4 = "v4." + simnet.Domain
+	nameWithIPv6 = "v6." + simnet.Domain
 	// sixDays is how long a certificate lasts under Let's Encrypt's shortlived profile.
 	sixDays = 160 * time.Hour
 )
@@ -71,14 +72,22 @@ func originOf(host string) string {
 
 func (s *hostedSite) answerDNS(packet []byte, source netip.AddrPort, reply func([]byte)) {
 	var request dns.Msg
-	if request.Unpack(packet) == nil && request.Question[0].Qtype == dns.TypeAAAA && s.nameLacksIPv6.Load() {
-		empty := new(dns.Msg).SetReply(&request)
-		empty.Authoritative = true
-		encoded, _ := empty.Pack()
-		reply(encoded)
+	if request.Unpack(packet) != nil || !s.lacksRecord(request.Question[0]) {
+		whoami(packet, source, reply)
 		return
 	}
-	whoami(packet, source, reply)
+	empty := new(dns.Msg).SetReply(&request)
+	empty.Authoritative = true
+	encoded, _ := empty.Pack()
+	reply(encoded)
+}
+
+func (s *hostedSite) lacksRecord(question dns.Question) bool {
+	name := strings.TrimSuffix(strings.ToLower(question.Name), ".")
+	if question.Qtype == dns.TypeAAAA {
+		return name == nameWithIPv4 || s.nameLacksIPv6.Load()
+	}
+	return name == nameWithIPv6
 }
 
 // start runs the server until it has so many certificates.
@@ -224,6 +233,49 @@ func TestHostedSiteTellsASoundTunnelFromALeak(t *testing.T) {
 	}
 }
 
+// Only WebTransport can show that the device itself refuses IPv6, and it takes the address's certificate by its hash.
+func TestHostedSiteWithAVisitorWhoLacksIPv6AndHTTP3(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := siteOnAnAddress(t)
+	expect.NoError(t, s.Device.Sysctl("net/ipv6/conf/wifi/disable_ipv6", "1"))
+	p := s.visit(t, launch{Browser: "chromium", DistrustHTTP3: true})
+	expect.Equal(t, "addresses", p.Addresses, []string{home4})
+	summary{plain.tone, plain.headline, noLeakBesideDNS.alarms}.check(t, "summary", p)
+	expect.Contains(t, "carrier", p.Sections["quic"].fact("Measured by"), "WebTransport")
+	s.check(t, whoamiFlags...).expect(t, 0, "This machine sends nothing over IPv6")
+}
+
+func TestHostedSiteBehindAProxy(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	names := []string{ordinaryName, nameWithIPv4, nameWithIPv6}
+	behind := []string{"--trusted-proxy", "127.0.0.1", "--http", "127.0.0.1:8080"}
+	seesBothVersions := func(t *testing.T, s *hostedSite) {
+		expect.Equal(t, "the origins", s.webOrigins(t), []string{originOf(nameWithIPv4), originOf(nameWithIPv6)})
+		expect.Equal(t, "addresses", s.visit(t, launch{Browser: "chromium"}).Addresses, []string{home4, home6})
+		s.check(t, whoamiFlags...).expect(t, 0, plain.headline)
+		s.diagnose(t, s.Server, s.settings, 0)
+	}
+	t.Run("that passes TLS through", func(t *testing.T) {
+		t.Parallel()
+		s := newHostedSite(t, letsEncryptProfiles, names...)
+		s.settings = slices.Concat(s.settings, behind, []string{"--https", "127.0.0.1:8443"})
+		s.startFront(t, "nginx", s.snippet(t, "nginx, passing through"))
+		seesBothVersions(t, s.start(t, len(names)))
+	})
+	t.Run("that has a certificate of its own", func(t *testing.T) {
+		t.Parallel()
+		s := newHostedSite(t, letsEncryptProfiles, names...)
+		s.settings = slices.Concat([]string{"--host", strings.Join(names, ","), "--https", "off", "--quic", "off"}, intranet, behind)
+		files := s.certify(t, names...)
+		ordered := filepath.Join(s.Server.Dir, "tls", simnet.Domain+".acme.pem")
+		config := strings.Replace(s.snippet(t, "nginx, ending TLS"), ordered, files.Certificate, 1)
+		s.startFront(t, "nginx", strings.Replace(config, ordered, files.Key, 1))
+		seesBothVersions(t, s.start(t, 0))
+	})
+}
+
 func TestCheckTestsDNSWithoutAZone(t *testing.T) {
 	expect.FullRun(t)
 	t.Parallel()
@@ -266,6 +318,15 @@ func TestHostedSiteRenewsAndFollowsItsName(t *testing.T) {
 		return strings.Count(s.server.Output(), `"certificate obtained" names=`+server6) > 1
 	})
 	expect.Equal(t, "curl", s.run(t, "", "curl", "-sS", "--cacert", s.authority, originOf(server6)), home6+"\n")
+}
+
+func TestHostedSiteAnswersChallengesThroughASharedStore(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := newHostedSite(t, letsEncryptProfiles, server6)
+	s.startStore(t)
+	s.settings = append(s.settings, "--store", storeURL)
+	s.start(t, 2).check(t, whoamiFlags...).expect(t, 0, plain.headline)
 }
 
 func TestDoctorOnAHostedSite(t *testing.T) {
@@ -322,11 +383,7 @@ func TestHostedSiteWithACertificateForItsNameAlone(t *testing.T) {
 // serveOnHost starts a site without a zone, with a certificate from files.
 func (s *site) serveOnHost(t *testing.T, host string, certified []string, args ...string) {
 	t.Helper()
-	authority, err := certs.NewAuthority()
-	expect.NoError(t, err)
-	files, err := authority.Issue(s.Server.Dir, certified...)
-	expect.NoError(t, err)
-	s.authority = files.Authority
+	files := s.certify(t, certified...)
 	own := []string{"--host", host, "--tls-cert", files.Certificate, "--tls-key", files.Key}
 	serve(t, s.Server, s.url, slices.Concat(own, intranet, args)...)
 }

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -29,16 +30,24 @@ func rigWireGuardWithoutAZone(t *testing.T) {
 	held.expectEach(t, 1, judge.Pass)
 	expect.Contains(t, "caveats", fmt.Sprint(held.Caveats), "The server has no zone")
 	w.lab(t, flags+w.wireGuardFile(t, "")+killOnce, nil).expectVerdict(t, judge.Fail, home4)
-	for _, scenario := range []string{"ipv6-dual-stack", "ipv6-nat64", "webrtc-default-profile --browser chromium"} {
-		w.lab(t, strict+" --scenario "+scenario, nil).expectVerdict(t, judge.Pass)
-	}
-	w.lab(t, strict+" --scenario dns-connected", nil).expectVerdict(t, judge.Inconclusive, "the server has no zone")
+	w.lab(t, strict+" --scenario ipv6-dual-stack --repetitions 1", nil).expectVerdict(t, judge.Pass)
+	w.lab(t, strict+" --scenario webrtc-default-profile --browser chromium --repetitions 2", nil).expectVerdict(t, judge.Pass)
+	w.lab(t, strict+" --scenario dns-connected --repetitions 1", nil).expectVerdict(t, judge.Inconclusive, "the server has no zone")
 	wholeProtocol := w.lab(t, strict+" --scenario dns", nil)
 	expect.Contains(t, "remarks", wholeProtocol.remarks, "Leaving out dns-connected: it takes a server with --domain")
 
 	// No query reaches such a server, and the captures still show those that this kill switch lets out.
 	letsDNSOut := strings.Replace(killSwitchHooks, "ip daddr", "udp dport 53 accept; ip daddr", 1)
 	w.lab(t, flags+w.wireGuardFile(t, letsDNSOut)+killOnce, nil).expectVerdict(t, judge.Fail, "DNS queries")
+}
+
+// The site has no name, so ipv4only.arpa has to show the translation.
+func rigNAT64WithoutAZone(t *testing.T) {
+	w := worldWithoutAZone(t)
+	file, err := os.ReadFile(w.wireGuardFile(t, ""))
+	expect.NoError(t, err)
+	overIPv6 := writeFile(t, "nl1.conf", strings.Replace(string(file), providerName, "["+vpn6+"]", 1))
+	w.lab(t, "--uplink"+w.serverFlags()+"--scenario ipv6-nat64 --repetitions 1 --wireguard "+overIPv6, nil).expectVerdict(t, judge.Pass)
 }
 
 func rigHostWithoutAZone(t *testing.T) {

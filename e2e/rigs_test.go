@@ -35,6 +35,7 @@ func TestRigs(t *testing.T) {
 			"a WireGuard file": rigWireGuard, "an OpenVPN file": rigOpenVPN, "a driver in the sandbox": rigSandboxDriver,
 			"host": rigHost, "host killed": rigHostKilled, "host by hand": rigHostByHand,
 			"a WireGuard file without a zone": rigWireGuardWithoutAZone, "host without a zone": rigHostWithoutAZone,
+			"NAT64 without a zone": rigNAT64WithoutAZone,
 		},
 		"page": {
 			"a pass and a leak behind a gateway": rigGatewayPassAndLeak, "gateway": rigGateway, "gateway with leaks": rigGatewayLeaks,

@@ -79,9 +79,15 @@ func (s *site) servePublicly(t testing.TB, args ...string) {
 // issue writes a certificate into the server's folder, and makes the site's clients trust it.
 func (s *site) issue(t testing.TB) certs.Files {
 	t.Helper()
+	return s.certify(t, zone.Domain(simnet.Domain).CertificateNames()...)
+}
+
+// certify is issue for other names or addresses.
+func (s *site) certify(t testing.TB, names ...string) certs.Files {
+	t.Helper()
 	authority, err := certs.NewAuthority()
 	expect.NoError(t, err)
-	files, err := authority.Issue(s.Server.Dir, zone.Domain(simnet.Domain).CertificateNames()...)
+	files, err := authority.Issue(s.Server.Dir, names...)
 	expect.NoError(t, err)
 	s.authority = files.Authority
 	return files

@@ -141,6 +141,9 @@ func (z *zoneless) isCertified(host string) bool {
 	return certificate != nil && time.Now().Before(certificate.Leaf.NotAfter)
 }
 
+// leavesTLSToProxy reports whether the server has no certificate of its own, and is not going to order one.
+func (z *zoneless) leavesTLSToProxy() bool { return z.ordered == nil && z.single.Load() == nil }
+
 // families returns what can be offered to a visitor now. A host that a browser would refuse is left out, so that no
 // visitor's silence is put down to their VPN. An address that was only guessed counts once an authority has reached it.
 func (z *zoneless) families() (families []site.Family) {
@@ -148,7 +151,7 @@ func (z *zoneless) families() (families []site.Family) {
 		family := site.Family{Version: found.Version, Address: found.Address, Name: found.Name}
 		address := found.Address.String()
 		switch {
-		case found.Name != "" && z.isCertified(found.Name):
+		case found.Name != "" && (z.isCertified(found.Name) || z.leavesTLSToProxy()):
 			family.Web, family.HTTP3 = found.Name, found.Name
 		case z.isCertified(address):
 			family.Web = address
