@@ -4,6 +4,8 @@ GOLANGCI_VERSION := v2.12.2
 PEBBLE_VERSION := v2.10.3
 NTFY_VERSION := 2.21.0
 FUZZTIME ?= 10s
+# What `make image` builds with: docker, podman or buildah.
+ENGINE ?= docker
 
 # Programs that setup fetches are kept outside the checkout, so that clones share them.
 export TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dyetrace
@@ -16,13 +18,13 @@ GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 PEBBLE := $(TOOLS)/pebble-$(PEBBLE_VERSION)/pebble
 
 .PHONY: test test-full setup setup-monitor vm webkit torrent-clients lint generate check-generated cross dist unit e2e memory
-.PHONY: lab-matrix lab-bench bench soak fuzz
+.PHONY: image image-builder lab-matrix lab-bench bench soak fuzz
 .NOTPARALLEL:
 
 test: setup lint check-generated cross unit e2e
 
 test-full: export DYETRACE_TEST_FULL := 1
-test-full: vm webkit torrent-clients setup-monitor test memory
+test-full: vm webkit torrent-clients image-builder setup-monitor test memory
 
 setup:
 	@$(MAKE) --no-print-directory $(GOLANGCI) $(PEBBLE) & linter=$$!; scripts/setup.sh; installed=$$?; wait $$linter && exit $$installed
@@ -37,6 +39,9 @@ webkit:
 
 torrent-clients:
 	scripts/setup.sh "qbittorrent-nox qbittorrent-nox" "transmission-daemon transmission-daemon" "aria2 aria2c"
+
+image-builder:
+	scripts/setup.sh "buildah buildah"
 
 # Debian 12 has no ntfy. Without micromamba, the test with the real one is skipped.
 setup-monitor:
@@ -88,6 +93,10 @@ cross:
 dist: node_modules/.package-lock.json
 	rm -rf dist
 	scripts/dist.sh dist $(foreach system,linux darwin windows,$(system)/amd64 $(system)/arm64)
+
+image: node_modules/.package-lock.json
+	scripts/dist.sh --no-deb dist linux/$$(go env GOARCH)
+	$(ENGINE) build --build-arg TARGETARCH=$$(go env GOARCH) --tag dyetrace .
 
 # Without this setting, every program with the race detector sleeps for a second as it exits.
 unit: export GORACE += atexit_sleep_ms=0

@@ -24,10 +24,10 @@ import (
 	"dyetrace/internal/netsim/simnet"
 )
 
-// virtualMachine is a throw-away copy of the Debian system that scripts/vm-image.sh builds. It takes the place of a network's device,
-// whose host becomes a mere switch. Its users are root and alice, who may use sudo.
+// virtualMachine is a throw-away copy of the Debian system that scripts/vm-image.sh builds. It takes the place of one of a network's
+// hosts, which becomes a mere switch. Its users are root and alice, who may use sudo.
 //
-//	virtual machine, eth0 ── tap ── bridge on the device ── router, with DHCP and router advertisements
+//	virtual machine, eth0 ── tap ── bridge on that host ── the rest of the network
 //	       └── commands, over a virtio port
 type virtualMachine struct {
 	qemu    *sandbox.Process
@@ -63,21 +63,41 @@ func vmImage(t *testing.T) string {
 	return image
 }
 
-// bootVM returns once NetworkManager has addresses of both families. The files map paths in the machine to paths here.
+// bootVM starts the machine as the network's device, and returns once NetworkManager has addresses of both families.
 // DHCP names the router as the resolver, so the caller has to run one there.
 func bootVM(t *testing.T, image string, network *simnet.Network, files map[string]string) *virtualMachine {
 	t.Helper()
-	host := network.Device
-	expect.NoError(t, errors.Join(
-		host.Sysctl("net/ipv6/conf/all/disable_ipv6", "1"),
-		host.IP("address flush dev wifi", "link add switch up type bridge mcast_snooping 0", "tuntap add mode tap name guest",
-			"link set wifi master switch", "link set guest master switch up"),
-	))
 	_, err := network.Router.Start("started", "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--port=0", "--interface=lan",
 		"--leasefile-ro", "--no-ping", "--dhcp-range=192.168.1.100,192.168.1.199", "--dhcp-option=option:dns-server,192.168.1.1",
 		"--enable-ra", "--dhcp-range=2001:db8:1:2::,ra-only", "--dhcp-option=option6:dns-server,[2001:db8:1:2::1]")
 	expect.NoError(t, err)
+	vm := bootInPlaceOf(t, image, network.Device, "wifi", files)
+	vm.run(t, `until [ -n "$(ip -4 route show default)" ] && [ -n "$(ip -6 address show scope global -tentative)" ]; do sleep 0.2; done`)
+	return vm
+}
 
+// bootServerVM starts the machine as the network's server, with the fixed addresses and the resolver that a hosting company would set.
+func bootServerVM(t *testing.T, image string, network *simnet.Network, files map[string]string) *virtualMachine {
+	t.Helper()
+	vm := bootInPlaceOf(t, image, network.Server, "wan", files)
+	own, gateway := simnet.ServerAddress, simnet.CoreAddress
+	vm.run(t, fmt.Sprintf(`nmcli connection add type ethernet con-name wan ifname eth0 ipv4.method manual ipv6.method manual \
+			ipv4.addresses %s/32 ipv6.addresses %s/128 ipv4.gateway %s ipv6.gateway %s ipv4.dns %s
+		nmcli connection up wan
+		until [ -n "$(ip -6 address show scope global -tentative)" ]; do sleep 0.2; done`,
+		own.V4, own.V6, gateway.V4, gateway.V6, simnet.PublicResolverAddress.V4))
+	expect.NoError(t, network.Internet.IP("neighbour flush dev "+network.Server.Name))
+	return vm
+}
+
+// bootInPlaceOf hands a host's link to the machine. The files map paths in the machine to paths here.
+func bootInPlaceOf(t *testing.T, image string, host *sandbox.Host, link string, files map[string]string) *virtualMachine {
+	t.Helper()
+	expect.NoError(t, errors.Join(
+		host.Sysctl("net/ipv6/conf/all/disable_ipv6", "1"),
+		host.IP("address flush dev "+link, "link add switch up type bridge mcast_snooping 0", "tuntap add mode tap name guest",
+			"link set "+link+" master switch", "link set guest master switch up"),
+	))
 	socket := filepath.Join(host.Dir, "commands")
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: socket})
 	expect.NoError(t, err)
@@ -98,8 +118,7 @@ func bootVM(t *testing.T, image string, network *simnet.Network, files map[strin
 	t.Cleanup(func() { _ = vm.port.Close() })
 	vm.answers = bufio.NewReader(vm.port)
 	expect.Equal(t, "the machine's first line", vm.readLine(t), "ready")
-	vm.run(t, `tar -xf /dev/vdb -C /
-		until [ -n "$(ip -4 route show default)" ] && [ -n "$(ip -6 address show scope global -tentative)" ]; do sleep 0.2; done`)
+	vm.run(t, "tar -xf /dev/vdb -C /")
 	return vm
 }
 

@@ -1,9 +1,14 @@
 #!/usr/bin/env bash
-# Builds a release into a folder: a static binary for each SYSTEM/ARCH, a .deb for each Linux
-# one, the licences and checksums.
+# Builds a release into a folder: a static binary for each SYSTEM/ARCH, the licences and checksums.
+# Each Linux binary also gets a .deb, and the archive from which the Dockerfile builds an image.
 set -euo pipefail
+with_deb=true
+if [ "${1:-}" = --no-deb ]; then
+  with_deb=false
+  shift
+fi
 if [ $# -lt 2 ]; then
-  echo "usage: $0 FOLDER SYSTEM/ARCH..." >&2
+  echo "usage: $0 [--no-deb] FOLDER SYSTEM/ARCH..." >&2
   exit 2
 fi
 mkdir -p "$1"
@@ -28,10 +33,10 @@ deb() (
   install -D "$binary" "$root/usr/bin/dyetrace"
   install -Dm644 -t "$root/lib/systemd/system" packaging/*.service
   install -Dm644 packaging/dyetrace.toml "$root/etc/dyetrace/dyetrace.toml"
-  install -Dm644 -t "$root/usr/share/doc/dyetrace" docs/*.md docs/*.png packaging/monitor-compose.yaml "$out/THIRD-PARTY-NOTICES.txt"
+  install -Dm644 -t "$root/usr/share/doc/dyetrace" docs/*.md docs/*.png packaging/*.yaml "$out/THIRD-PARTY-NOTICES.txt"
   install -Dm644 LICENSE "$root/usr/share/doc/dyetrace/copyright"
   size=$(du -sk --apparent-size "$root" | cut -f1)
-  install -D -t "$root/DEBIAN" packaging/postinst packaging/prerm
+  install -D -t "$root/DEBIAN" packaging/postinst packaging/prerm packaging/postrm
   echo /etc/dyetrace/dyetrace.toml >"$root/DEBIAN/conffiles"
   cat >"$root/DEBIAN/control" <<CONTROL
 Package: dyetrace
@@ -57,7 +62,10 @@ for target in "$@"; do
   binary=dyetrace-$system-$arch$(GOOS=$system go env GOEXE)
   GOOS=$system GOARCH=$arch go build -trimpath -ldflags='-s -w' -o "$out/$binary" ./cmd/dyetrace
   made+=("$binary")
-  if [ "$system" = linux ]; then
+  if [ "$system" != linux ]; then continue; fi
+  go run ./packaging/imageroot "$out/$binary" LICENSE "$out/THIRD-PARTY-NOTICES.txt" >"$out/image-root-$arch.tar"
+  made+=("image-root-$arch.tar")
+  if $with_deb; then
     made+=("dyetrace_${version}_$arch.deb")
     deb "$out/$binary" "$arch" "$out/${made[-1]}"
   fi

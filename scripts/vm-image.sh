@@ -12,7 +12,7 @@ fi
 
 packages=(
   linux-image-cloud-amd64 systemd-sysv udev dbus sudo procps iproute2 iputils-ping ca-certificates
-  network-manager systemd-resolved wireguard-tools openvpn nftables iptables ufw firewalld
+  network-manager systemd-resolved wireguard-tools openvpn nftables iptables ufw firewalld docker.io docker-compose apparmor
 )
 
 as_root() {
@@ -71,7 +71,7 @@ ln -sf ../run/systemd/resolve/stub-resolv.conf /etc/resolv.conf
 useradd --create-home --uid 1000 alice
 echo 'alice ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/alice
 systemctl enable take-commands.service
-systemctl disable firewalld.service
+systemctl disable firewalld.service docker.service docker.socket containerd.service apparmor.service
 systemctl mask getty.target apt-daily.timer apt-daily-upgrade.timer e2scrub_all.timer e2scrub_reap.service fstrim.timer
 rm -f /etc/apt/sources.list /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/99mmdebstrap
 SCRIPT
@@ -86,7 +86,7 @@ as_root mmdebstrap --variant=apt --include="${packages[*]}" --aptopt="$work/apt.
 mkdir "$work/image"
 as_root install -m644 "$work"/root/boot/vmlinuz-* "$work/image/kernel"
 as_root install -m644 "$work"/root/boot/initrd.img-* "$work/image/initrd"
-as_root mke2fs -q -t ext4 -d "$work/root" "$work/image/disk" 2G
+as_root mke2fs -q -t ext4 -d "$work/root" "$work/image/disk" 3G
 as_root chmod 644 "$work/image/disk"
 cp "$0" "$work/image/recipe"
 rm -rf "$image"

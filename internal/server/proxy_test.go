@@ -123,7 +123,8 @@ func TestEveryTrustedHopIsFollowed(t *testing.T) {
 	expect.Equal(t, "two PROXY headers", r.after(fromCDN+version2, "/ip").body, "198.51.100.7\n")
 	expect.Equal(t, "a visitor's own PROXY header", r.after(version1+fromCDN, "/ip").status, http.StatusBadRequest)
 	expect.Equal(t, "a person on a proxy's machine", r.after(fromCDN, "/ip").body, "203.0.113.5\n")
-	expect.Equal(t, "a hop that names nobody", r.after("", "/ip", "X-Forwarded-For: unknown, 203.0.113.5", "X-Forwarded-Proto: http").status, 502)
+	nameless := r.after("", "/ip", "X-Forwarded-For: unknown, 203.0.113.5", "X-Forwarded-Proto: http")
+	expect.Equal(t, "a hop that names nobody", nameless.status, 502)
 
 	const throughTwo = "X-Forwarded-For: 198.51.100.7, 203.0.113.5"
 	expect.Equal(t, "HTTPS as far as the CDN", r.after("", "/api/v1/visits/x", throughTwo, "X-Forwarded-Proto: https, http").status, 404)
