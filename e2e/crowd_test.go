@@ -128,6 +128,9 @@ const (
 func (c *crowd) ask(client http.RoundTripper, tries int, method, path string, answer any) error {
 	for tried := 1; ; tried++ {
 		err := askOnce(client, method, path, answer)
+		if metAClosingConnection(err) { // A browser tries once more then.
+			err = askOnce(client, method, path, answer)
+		}
 		refusal, refused := errors.AsType[*problem.Problem](err)
 		if !refused || refusal.Type != problem.TypeBusy || tried == tries {
 			return err
@@ -135,6 +138,11 @@ func (c *crowd) ask(client http.RoundTripper, tries int, method, path string, an
 		c.toldBusy.Add(1)
 		time.Sleep(2*time.Second + rand.N(time.Second))
 	}
+}
+
+func metAClosingConnection(err error) bool {
+	_, refused := errors.AsType[*problem.Problem](err)
+	return err != nil && !refused && !errors.Is(err, context.DeadlineExceeded)
 }
 
 func askOnce(client http.RoundTripper, method, path string, answer any) error {
@@ -264,12 +272,7 @@ func (v *crowdVisitor) fetchProbe(name string) error {
 
 func (v *crowdVisitor) testWeb(page http.RoundTripper, from netip.Addr) error {
 	route := "/api/v1/visits/" + v.plan.ID + "/connections"
-	err := v.ask(v.connect(from), triesWithinVisit, http.MethodPost, route, nil)
-	if _, refused := errors.AsType[*problem.Problem](err); err != nil && !refused && !errors.Is(err, context.DeadlineExceeded) {
-		// The page also tries again if a request meets a connection as it closes.
-		err = v.ask(v.connect(from), triesWithinVisit, http.MethodPost, route, nil)
-	}
-	if err != nil {
+	if err := v.ask(v.connect(from), triesWithinVisit, http.MethodPost, route, nil); err != nil {
 		return fmt.Errorf("web: %w", err)
 	}
 	if err := v.ask(page, triesWithinVisit, http.MethodGet, "/api/v1/ip/"+from.String(), nil); err != nil {

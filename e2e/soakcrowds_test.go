@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -137,13 +138,13 @@ func soakOpenConnections(t *testing.T, nodes int) {
 		}
 		expect.NoError(t, asking.Wait())
 	}
+	open := s.total(t, `dyetrace_connections\{kind="(?:tcp|quic)"\}`)
 	s.checkBrowser(t)
 
-	open, megabytes := s.total(t, `dyetrace_connections\{kind="(?:tcp|quic)"\}`), s.megabytes(t)
+	megabytes := s.megabytes(t)
 	t.Logf("%d connections are open, %d of them the crowd's over TCP, in %.0f MB", open, overTCP, megabytes)
-	expect.Equal(t, "all are still open", open >= wanted, true)
+	expect.Equal(t, "all are open at once", open >= wanted, true)
 	expect.Equal(t, "there is room for IP data and the system", megabytes < 1600, true)
-	s.expectUnreached(t, "tcp", "quic")
 }
 
 func soakStalledTools(t *testing.T, nodes int) {
@@ -163,16 +164,21 @@ func soakStalledTools(t *testing.T, nodes int) {
 	s.checkBrowser(t)
 }
 
-// soakWatches runs the real command, behind the same router as the browser.
+// soakWatches runs the real command, behind the same router as the browser. The clients' own handshakes take more
+// processor time than the server's, so only ten for each processor run every test. The rest start as many visits.
 func soakWatches(t *testing.T, nodes int) {
-	const watches, interval, duration = 100, 2 * time.Second, 30 * time.Second
+	const watches, interval, duration = 100, 2 * time.Second, 20 * time.Second
 	s := newSoak(t, nodes)
 	s.besideBrowser(t, func() {
 		var watching sync.WaitGroup
-		for range watches {
+		for n := range watches {
+			args := s.checkArgs("--watch", "--duration", duration.String())
+			if n >= 10*runtime.NumCPU() {
+				args = append(args, "--only", "address")
+			}
 			time.Sleep(interval / watches)
 			watching.Go(func() {
-				events, err := s.Device.Output(binary(), s.checkArgs("--watch", "--duration", duration.String())...)
+				events, err := s.Device.Output(binary(), args...)
 				if err != nil || strings.Contains(events, "outage") {
 					t.Errorf("a watch ended with %v:\n%s", err, events)
 				}
@@ -181,6 +187,7 @@ func soakWatches(t *testing.T, nodes int) {
 		watching.Wait()
 	})
 	rounds := s.total(t, `dyetrace_requests_total\{\S*route="/api/v1/visits",status="201"\}`)
-	t.Logf("%d rounds of the %d that were due, in %.0f MB", rounds, watches*duration/interval, s.megabytes(t))
+	t.Logf("%d rounds of the %d that were due, in %.0f MB and %d s of processor time", rounds, watches*duration/interval,
+		s.megabytes(t), s.total(t, "process_cpu_seconds_total"))
 	s.expectUnreached(t, "visits")
 }

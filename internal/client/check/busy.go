@@ -36,7 +36,9 @@ func (r *run) retryWhileBusy(ctx context.Context, needed time.Duration, request 
 		err := request()
 		_, answered := errors.AsType[*problem.Problem](err)
 		if err != nil && !answered && refusal != nil {
-			return refusal // The request did get through once, so this silence must not pass for a blocked path.
+			// A busy server may also close a connection. And the request did get through once, so this silence must not
+			// pass for a blocked path.
+			err = refusal
 		}
 		refusal = err
 		wait := waitAfter(err)

@@ -14,6 +14,7 @@ import (
 
 func TestOnlyABusyServerIsWaitedFor(t *testing.T) {
 	busy, limited := problem.Busy(), problem.New(http.StatusTooManyRequests, "Too many.")
+	slow := &problem.Problem{Status: http.StatusTooManyRequests, RetryAfter: 5 * time.Second}
 	storeIsDown, silence := problem.New(http.StatusServiceUnavailable, "No store."), errors.New("no answer")
 	longWait := &problem.Problem{Status: http.StatusTooManyRequests, RetryAfter: time.Minute}
 	for name, c := range map[string]struct {
@@ -25,7 +26,7 @@ func TestOnlyABusyServerIsWaitedFor(t *testing.T) {
 		"a wait that leaves no time is not begun":    {[]error{longWait}, longWait, 0},
 		"another refusal is not repeated":            {[]error{storeIsDown}, storeIsDown, 0},
 		"nor is silence":                             {[]error{silence}, silence, 0},
-		"silence after a refusal is no blocked path": {[]error{busy, silence}, busy, 1},
+		"silence after a refusal is no blocked path": {[]error{slow, silence}, slow, 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)

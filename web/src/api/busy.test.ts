@@ -11,7 +11,7 @@ for (const [name, outcomes, want, waits] of [
   ["a server that stays busy is given up", [busy, busy, busy], busy, 2],
   ["another refusal is not repeated", [storeIsDown], storeIsDown, 0],
   ["nor is silence", [silence], silence, 0],
-  ["silence after a refusal is no blocked path", [busy, silence], busy, 1],
+  ["silence after a refusal is no blocked path", [busy, silence, silence], busy, 2],
 ]) {
   test(name, async (t) => {
     t.mock.method(globalThis, "setTimeout", (wake) => wake());

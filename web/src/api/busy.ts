@@ -26,10 +26,11 @@ export async function retryWhileBusy<T>(tries: number, request: () => Promise<T>
     try {
       return await request();
     } catch (error) {
-      // If the request did get through once, a later silence must not pass for a blocked path.
-      if (!(error instanceof Refusal)) throw refusal ?? error;
-      if (!error.isBusy || tried === tries) throw error;
-      refusal = error;
+      // A busy server may also close a connection. And if the request did get through once, a later silence must not
+      // pass for a blocked path.
+      const cause = error instanceof Refusal ? error : refusal;
+      if (!cause?.isBusy || tried === tries) throw cause ?? error;
+      refusal = cause;
     }
     waiting?.();
     // The random part keeps a crowd that was refused together from coming back together.

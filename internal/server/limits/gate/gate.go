@@ -1,7 +1,7 @@
 // Package gate caps the connections that are open at once, in all and from each address.
 //
-// At a cap, the connection that has been idle longest makes way. So holding connections open
-// shuts nobody out, and a crowd behind one NAT loses only what it no longer uses.
+// At a cap, an idle connection makes way. So holding connections open shuts nobody out, and a
+// crowd behind one NAT loses only what it no longer uses.
 package gate
 
 import (
@@ -28,6 +28,10 @@ const Light = 8 << 10
 // for longer is one that a browser opened ahead of need.
 const patience = 10 * time.Second
 
+// spentAfter is how long a connection that has carried one request may wait for a second before it counts as spent.
+// Most of a visit's connections carry just one probe.
+const spentAfter = time.Second
+
 // Gate applies Caps. It is safe for concurrent use.
 type Gate struct {
 	// Lost, if set before use, hears of each connection that a cap refused or closed while its client may still have
@@ -45,22 +49,46 @@ type Gate struct {
 
 type group struct {
 	open int
-	idle list.List // of *Pass, longest idle first
+	// These hold each idle *Pass, longest idle first. The second has only those that have carried one request.
+	idle, usedOnce list.List
+}
+
+// nextToGo returns the connection that has been idle longest, or nil. But a spent one goes before any that a
+// visitor may still be waiting on.
+func (g *group) nextToGo() *Pass {
+	if g.idle.Len() == 0 {
+		return nil
+	}
+	oldest := g.idle.Front().Value.(*Pass)
+	if g.usedOnce.Len() == 0 || time.Since(oldest.idleAt) >= patience {
+		return oldest
+	}
+	spent := g.usedOnce.Front().Value.(*Pass)
+	if time.Since(spent.idleAt) < spentAfter {
+		return oldest
+	}
+	return spent
+}
+
+// place is where a pass stands in one of a group's lists.
+type place struct {
+	list    *list.List
+	element *list.Element
 }
 
 // Pass is one connection's place.
 type Pass struct {
-	gate    *Gate
-	address netip.Addr
-	source  netip.Prefix // invalid if it counts only towards the total
-	evict   func()
-	groups  []*group        // empty once it has left
-	places  []*list.Element // in each group, while it is idle
-	uses    int
-	idleAt  time.Time
-	used    bool // since it entered
-	pending int  // bytes received while idle
-	heavy   *list.Element
+	gate     *Gate
+	address  netip.Addr
+	source   netip.Prefix // invalid if it counts only towards the total
+	evict    func()
+	groups   []*group // empty once it has left
+	places   []place  // while it is idle
+	uses     int
+	idleAt   time.Time
+	requests int // since it entered
+	pending  int // bytes received while idle
+	heavy    *list.Element
 }
 
 // New returns a gate that nobody has entered.
@@ -102,12 +130,12 @@ func (g *Gate) enter(p *Pass) (evicted *Pass, admitted bool) {
 	}
 	if full != nil {
 		g.shed++
-		if full.idle.Len() == 0 {
+		evicted = full.nextToGo()
+		if evicted == nil {
 			return nil, false
 		}
-		evicted = full.idle.Front().Value.(*Pass)
 		evicted.leave()
-		if !evicted.used && time.Since(evicted.idleAt) < patience {
+		if evicted.requests == 0 && time.Since(evicted.idleAt) < patience {
 			g.noteLoss(evicted)
 		}
 	}
@@ -161,7 +189,7 @@ func (g *Gate) EvictUnused() {
 	var unused []*Pass
 	g.mu.Lock()
 	for place := g.all.idle.Front(); place != nil; place = place.Next() {
-		if p := place.Value.(*Pass); !p.used {
+		if p := place.Value.(*Pass); p.requests == 0 {
 			unused = append(unused, p)
 		}
 	}
@@ -175,7 +203,8 @@ func (g *Gate) EvictUnused() {
 func (p *Pass) Use() {
 	p.gate.mu.Lock()
 	defer p.gate.mu.Unlock()
-	p.uses, p.used = p.uses+1, true
+	p.uses++
+	p.requests++
 	p.unlist()
 }
 
@@ -187,7 +216,10 @@ func (p *Pass) Release() {
 	if p.uses == 0 {
 		p.idleAt = time.Now()
 		for _, group := range p.groups {
-			p.places = append(p.places, group.idle.PushBack(p))
+			p.places = append(p.places, place{&group.idle, group.idle.PushBack(p)})
+			if p.requests == 1 {
+				p.places = append(p.places, place{&group.usedOnce, group.usedOnce.PushBack(p)})
+			}
 		}
 	}
 }
@@ -239,8 +271,8 @@ func (p *Pass) leave() {
 }
 
 func (p *Pass) unlist() {
-	for i, place := range p.places {
-		p.groups[i].idle.Remove(place)
+	for _, place := range p.places {
+		place.list.Remove(place.element)
 	}
 	if p.heavy != nil {
 		p.gate.heavy.Remove(p.heavy)

@@ -82,6 +82,31 @@ func TestOnlyAnUnansweredClientIsALoss(t *testing.T) {
 	})
 }
 
+func TestASpentConnectionGoesBeforeOneThatAVisitNeeds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := New(Caps{All: 4})
+		var evicted []string
+		open := func(name string, requests int) {
+			p := g.Enter(netip.Addr{}, func() { evicted = append(evicted, name) })
+			p.Release()
+			for range requests {
+				p.Use()
+				p.Release()
+			}
+		}
+		open("forgotten", 5)
+		time.Sleep(patience)
+		open("a page", 3)
+		open("a handshake", 0)
+		open("a probe", 1)
+		time.Sleep(spentAfter)
+		for range 3 {
+			open("a newcomer", 1)
+		}
+		expect.Equal(t, "evicted", evicted, []string{"forgotten", "a probe", "a page"})
+	})
+}
+
 func TestOldIdleConnectionsAreNoCrowd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := New(Caps{All: 10})
