@@ -28,6 +28,11 @@ import (
 // mostly measure the visitors, who share the machine. The bare server takes the same connections, requests and
 // datagrams, and sends bodies of the same lengths.
 func BenchmarkWholeVisits(b *testing.B) {
+	b.Run("bare", wholeVisits)
+	b.Run("guarded", wholeVisits)
+}
+
+func wholeVisits(b *testing.B) {
 	const atOnce, visitsEach = 4, 5
 	ours, bare := startBoth(b)
 	model := &visitor{server: ours}
