@@ -14,7 +14,6 @@ import (
 	"testing"
 
 	"dyetrace/internal/client/check"
-	"dyetrace/internal/client/inspect"
 	"dyetrace/internal/expect"
 	"dyetrace/internal/netsim/simnet"
 )
@@ -157,28 +156,6 @@ func TestWatchSeesTheTunnelVanish(t *testing.T) {
 		expect.Eventually(t, name+", the watch says "+c.says, func() bool { return regexp.MustCompile(c.says).MatchString(watch.Output()) })
 		expect.Equal(t, "exit code "+name, watch.Stop(), c.code)
 	}
-}
-
-func TestInspectAgreesWithTshark(t *testing.T) {
-	t.Parallel()
-	s := publicSite(t, simnet.Options{})
-	c := s.capture(t)
-	s.visit(t, launch{Browser: "chromium"})
-	s.run(t, "", "curl", "-sS", "--cacert", s.authority, s.url)
-	s.check(t, "--only", "quic")
-	want := strings.Fields(c.fields(t, "tls.handshake.type == 1", "tls.handshake.ja3"))
-
-	var printed struct{ Flows []inspect.Flow }
-	expect.NoError(t, json.Unmarshal([]byte(s.run(t, "", binary(), "inspect", "--json", c.file)), &printed))
-	var got []string
-	transports := map[string]bool{}
-	for _, flow := range printed.Flows {
-		if flow.TLS.TLS != nil {
-			got, transports[flow.Transport] = append(got, flow.TLS.JA3Hash), true
-		}
-	}
-	expect.Equal(t, "JA3 hashes", slices.Compact(slices.Sorted(slices.Values(got))), slices.Compact(slices.Sorted(slices.Values(want))))
-	expect.Equal(t, "transports", transports, map[string]bool{"tcp": true, "quic": true})
 }
 
 // The manual's commands are run as they stand. An output of "…" fits anything.

@@ -95,19 +95,20 @@ const longestFrame = 1 << 20
 // Stream calls each for the IP packets of a capture from any tool, gzipped or not, in
 // constant memory. With an error other than ErrNotCapture, it has given all that came before.
 func Stream(input io.Reader, each func(Frame) error) (Totals, error) {
-	return StreamAll(input, each, func(OtherFrame) {})
+	return StreamAll(input, each, func(OtherFrame) error { return nil })
 }
 
 // OtherFrame is one in which no IP packet was found. Its bytes are valid until the next one is read.
 type OtherFrame struct {
 	Number    int
-	Link      int
+	Time      time.Time
+	Link      layers.LinkType
 	KnownLink bool
 	Data      []byte
 }
 
 // StreamAll is Stream for a caller that also wants the frames without IP.
-func StreamAll(input io.Reader, each func(Frame) error, other func(OtherFrame)) (totals Totals, err error) {
+func StreamAll(input io.Reader, each func(Frame) error, other func(OtherFrame) error) (totals Totals, err error) {
 	defer func() {
 		cause := recover()
 		if cause != nil { // pcapgo trusts some lengths in the file
@@ -145,7 +146,9 @@ func StreamAll(input io.Reader, each func(Frame) error, other func(OtherFrame)) 
 			}
 			continue
 		}
-		other(OtherFrame{Number: frame.Number, Link: int(raw.link), KnownLink: known, Data: raw.data})
+		if err := other(OtherFrame{Number: frame.Number, Time: frame.Time, Link: raw.link, KnownLink: known, Data: raw.data}); err != nil {
+			return totals, err
+		}
 	}
 	switch {
 	case errors.Is(err, ErrNotCapture):
@@ -166,6 +169,7 @@ func open(input *bufio.Reader, mayBeZipped bool, totals *Totals) (source, error)
 	case string(magic) == ngMagic:
 		return (&ngReader{input: input, totals: totals}).next, nil
 	case slices.Contains([]string{"\xa1\xb2\xc3\xd4", "\xd4\xc3\xb2\xa1", "\xa1\xb2\x3c\x4d", "\x4d\x3c\xb2\xa1"}, string(magic)):
+		raiseMinorVersion(input)
 		reader, err := pcapgo.NewReader(input)
 		if err != nil {
 			return nil, err
@@ -182,4 +186,18 @@ func open(input *bufio.Reader, mayBeZipped bool, totals *Totals) (source, error)
 		}
 	}
 	return nil, ErrNotCapture
+}
+
+// raiseMinorVersion lets pcapgo, which takes only version 2.4, read the earlier ones. They differ only in the order of a frame's two
+// lengths. Those are equal unless the frame was cut short, and pcapgo refuses one that has them the wrong way round.
+func raiseMinorVersion(input *bufio.Reader) {
+	header, err := input.Peek(8)
+	if err != nil {
+		return
+	}
+	lowByte := &header[6]
+	if header[0] == 0xa1 { // The file is big-endian.
+		lowByte = &header[7]
+	}
+	*lowByte = max(*lowByte, 4)
 }

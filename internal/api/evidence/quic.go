@@ -84,7 +84,7 @@ func FromQUICHello(message []byte, flight QUICFlight, negotiated Negotiated) (TL
 	if err != nil {
 		return TLSSection{Availability: malformed(err)}, QUICSection{Availability: malformed(err)}
 	}
-	tls := describeHello(hello, clienthello.OverQUIC, negotiated)
+	tls := FromHello(hello, clienthello.OverQUIC, negotiated)
 	parameters, err := quic.ParseParameters(hello.TransportParameters)
 	if err != nil {
 		return tls, QUICSection{Availability: malformed(err)}

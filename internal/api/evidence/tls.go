@@ -79,10 +79,11 @@ func FromClientHello(message []byte, negotiated Negotiated) TLSSection {
 	if err != nil {
 		return TLSSection{Availability: malformed(err)}
 	}
-	return describeHello(hello, clienthello.OverTCP, negotiated)
+	return FromHello(hello, clienthello.OverTCP, negotiated)
 }
 
-func describeHello(hello *clienthello.Hello, transport clienthello.Transport, negotiated Negotiated) TLSSection {
+// FromHello describes a hello that has been parsed.
+func FromHello(hello *clienthello.Hello, transport clienthello.Transport, negotiated Negotiated) TLSSection {
 	t := &TLS{Negotiated: negotiated, JA3: hello.JA3(), JA3N: hello.JA3N()}
 	t.JA3Hash, t.JA3NHash = clienthello.MD5(t.JA3), clienthello.MD5(t.JA3N)
 	t.JA4, t.JA4Raw = hello.JA4(transport)

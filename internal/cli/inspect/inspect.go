@@ -17,7 +17,8 @@ import (
 )
 
 type inspectFlags struct {
-	asJSON bool
+	asJSON  bool
+	summary bool
 }
 
 // Command returns `dyetrace inspect`.
@@ -30,8 +31,9 @@ func Command() *cobra.Command {
 which may be gzipped. With -, or no FILE in a pipe, it reads standard input.
 
 Exit codes: 0 all was read, 2 it is no capture, 3 a part could not be read
-or opened, such as a tunnel, IP fragments, DTLS or another version of QUIC.`,
+or opened, such as an encrypted tunnel or an unknown version of QUIC.`,
 		Example: `  dyetrace inspect traffic.pcapng
+  dyetrace inspect --summary traffic.pcapng
   sudo tcpdump -U -w - port 443 | dyetrace inspect -
   dyetrace inspect --json traffic.pcap | jq -r '.flows[].tls.ja4'`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -43,6 +45,7 @@ or opened, such as a tunnel, IP fragments, DTLS or another version of QUIC.`,
 		},
 		RunE: f.run,
 	}
+	command.Flags().BoolVar(&f.summary, "summary", false, "list each distinct client, how often it was seen, and its hosts")
 	output.JSONFlag(command.Flags(), &f.asJSON)
 	return command
 }
@@ -61,6 +64,9 @@ func (f *inspectFlags) run(command *cobra.Command, args []string) error {
 
 func (f *inspectFlags) inspectFile(command *cobra.Command, file *os.File, name string) error {
 	out := &printer{out: bufio.NewWriter(command.OutOrStdout()), asJSON: f.asJSON}
+	if f.summary {
+		out.tally = &inspect.Tally{}
+	}
 	summary, err := inspect.Capture(readUntilStopped(command.Context(), file, out.out), out.printFlow)
 	if errors.Is(err, capture.ErrNotCapture) {
 		return exit.Usage(fmt.Errorf("%s: %w", name, err), "give a file that tcpdump -w, Wireshark or dumpcap wrote")
@@ -73,6 +79,10 @@ func (f *inspectFlags) inspectFile(command *cobra.Command, file *os.File, name s
 	if summary.Cropped > 0 && (out.flows == 0 || out.sawFlowWithoutHello) {
 		const cropped = "%d frames were cut short by the capture's snap length, which may have cost hellos; capture with -s 0"
 		warnings = append(warnings, fmt.Sprintf(cropped, summary.Cropped))
+	}
+	if f.summary && out.tally.LeftOut > 0 {
+		const tooMany = "there are too many distinct clients and hosts, so the lists lack %d hellos; without --summary, each is printed"
+		warnings = append(warnings, fmt.Sprintf(tooMany, out.tally.LeftOut))
 	}
 	for _, unopened := range summary.Unopened {
 		warnings = append(warnings, unopened.String())

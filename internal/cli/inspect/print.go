@@ -17,6 +17,8 @@ const jsonOpening = `{"schema": 1, "flows": [`
 type printer struct {
 	out    *bufio.Writer
 	asJSON bool
+	// tally is nil unless the flows are to be summed up, and not printed.
+	tally *inspect.Tally
 
 	flows               int
 	sawFlowWithoutHello bool
@@ -26,6 +28,10 @@ func (p *printer) printFlow(flow inspect.Flow) error {
 	p.flows++
 	if flow.TLS.TLS == nil {
 		p.sawFlowWithoutHello = true
+	}
+	if p.tally != nil {
+		p.tally.Add(flow)
+		return nil
 	}
 	if !p.asJSON {
 		_, err := p.out.WriteString(describeFlow(flow))
@@ -45,6 +51,9 @@ func (p *printer) printFlow(flow inspect.Flow) error {
 
 // finish ends the JSON document, if there is one, and flushes the output.
 func (p *printer) finish(summary inspect.Summary, warnings []string) error {
+	if p.tally != nil {
+		return p.finishTally(summary, warnings)
+	}
 	if p.asJSON {
 		if p.flows == 0 {
 			_, _ = p.out.WriteString(jsonOpening)
@@ -62,6 +71,9 @@ func describeFlow(flow inspect.Flow) string {
 		fmt.Fprintf(&out, "  %-5s %s\n", name, terminal.OneLine(value))
 	}
 	fmt.Fprintf(&out, "frame %d: %s %s -> %s", flow.Frame, flow.Transport, flow.Source, flow.Destination)
+	if len(flow.Within) > 0 {
+		out.WriteString(", within " + strings.Join(flow.Within, " and "))
+	}
 	if flow.Retry {
 		out.WriteString(", second hello")
 	}

@@ -27,9 +27,11 @@ const (
 type Flow struct {
 	Frame       int            `json:"frame"` // its first
 	Time        time.Time      `json:"time"`
-	Transport   string         `json:"transport"` // "tcp" or "quic"
+	Transport   string         `json:"transport"` // "tcp", "quic", "dtls", or "udp" for OpenVPN
 	Source      netip.AddrPort `json:"source"`
 	Destination netip.AddrPort `json:"destination"`
+	// Within names the tunnels and protocols that it was found in, from the outside in.
+	Within []string `json:"within,omitempty"`
 	// Retry marks a second hello on a connection that has been reported, as a server may ask for.
 	Retry bool `json:"retry,omitempty"`
 
@@ -51,8 +53,20 @@ type waiting struct {
 	bytes int
 	place *list.Element
 
+	// isRepeat is set if the same hello may have been reported. The flow is then dropped if its hello stays unfinished.
+	isRepeat bool
+
 	stream
 	flight
+	dtls pieces
+}
+
+// sighting is an IP packet, and where in the capture it was found.
+type sighting struct {
+	frame  int
+	time   time.Time
+	ip     []byte
+	within []string
 }
 
 type inspector struct {
@@ -65,8 +79,10 @@ type inspector struct {
 	// When recent is full it becomes older, and what was there is forgotten.
 	recent, older map[key]finished
 
-	openVPN  map[key]openVPNFlow
-	unopened map[obstacle]Unopened
+	fragments fragmentTable
+	wrappings wrappings
+	openVPN   map[key]openVPNFlow
+	unopened  map[obstacle]Unopened
 }
 
 // Capture reports each flow. Its error is report's, or that of capture.Stream, after
@@ -76,17 +92,16 @@ func Capture(input io.Reader, report func(Flow) error) (Summary, error) {
 		report: report, waiting: map[key]*waiting{}, recent: map[key]finished{},
 		openVPN: map[key]openVPNFlow{}, unopened: map[obstacle]Unopened{},
 	}
+	in.wrappings = newWrappings()
+	in.fragments = newFragmentTable(func(frame int) { in.count(fragments, frame) })
 	totals, err := capture.StreamAll(input, func(frame capture.Frame) error {
-		in.addPacket(frame)
-		for in.order.Len() > 0 {
-			oldest := in.order.Front().Value.(*waiting)
-			if in.order.Len() <= maxWaiting && in.bytes <= maxWaitingBytes && frame.Time.Sub(oldest.Time) <= patience {
-				break
-			}
-			in.finish(oldest)
-		}
-		return in.err
-	}, in.addOtherFrame)
+		in.addPacket(sighting{frame: frame.Number, time: frame.Time, ip: frame.IP})
+		return in.finishOverdue(frame.Time)
+	}, func(frame capture.OtherFrame) error {
+		in.addOtherFrame(frame)
+		return in.finishOverdue(frame.Time)
+	})
+	in.fragments.giveUpAll()
 	for in.order.Len() > 0 {
 		in.finish(in.order.Front().Value.(*waiting))
 	}
@@ -96,49 +111,70 @@ func Capture(input io.Reader, report func(Flow) error) (Summary, error) {
 	return in.summary(totals), err
 }
 
-func (in *inspector) addPacket(frame capture.Frame) {
-	p, isIP := decodePacket(frame.IP)
+// finishOverdue returns the first error of reporting a flow.
+func (in *inspector) finishOverdue(now time.Time) error {
+	for in.order.Len() > 0 {
+		oldest := in.order.Front().Value.(*waiting)
+		if in.order.Len() <= maxWaiting && in.bytes <= maxWaitingBytes && now.Sub(oldest.Time) <= patience {
+			break
+		}
+		in.finish(oldest)
+	}
+	return in.err
+}
+
+func (in *inspector) addPacket(seen sighting) {
+	p, isIP := decodePacket(seen.ip)
 	if !isIP {
-		in.count(obstacleInFrame(frame.IP), frame.Number)
+		in.addWrapped(seen, "", seen.ip)
 		return
 	}
-	// Large DNS answers and pings come in fragments too, so a datagram is recognised by its first part.
-	if p.isFragment && p.protocol == protocolTCP {
-		in.count(fragments, frame.Number)
-	}
-	if p.isTail {
-		return
+	if p.isFragment() {
+		var isWhole bool
+		p, isWhole = in.fragments.add(seen, p)
+		if !isWhole {
+			return
+		}
 	}
 	s, hasPorts := p.segment()
 	switch {
 	case !hasPorts:
-		in.count(obstacleInPacket(p), frame.Number)
+		in.addOtherProtocol(seen, p)
 	case p.protocol == protocolTCP:
-		in.countOpenVPN(frame.Number, s, openVPNMessage(s))
-		in.addSegment(frame, s)
-	case p.isFragment && (startsInitial(s.payload) || tunnelPorts[s.to.Port()] != "" && servedAt(s, s.to.Port())):
-		in.count(fragments, frame.Number)
-	case in.countOpenVPN(frame.Number, s, s.payload):
+		in.countOpenVPN(seen.frame, s, openVPNMessage(s))
+		in.addSegment(seen, s)
 	default:
-		in.addDatagram(frame, s)
+		in.addDatagram(seen, s)
 	}
 }
 
-func (in *inspector) addOtherFrame(frame capture.OtherFrame) {
+func (in *inspector) addDatagram(seen sighting, s segment) {
 	switch {
-	case isMACsec(frame):
-		in.count(encryptedTunnel("MACsec"), frame.Number)
-	case frame.KnownLink:
-		in.count(obstacleInFrame(frame.Data), frame.Number)
-	default:
-		in.count(unknownLink(frame.Link), frame.Number)
+	case in.countOpenVPN(seen.frame, s, s.payload):
+	case in.addOpenVPNDatagram(seen, s):
+	case in.addInitials(seen, s):
+	case isOtherQUIC(s):
+		in.count(otherQUIC, seen.frame)
+	case isWireGuard(s):
+		in.count(encryptedTunnel("WireGuard"), seen.frame)
+	case isIPsec(s):
+		in.count(encryptedTunnel("IPsec"), seen.frame)
+	case in.addTunnelDatagram(seen, s):
+	case in.addDTLS(seen, s):
+	case in.addRelayedInitials(seen, s):
+	case findHello(s.payload) >= 0:
+		in.count(embeddedHellos, seen.frame)
 	}
 }
 
-var unfinished = evidence.Missing(evidence.NotCaptured, "The capture does not hold the whole ClientHello.")
+var (
+	unfinished = evidence.Missing(evidence.NotCaptured, "The capture does not hold the whole ClientHello.")
+	malformed  = evidence.Missing(evidence.Malformed, "The ClientHello could not be read.")
+)
 
-func (in *inspector) start(k key, frame capture.Frame, transport string) *waiting {
-	w := &waiting{key: k, Flow: Flow{Frame: frame.Number, Time: frame.Time.UTC(), Transport: transport, Source: k.from, Destination: k.to}}
+func (in *inspector) start(k key, seen sighting, transport string) *waiting {
+	w := &waiting{key: k}
+	w.Flow = Flow{Frame: seen.frame, Time: seen.time.UTC(), Transport: transport, Source: k.from, Destination: k.to, Within: seen.within}
 	w.TCP.Availability, w.TLS.Availability, w.QUIC.Availability = evidence.ProtocolNotUsed("TCP"), unfinished, evidence.ProtocolNotUsed("QUIC")
 	w.place, in.waiting[k] = in.order.PushBack(w), w
 	return w
@@ -159,8 +195,10 @@ func (in *inspector) finish(w *waiting) {
 		in.remember(w.key, w.finished)
 	}
 	switch {
+	case w.isRepeat && w.TLS.TLS == nil:
+		return
 	case isTCP && !w.hasHello && w.missedAt > 0:
-		in.count(w.missed, w.missedAt)
+		in.count(embeddedHellos, w.missedAt)
 		w.TLS.Availability = evidence.Missing(evidence.NotCaptured, "This connection has a ClientHello that could not be opened.")
 	case isTCP && !w.hasHello:
 		w.TLS.Availability = evidence.Missing(evidence.NotCaptured, "The capture holds no ClientHello of this connection.")

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -59,23 +60,32 @@ func following(syn []byte, offset int, data []byte) []byte {
 func TestEveryLinkType(t *testing.T) {
 	c := wiretest.TCPCaptures(t)["curl/ipv6"]
 	macs := strings.Repeat("02", 12)
+	const wifi, snap = "0801 0000 020202020202 020202020202 020202020202 0000", "aaaa03 000000 86dd"
 	for header, link := range map[string]layers.LinkType{
 		macs + "86dd":                     layers.LinkTypeEthernet,
 		macs + "8100 0007 86dd":           layers.LinkTypeEthernet,
 		macs + "88a8 0001 8100 0007 86dd": layers.LinkTypeEthernet,
-		macs + "8864 1100 0001 0000 0057": layers.LinkTypeEthernet, "0004 0001 0006 0202020202020000 86dd": layers.LinkTypeLinuxSLL,
+		macs + "8864 1100 0001 0000 0057": layers.LinkTypeEthernet,
+
+		"0004 0001 0006 0202020202020000 86dd":           layers.LinkTypeLinuxSLL,
 		"86dd 0000 00000002 0001 04 06 0202020202020000": layers.LinkTypeLinuxSLL2,
 		"":         layers.LinkTypeRaw,
 		"1e000000": layers.LinkTypeNull,
 		"00000018": layers.LinkTypeLoop,
+
+		wifi + snap:                               layers.LinkTypeIEEE802_11,
+		"0000 0a00 02000000 0000" + wifi + snap:   layers.LinkTypeIEEE80211Radio,
+		"0000 0800 69000000" + wifi + snap:        linkPPI,
+		"0a00 0000 0700 0a00 616200 00 ffff 0900": linkNFLOG,
+		"0a00 0000 0007 000a 616200 00 ffff 0009": linkNFLOG,
 	} {
 		padded := append(slices.Clone(c.SYN.Hex), 0x16, 3, 1, 0, 1, 1)
 		flows := flowsOf(t, pcap(t, link, header, padded, following(c.SYN.Hex, 0, c.ClientHello.Records)))
 		expect.Equal(t, header, []any{len(flows), flows[0].TLS.JA4, flows[0].TCP.Canonical},
 			[]any{1, c.ClientHello.Expected.JA4, c.SYN.Expected.Canonical})
 	}
-	totals, err := Capture(bytes.NewReader(pcap(t, layers.LinkTypeIEEE802_11, "", c.SYN.Hex)), nil)
-	expect.Equal(t, "an unknown link", []any{totals.UnknownLinks, err}, []any{map[int]int{105: 1}, nil})
+	unopened, _ := unopenedIn(t, pcap(t, layers.LinkTypeLinuxUSB, "", make([]byte, 99)))
+	expect.Equal(t, "an unknown link", unopened, "link_type 1")
 }
 
 func TestSplittingReorderingAndRepeatsChangeNothing(t *testing.T) {
@@ -175,8 +185,10 @@ func BenchmarkMemory(b *testing.B) {
 func FuzzCapture(f *testing.F) {
 	c := wiretest.TCPCaptures(f)["curl/ipv6"]
 	f.Add(pcap(f, layers.LinkTypeRaw, "", c.SYN.Hex, following(c.SYN.Hex, 0, c.ClientHello.Records)))
-	for name := range sampleCaptures {
-		f.Add(sample(f, name))
+	samples, err := filepath.Glob("testdata/*.pcap")
+	expect.NoError(f, err)
+	for _, path := range samples {
+		f.Add(sample(f, strings.TrimSuffix(filepath.Base(path), ".pcap")))
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
 		_, err := Capture(bytes.NewReader(file), func(flow Flow) error {

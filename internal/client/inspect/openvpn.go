@@ -24,7 +24,8 @@ type openVPNFlow struct {
 	run, firstFrame int
 }
 
-// countOpenVPN counts a client's first message and all data, and reports whether message was one of those.
+// countOpenVPN counts all data, and a client's first message if its hello will be encrypted. It reports whether message
+// was a first message or data.
 func (in *inspector) countOpenVPN(frame int, s segment, message []byte) bool {
 	const shortestMessage = 9
 	if len(message) < shortestMessage {
@@ -36,10 +37,14 @@ func (in *inspector) countOpenVPN(frame int, s segment, message []byte) bool {
 	k := key{from: s.from, to: s.to}
 	flow, isKnown := in.openVPN[k]
 	isData := message[0]>>3 == openVPNDataV1 || message[0]>>3 == openVPNDataV2
+	isFirst, hidesHello := startsOpenVPN(message)
 	switch {
-	case startsOpenVPN(message):
+	case isFirst:
 		in.openVPN[k] = openVPNFlow{isCertain: true}
 		in.openVPN[key{from: s.to, to: s.from}] = openVPNFlow{isCertain: true}
+		if !hidesHello {
+			return true
+		}
 	case isData && (flow.isCertain || servedAt(s, openVPNPort)):
 	case flow.isCertain:
 		return false
@@ -82,24 +87,28 @@ func openVPNMessage(s segment) []byte {
 }
 
 // startsOpenVPN knows a client's first message by its length and its packet number, in each way that it may be protected.
-func startsOpenVPN(message []byte) bool {
+func startsOpenVPN(message []byte) (isFirst, hidesHello bool) {
 	const resetV2, resetV3, sessionEnd = 7 << 3, 10 << 3, 9
 	const emptyBody = "\x00\x00\x00\x00\x00" // no acknowledgements, and message number 0
 	const numberAndTime, cryptTag, shortestWrappedKey = 8, 32, 256
 	const cryptLength = numberAndTime + cryptTag + len(emptyBody)
+	if len(message) < sessionEnd || message[0] != resetV2 && message[0] != resetV3 {
+		return false, false
+	}
 	isDNSQuery := string(message[4:8]) == "\x00\x01\x00\x00"
-	if message[0] != resetV2 && message[0] != resetV3 || isDNSQuery {
-		return false
+	if isDNSQuery {
+		return false, false
 	}
 	rest := message[sessionEnd:]
 	isFirstAt := func(at int) bool { return bytes.HasPrefix(rest[at:], []byte("\x00\x00\x00\x01")) }
 	if message[0] == resetV3 { // tls-crypt-v2, which may set flags in the number's first byte
-		return len(rest) > cryptLength+shortestWrappedKey && (isFirstAt(0) || string(rest[:4]) == "\x0f\x00\x00\x01")
+		isFirst = len(rest) > cryptLength+shortestWrappedKey && (isFirstAt(0) || string(rest[:4]) == "\x0f\x00\x00\x01")
+		return isFirst, isFirst
 	}
 	signatureLength := len(rest) - numberAndTime - len(emptyBody)
 	isTLSAuth := signatureLength > 0 && isFirstAt(signatureLength) && bytes.HasSuffix(rest, []byte(emptyBody))
 	isTLSCrypt := len(rest) == cryptLength && isFirstAt(0)
-	return string(rest) == emptyBody || isTLSAuth || isTLSCrypt
+	return string(rest) == emptyBody || isTLSAuth || isTLSCrypt, isTLSCrypt && !isTLSAuth
 }
 
 // mayBeOpenVPNData looks for a peer id that is small or unset. A TURN channel starts alike, but states its length there.

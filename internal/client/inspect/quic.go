@@ -5,7 +5,6 @@ import (
 	"net/netip"
 
 	"dyetrace/internal/api/evidence"
-	"dyetrace/internal/capture"
 	"dyetrace/internal/fingerprint/quic"
 	"dyetrace/internal/fingerprint/wire"
 )
@@ -16,7 +15,8 @@ type flight struct {
 	firstID   string // which its keys come from
 }
 
-func (in *inspector) addDatagram(frame capture.Frame, s segment) {
+// addInitials reports whether the datagram began with an Initial packet.
+func (in *inspector) addInitials(seen sighting, s segment) bool {
 	const longHeader = 0x80
 	rest := s.payload
 	for len(rest) > 0 && rest[0]&longHeader != 0 {
@@ -24,19 +24,30 @@ func (in *inspector) addDatagram(frame capture.Frame, s segment) {
 		if err != nil {
 			break
 		}
-		in.addInitial(frame, s, packet, len(rest)-len(after))
+		in.addInitial(seen, s, packet, len(rest)-len(after))
 		rest = after
 	}
-	switch {
-	case len(rest) < len(s.payload): // it had an Initial
-	case startsInitial(rest):
-		in.count(unreadableHello, frame.Number)
-	default:
-		in.count(obstacleInDatagram(s), frame.Number)
+	if len(rest) < len(s.payload) {
+		return true
 	}
+	isCutShort := quic.StartsInitial(rest)
+	if isCutShort {
+		in.count(unreadableHello, seen.frame)
+	}
+	return isCutShort
 }
 
-func (in *inspector) addInitial(frame capture.Frame, s segment, packet quic.Initial, size int) {
+// addRelayedInitials reports whether the datagram held an Initial packet behind a relay's header.
+func (in *inspector) addRelayedInitials(seen sighting, s segment) bool {
+	at := findInitial(s.payload)
+	if at < 0 {
+		return false
+	}
+	s.payload = s.payload[at:]
+	return in.addInitials(seen, s)
+}
+
+func (in *inspector) addInitial(seen sighting, s segment, packet quic.Initial, size int) {
 	named := func(kind, id string) key { return key{s.from, s.to, kind + id} }
 	if _, done := in.recall(named("keys ", string(packet.DestinationID))); done {
 		return
@@ -48,7 +59,7 @@ func (in *inspector) addInitial(frame capture.Frame, s segment, packet quic.Init
 		handshake, err := quic.NewHandshake(packet)
 		if err != nil {
 			if in.mayStartConnection(s, packet) {
-				in.count(sealedInitials, frame.Number)
+				in.count(sealedInitials, seen.frame)
 				in.remember(clientKey(s.from, s.to, packet.SourceID), finished{})
 			}
 			return
@@ -57,7 +68,7 @@ func (in *inspector) addInitial(frame capture.Frame, s segment, packet quic.Init
 		if w != nil {
 			in.forget(w) // after a Retry the client starts again, under new keys
 		}
-		w = in.start(k, frame, "quic")
+		w = in.start(k, seen, "quic")
 		w.flight, w.QUIC.Availability = flight{handshake, string(packet.DestinationID)}, unfinished
 		in.charge(w, quic.MaxHello)
 	}
@@ -67,8 +78,7 @@ func (in *inspector) addInitial(frame capture.Frame, s segment, packet quic.Init
 		return
 	}
 	in.remember(named("keys ", w.firstID), finished{})
-	const randomAt, randomEnd = 6, 38
-	hello := named("random ", string(message[min(randomAt, len(message)):min(randomEnd, len(message))]))
+	hello := named("random ", randomOf(message))
 	if _, repeated := in.recall(hello); repeated {
 		in.forget(w)
 		return

@@ -26,9 +26,13 @@ type packet struct {
 	from, to netip.Addr
 	protocol byte
 	body     []byte
-	// isFragment is set for every part of a packet that was split, and isTail for all but the first.
-	isFragment, isTail bool
+	// These place a fragment in the packet that was split.
+	fragmentID       uint32
+	fragmentOffset   int
+	hasMoreFragments bool
 }
+
+func (p packet) isFragment() bool { return p.hasMoreFragments || p.fragmentOffset > 0 }
 
 // decodePacket reports false for what is not IP.
 func decodePacket(data []byte) (p packet, ok bool) {
@@ -39,12 +43,13 @@ func decodePacket(data []byte) (p packet, ok bool) {
 		const moreFragments, offsetBits = 0x2000, 0x1fff
 		p.from, p.to = netip.AddrFrom4([4]byte(data[12:])), netip.AddrFrom4([4]byte(data[16:]))
 		p.protocol, start, end = data[9], int(data[0]&0xf)*4, int(be.Uint16(data[2:]))
-		p.isFragment = be.Uint16(data[6:])&(moreFragments|offsetBits) != 0
-		p.isTail = be.Uint16(data[6:])&offsetBits != 0
+		p.fragmentID = uint32(be.Uint16(data[4:]))
+		p.fragmentOffset = 8 * int(be.Uint16(data[6:])&offsetBits)
+		p.hasMoreFragments = be.Uint16(data[6:])&moreFragments != 0
 	case len(data) >= 40 && data[0]>>4 == 6:
 		p.from, p.to = netip.AddrFrom16([16]byte(data[8:])), netip.AddrFrom16([16]byte(data[24:]))
 		p.protocol, end = data[6], 40+int(be.Uint16(data[4:]))
-		start = p.skipExtensions(data, 40)
+		start = 40
 	default:
 		return p, false
 	}
@@ -53,28 +58,33 @@ func decodePacket(data []byte) (p packet, ok bool) {
 		data = data[:end]
 	}
 	p.body = data[min(start, len(data)):]
+	p.skipExtensions()
 	return p, true
 }
 
-// skipExtensions returns where the body of an IPv6 packet starts (RFC 8200, section 4).
-func (p *packet) skipExtensions(data []byte, start int) int {
+// skipExtensions passes the headers between IP and its content (RFC 8200, section 4, and RFC 4302). In a fragment it stops
+// where the part that was split begins.
+func (p *packet) skipExtensions() {
 	const hopByHop, routing, fragment, options = 0, 43, 44, 60
 	const moreFragments, offsetBits = 0x0001, 0xfff8
-	for start+8 <= len(data) && !p.isTail {
+	for len(p.body) >= 8 && !p.isFragment() {
 		length := 8
 		switch p.protocol {
 		case hopByHop, routing, options:
-			length += 8 * int(data[start+1])
+			length += 8 * int(p.body[1])
+		case protocolAH:
+			length += 4 * int(p.body[1])
 		case fragment:
-			field := binary.BigEndian.Uint16(data[start+2:])
-			p.isFragment, p.isTail = field&(moreFragments|offsetBits) != 0, field&offsetBits != 0
+			field := binary.BigEndian.Uint16(p.body[2:])
+			p.fragmentID = binary.BigEndian.Uint32(p.body[4:])
+			p.fragmentOffset = int(field & offsetBits)
+			p.hasMoreFragments = field&moreFragments != 0
 		default:
-			return start
+			return
 		}
-		p.protocol = data[start]
-		start += length
+		p.protocol = p.body[0]
+		p.body = p.body[min(length, len(p.body)):]
 	}
-	return start
 }
 
 // segment reports false for other protocols than TCP and UDP, and for a packet that ends within their header.
@@ -91,4 +101,14 @@ func (p packet) segment() (s segment, ok bool) {
 	}
 	s.from, s.to = netip.AddrPortFrom(p.from, be.Uint16(body)), netip.AddrPortFrom(p.to, be.Uint16(body[2:]))
 	return s, true
+}
+
+// firstRegistered is the first port after those of the well-known services.
+const firstRegistered = 1024
+
+// servedAt reports whether a segment goes to or comes from a server on that port. It is false if the port is only
+// one that a client of a well-known service happened to pick.
+func servedAt(s segment, port uint16) bool {
+	from, to := s.from.Port(), s.to.Port()
+	return (from == port || to == port) && min(from, to) >= firstRegistered
 }

@@ -14,6 +14,8 @@ import (
 
 const (
 	recordHeaderLength = 5
+	handshakeRecord    = 0x16
+	clientHelloType    = 1
 	// shortestInitial is the size to which a client pads its first datagram (RFC 9000, section 14.1).
 	shortestInitial = 1200
 )
@@ -38,6 +40,15 @@ func findHello(data []byte) int {
 	}
 }
 
+// startsHello looks at a record's header, the message type after it, and the first byte of the message's length if that is there.
+func startsHello(data []byte) bool {
+	if len(data) <= recordHeaderLength || data[0] != handshakeRecord || data[1] != 3 || data[2] > 4 || data[5] != clientHelloType {
+		return false
+	}
+	isOneByteRecord := data[3] == 0 && data[4] == 1
+	return len(data) == recordHeaderLength+1 || isOneByteRecord || data[6] == 0
+}
+
 // startsHelloMessage looks at the type, the length and the version (RFC 8446, sections 4 and 4.1.2).
 func startsHelloMessage(data []byte) bool {
 	return len(data) > 5 && data[0] == 1 && data[1] == 0 && data[4] == 3 && data[5] <= 3
@@ -56,60 +67,45 @@ func isHelloMessage(data []byte) bool {
 		s.ReadUint8LengthPrefixed(&compression) && bytes.HasSuffix(compression, []byte{0})
 }
 
-// startsSSLv2Hello checks that the three lengths add up to the record's (RFC 5246, appendix E.2).
-func startsSSLv2Hello(data []byte) bool {
-	const fixedLength, shortHeader = 9, 0x8000
-	if len(data) < 2+fixedLength || data[2] != 1 {
-		return false
+// findDTLSHello returns where a record with a ClientHello starts, also behind a relay's header, or -1.
+func findDTLSHello(data []byte) int {
+	start := data[:min(len(data), longestWrapping)]
+	for at := indexFrom(start, 0, handshakeRecord); at >= 0; at = indexFrom(start, at+1, handshakeRecord) {
+		if startsDTLSHello(data[at:]) {
+			return at
+		}
 	}
-	field := func(at int) int { return int(binary.BigEndian.Uint16(data[at:])) }
-	version, ciphers, session, challenge := field(3), field(5), field(7), field(9)
-	return (version == 2 || version>>8 == 3) && session <= 16 && challenge <= 32 &&
-		field(0) == shortHeader+fixedLength+ciphers+session+challenge
+	return -1
 }
 
-// holdsDTLSHello finds a handshake record of epoch 0 with a ClientHello (RFC 6347, section 4.1), also behind a relay's header.
-func holdsDTLSHello(data []byte) bool {
-	const longestWrapping, messageAt = 128, 13
-	for {
-		at := bytes.Index(data[:min(len(data), longestWrapping)], []byte("\x16\xfe"))
-		if at < 0 || len(data) <= at+messageAt {
-			return false
-		}
-		record := data[at:]
-		if record[2] >= 0xfc && binary.BigEndian.Uint32(record[3:]) == 0 && record[messageAt] == 1 {
-			return true
-		}
-		data = record[1:]
-	}
+// startsDTLSHello knows a handshake record of epoch 0 with a small sequence number (RFC 6347, section 4.1).
+func startsDTLSHello(data []byte) bool {
+	const messageAt = 13
+	return len(data) > messageAt && data[0] == handshakeRecord && data[1] == 0xfe && data[2] >= 0xfc &&
+		binary.BigEndian.Uint32(data[3:]) == 0 && data[messageAt] == clientHelloType
 }
 
-// holdsInitial finds one of QUIC 1 behind a short header, such as that of a SOCKS or TURN relay.
-func holdsInitial(data []byte) bool {
-	const longestWrapping = 128
+// findInitial returns where one of QUIC 1 starts behind a short header, such as that of a SOCKS or TURN relay, or -1.
+func findInitial(data []byte) int {
 	const version1 = "\x00\x00\x00\x01"
 	if len(data) <= shortestInitial || !bytes.Contains(data[:longestWrapping], []byte(version1)) {
-		return false
+		return -1
 	}
 	for at := 1; at < longestWrapping; at++ {
-		if !startsInitial(data[at:]) {
+		if !quic.StartsInitial(data[at:]) {
 			continue
 		}
 		if _, _, err := quic.ParseInitial(data[at:]); err == nil {
-			return true
+			return at
 		}
 	}
-	return false
+	return -1
 }
 
-// startsInitial knows a client's Initial of QUIC 1 or 2 by its first bytes, so also where the rest is missing.
-func startsInitial(data []byte) bool {
-	const typeBits, shortestID, longestID = 0xf0, 8, 20
-	if len(data) < 6 || data[5] < shortestID || data[5] > longestID {
-		return false
-	}
-	version := binary.BigEndian.Uint32(data[1:])
-	return version == quic.Version1 && data[0]&typeBits == 0xc0 || version == quic.Version2 && data[0]&typeBits == 0xd0
+// randomOf returns the bytes that tell a hello from the same client's other ones.
+func randomOf(message []byte) string {
+	const randomAt, randomEnd = 6, 38
+	return string(message[min(randomAt, len(message)):min(randomEnd, len(message))])
 }
 
 var googleVersion = regexp.MustCompile(`^[QT]0\d\d$`)
@@ -127,11 +123,11 @@ func isOtherQUIC(s segment) bool {
 		return true
 	}
 	version := binary.BigEndian.Uint32(data[1:])
-	if data[0]&longHeader != longHeader || version == 0 || version == quic.Version1 || version == quic.Version2 {
+	if data[0]&longHeader != longHeader || version == 0 || quic.IsKnown(version) {
 		return false
 	}
-	isDraft, isMetas := version>>8 == 0xff0000, version>>8 == 0xfaceb0
-	if isDraft || isMetas || googleVersion.Match(data[1:5]) {
+	isDraft := version>>8 == 0xff0000
+	if isDraft || googleVersion.Match(data[1:5]) {
 		return true
 	}
 	idLength := int(data[5])

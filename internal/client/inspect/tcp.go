@@ -2,165 +2,167 @@ package inspect
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"slices"
 
 	"dyetrace/internal/api/evidence"
-	"dyetrace/internal/capture"
 	"dyetrace/internal/fingerprint/clienthello"
 	"dyetrace/internal/fingerprint/wire"
 )
 
 const (
-	// maxPreamble is room for a proxy's handshake, or STARTTLS, before the hello.
-	maxPreamble = 2 << 10
-	// maxAhead bounds the segments that wait for an earlier one.
-	maxAhead = 64
+	// maxPreamble is room for a proxy's handshake before the hello, with a Kerberos ticket in it.
+	maxPreamble = 64 << 10
 	// changeCipherSpec may come before a second hello (RFC 8446, appendix D.4).
 	changeCipherSpec = "\x14\x03\x03\x00\x01\x01"
 )
 
-// finished is what is kept of a TCP flow, to know its retransmissions by.
-type finished struct {
-	hasSYN, hasHello bool
-	initial, helloAt uint32 // sequence numbers
-}
-
-type piece struct {
-	sequence uint32
-	data     []byte
-}
-
-// stream puts a client's bytes in order.
-type stream struct {
-	finished
-	next     uint32
-	ahead    []piece
-	preamble []byte
-	hello    clienthello.Assembler
-	// missed is a hello that was seen in frame missedAt. It counts if the stream never yields one.
-	missed   obstacle
-	missedAt int
-}
-
-// startsHello looks at a record's header and the message type after it.
-func startsHello(data []byte) bool {
-	return len(data) > 5 && data[0] == 0x16 && data[1] == 3 && data[2] <= 4 && data[5] == 1
-}
-
-func (in *inspector) addSegment(frame capture.Frame, s segment) {
+func (in *inspector) addSegment(seen sighting, s segment) {
 	k := key{from: s.from, to: s.to}
 	w := in.waiting[k]
+	hello := piece{s.sequence, s.payload}
 	switch {
 	case s.flags&(flagSYN|flagACK) == flagSYN:
-		if w != nil && w.hasSYN && w.initial == s.sequence {
-			return
-		} else if w != nil {
-			in.finish(w) // its port is in use again
-		}
-		if before, _ := in.recall(k); before.hasSYN && before.initial == s.sequence {
-			return
-		}
-		w = in.start(k, frame, "tcp")
-		w.TCP, w.hasSYN, w.initial = evidence.FromSYN(frame.IP), true, s.sequence
-		s.sequence++
-		w.next = s.sequence
+		w = in.startAtSYN(seen, s, w)
+		hello.sequence++
 	case w == nil:
-		data := bytes.TrimPrefix(s.payload, []byte(changeCipherSpec))
-		if !startsHello(data) || len(data) > 9 && data[9] != 3 { // encrypted data starts like one now and then
-			in.countStray(frame, s)
-			return
-		}
-		s.sequence, s.payload = s.sequence+uint32(len(s.payload)-len(data)), data
-		before, _ := in.recall(k)
-		if before.hasHello && before.helloAt == s.sequence {
-			return
-		}
-		if since := int32(s.sequence - before.helloAt); before.hasHello && since < 0 && since > -clienthello.MaxSize {
-			return // the first again, after the second
-		}
-		w = in.start(k, frame, "tcp")
-		w.TCP.Availability = evidence.Missing(evidence.NotCaptured, "The capture does not hold the SYN before this hello.")
-		w.hasSYN, w.initial, w.next = before.hasSYN, before.initial, s.sequence
-		w.Retry = before.hasHello && s.sequence-before.helloAt < clienthello.MaxSize
+		hello = openingHello(s)
+		w = in.startAtHello(seen, s, hello)
+	}
+	if w == nil {
+		return
 	}
 
-	in.charge(w, len(s.payload))
-	w.add(piece{s.sequence, s.payload})
-	if !w.hasHello && w.missedAt == 0 {
-		w.noteMissed(frame, s)
+	heldBefore := w.heldBytes
+	if !w.isOpenVPN && w.preambleLength == 0 {
+		w.isOpenVPN, _ = startsOpenVPN(openVPNMessage(s))
+		if w.isOpenVPN {
+			w.Within = append(slices.Clip(w.Within), openVPNName)
+		}
+	}
+	w.add(hello)
+	if !w.hasHello && !w.isOpenVPN {
+		w.lookOutOfOrder(seen, s)
+	}
+	in.charge(w, w.heldBytes-heldBefore)
+
+	hasEnded := s.flags&flagRST != 0 || s.flags&flagFIN != 0 && s.sequence+uint32(len(s.payload)) == w.next
+	isHopeless := w.preambleLength >= maxPreamble && (!w.hasHello || w.isOpenVPN)
+	if !errors.Is(w.describeHello(), wire.ErrIncomplete) || hasEnded || isHopeless {
+		in.finish(w)
+	}
+}
+
+// startAtSYN returns nil for a SYN that is sent again.
+func (in *inspector) startAtSYN(seen sighting, s segment, earlier *waiting) *waiting {
+	k := key{from: s.from, to: s.to}
+	if earlier != nil {
+		if earlier.hasSYN && earlier.initial == s.sequence {
+			return nil
+		}
+		in.finish(earlier) // Its port is in use again.
+	}
+	before, _ := in.recall(k)
+	if before.hasSYN && before.initial == s.sequence {
+		return nil
+	}
+	w := in.start(k, seen, "tcp")
+	w.TCP = evidence.FromSYN(seen.ip)
+	w.hasSYN, w.initial, w.next = true, s.sequence, s.sequence+1
+	return w
+}
+
+// startAtHello takes a segment that belongs to no waiting flow. It returns nil unless that opens a hello which has not been read.
+func (in *inspector) startAtHello(seen sighting, s segment, hello piece) *waiting {
+	k := key{from: s.from, to: s.to}
+	helloAt := hello.sequence
+	if hello.data == nil {
+		at := findHello(s.payload)
+		if at < 0 {
+			return nil
+		}
+		helloAt = s.sequence + uint32(at) - recordHeaderLength
+	}
+	before, _ := in.recall(k)
+	since := int32(helloAt - before.helloAt)
+	if before.hasHello && since <= 0 && since > -clienthello.MaxSize {
+		return nil // It is sent again, perhaps after a second hello.
+	}
+	if hello.data == nil {
+		in.count(embeddedHellos, seen.frame)
+		return nil
+	}
+	w := in.start(k, seen, "tcp")
+	w.TCP.Availability = evidence.Missing(evidence.NotCaptured, "The capture does not hold the SYN before this hello.")
+	w.hasSYN, w.initial, w.next = before.hasSYN, before.initial, hello.sequence
+	w.Retry = before.hasHello && since > 0 && since < clienthello.MaxSize
+	return w
+}
+
+// lookOutOfOrder takes a segment that gave the stream no hello. It may hold one all the same: after a gap in the capture, or in the
+// place of a short frame's padding that its IP header counted as data.
+func (w *waiting) lookOutOfOrder(seen sighting, s segment) {
+	if hello := openingHello(s); hello.data != nil {
+		w.skipTo(hello)
+	} else if w.missedAt == 0 && findHello(s.payload) >= 0 {
+		w.missedAt = seen.frame
+	}
+}
+
+// describeHello fills in the flow's TLS section, unless it returns wire.ErrIncomplete.
+func (w *waiting) describeHello() error {
+	if w.sslv2 != nil {
+		hello, err := clienthello.ParseSSLv2(w.sslv2)
+		if err == nil {
+			w.TLS = evidence.FromHello(hello, clienthello.OverTCP, evidence.Negotiated{})
+		}
+		return err
 	}
 	message, err := w.hello.Message()
-	switch {
-	case err == nil:
+	if err == nil {
 		w.TLS = evidence.FromClientHello(message, evidence.Negotiated{})
-	case !errors.Is(err, wire.ErrIncomplete):
-		w.TLS.Availability = evidence.Missing(evidence.Malformed, "The ClientHello could not be read.")
-	case len(w.preamble) < maxPreamble && s.flags&flagRST == 0 && (s.flags&flagFIN == 0 || s.sequence+uint32(len(s.payload)) != w.next):
-		return
+	} else if !errors.Is(err, wire.ErrIncomplete) {
+		w.TLS.Availability = malformed
 	}
-	in.finish(w)
+	return err
 }
 
-// countStray counts a hello in a segment that belongs to no waiting flow, unless it is one that was read, sent again.
-func (in *inspector) countStray(frame capture.Frame, s segment) {
-	if startsSSLv2Hello(s.payload) {
-		in.count(sslv2Hellos, frame.Number)
-		return
+// openingHello returns a segment from where a client's hello starts in it, or no data. Nothing else is known of the stream.
+func openingHello(s segment) piece {
+	from := func(at int) piece { return piece{s.sequence + uint32(at), s.payload[at:]} }
+	data := bytes.TrimPrefix(s.payload, []byte(changeCipherSpec))
+	const versionAt = 9
+	if startsHello(data) && (len(data) <= versionAt || data[versionAt] == 3) || clienthello.StartsSSLv2(data) {
+		return from(len(s.payload) - len(data))
 	}
 	at := findHello(s.payload)
-	if at < 0 {
-		return
-	}
-	before, _ := in.recall(key{from: s.from, to: s.to})
-	since := int32(s.sequence + uint32(at) - recordHeaderLength - before.helloAt)
-	wasRead := before.hasHello && since <= 0 && since > -clienthello.MaxSize
-	if !wasRead {
-		in.count(embeddedHellos, frame.Number)
-	}
-}
-
-func (s *stream) noteMissed(frame capture.Frame, arrived segment) {
 	switch {
-	case startsSSLv2Hello(arrived.payload):
-		s.missed, s.missedAt = sslv2Hellos, frame.Number
-	case findHello(arrived.payload) >= 0:
-		s.missed, s.missedAt = embeddedHellos, frame.Number
+	case at < 0:
+		return piece{}
+	case at < recordHeaderLength:
+		return withRecordHeader(s, at)
+	case endsSegment(s.payload[at-recordHeaderLength:]):
+		return from(at - recordHeaderLength)
 	}
+	return piece{}
 }
 
-// add takes a segment's data, which may repeat what has come or be ahead of it.
-func (s *stream) add(p piece) {
-	for {
-		behind := int(int32(s.next - p.sequence))
-		if behind < 0 {
-			if len(p.data) > 0 && len(s.ahead) < maxAhead {
-				s.ahead = append(s.ahead, piece{p.sequence, bytes.Clone(p.data)})
-			}
-			return
-		}
-		s.take(p.data[min(behind, len(p.data)):])
-		i := slices.IndexFunc(s.ahead, func(p piece) bool { return int32(s.next-p.sequence) >= 0 })
-		if i < 0 {
-			return
-		}
-		p = s.ahead[i]
-		s.ahead = slices.Delete(s.ahead, i, i+1)
+// withRecordHeader restores the start of a record's header, which was in the segment before. Some clients split it off to get past filters.
+func withRecordHeader(s segment, messageAt int) piece {
+	size, err := clienthello.MessageSize(s.payload[messageAt:])
+	if err != nil {
+		return piece{}
 	}
+	header := binary.BigEndian.AppendUint16([]byte{handshakeRecord, 3, 1}, uint16(size))
+	missing := recordHeaderLength - messageAt
+	return piece{s.sequence - uint32(missing), append(header[:missing], s.payload...)}
 }
 
-func (s *stream) take(data []byte) {
-	s.next += uint32(len(data))
-	if s.hasHello {
-		s.hello.Feed(data)
-		return
-	}
-	searched := max(0, len(s.preamble)-5)
-	s.preamble = append(s.preamble, data...)
-	for i := searched; i < min(len(s.preamble), maxPreamble); i++ {
-		if rest := s.preamble[i:]; startsHello(rest) {
-			s.hello.Feed(rest)
-			s.hasHello, s.helloAt, s.preamble = true, s.next-uint32(len(rest)), nil
-		}
-	}
+// endsSegment reports whether only TLS follows a record. A client waits after its hello, so one that other data follows is merely
+// quoted, as in a capture file that is being downloaded.
+func endsSegment(record []byte) bool {
+	const firstType, lastType = 0x14, 0x17
+	end := recordHeaderLength + int(binary.BigEndian.Uint16(record[3:]))
+	return len(record) <= end+1 || record[end] >= firstType && record[end] <= lastType && record[end+1] == 3
 }

@@ -27,16 +27,13 @@ func (u Unopened) String() string {
 type obstacle struct{ kind, what string }
 
 var (
-	fragments       = obstacle{"fragment", "IP fragments"}
-	dtlsHellos      = obstacle{"dtls", "DTLS hellos"}
-	sslv2Hellos     = obstacle{"sslv2", "hellos in the format of SSL 2"}
-	otherQUIC       = obstacle{"quic_version", "QUIC packets of other versions than 1 and 2"}
-	embeddedHellos  = obstacle{"embedded_hello", "hellos inside another protocol, or without the start of their stream"}
+	fragments       = obstacle{"fragment", "packets of which IP fragments are missing"}
+	deepTunnels     = obstacle{"tunnel", fmt.Sprintf("packets inside more than %d tunnels", maxNesting)}
+	otherQUIC       = obstacle{"quic_version", "QUIC packets of unknown versions"}
+	embeddedHellos  = obstacle{"embedded_hello", "hellos inside another protocol"}
 	sealedInitials  = obstacle{"broken_hello", "QUIC Initials that cannot be decrypted"}
 	unreadableHello = obstacle{"broken_hello", "hellos that are incomplete or malformed"}
 )
-
-func tunnel(name string) obstacle { return obstacle{"tunnel", "packets in a tunnel (" + name + ")"} }
 
 func encryptedTunnel(name string) obstacle {
 	return obstacle{"encrypted_tunnel", "packets in an encrypted tunnel (" + name + ")"}

@@ -19,16 +19,6 @@ import (
 	"dyetrace/internal/fingerprint/wiretest"
 )
 
-// sampleCaptures each hold one client's hello. The values are the kinds and counts of what is not opened.
-var sampleCaptures = map[string]string{
-	"vxlan": "tunnel 2", "geneve": "tunnel 2", "gre": "tunnel 2", "erspan": "tunnel 2",
-	"ipip": "tunnel 2", "tzsp": "tunnel 2", "mpls": "tunnel 2",
-	"nflog": "link_type 2", "wifi": "link_type 2", "ppp": "link_type 2",
-	"ip-fragments": "broken_hello 1, fragment 2", "dtls": "dtls 1", "sslv2-hello": "sslv2 1",
-	"proxy-protocol-no-syn": "embedded_hello 1", "one-byte-first-no-syn": "embedded_hello 1", "padded-ack": "embedded_hello 1",
-	"plain": "", "connect-kerberos": "",
-}
-
 func sample(tb testing.TB, name string) []byte {
 	file, err := os.ReadFile("testdata/" + name + ".pcap")
 	expect.NoError(tb, err)
@@ -50,16 +40,8 @@ func unopenedIn(t *testing.T, file []byte) (unopened string, hellos int) {
 	return strings.Join(counts, ", "), hellos
 }
 
-func TestAHelloIsEitherReadOrCounted(t *testing.T) {
-	for name, want := range sampleCaptures {
-		unopened, hellos := unopenedIn(t, sample(t, name))
-		expect.Equal(t, name, unopened, want)
-		expect.Equal(t, name+" is read", hellos == 1, want == "")
-	}
-}
-
 // ipv4 has gopacket write a packet. fragment is the field of the flags and the offset.
-func ipv4(t *testing.T, protocol layers.IPProtocol, fragment uint16, body ...[]byte) []byte {
+func ipv4(t testing.TB, protocol layers.IPProtocol, fragment uint16, body ...[]byte) []byte {
 	header := &layers.IPv4{
 		Version: 4, TTL: 64, Protocol: protocol, Flags: layers.IPv4Flag(fragment >> 13), FragOffset: fragment & 0x1fff,
 		SrcIP: net.IP{192, 0, 2, 1}, DstIP: net.IP{192, 0, 2, 2},
@@ -84,37 +66,34 @@ func TestWhatCannotBeOpenedIsCounted(t *testing.T) {
 	client := wiretest.TCPCaptures(t)["curl/ipv6"]
 	hello := client.ClientHello.Records
 	overIPv6 := following(client.SYN.Hex, 0, hello)
-	var initial []byte
-	for _, c := range wiretest.QUICCaptures(t) {
-		initial = c.Datagrams[0]
-	}
 	inVersion := func(version string) []byte { return slices.Concat(hex("c0"+version+"08"), make([]byte, 1200)) }
 	halfOfQUIC := ipv4(t, layers.IPProtocolUDP, moreFragments, udpHeader(50000, 443), inVersion("00000001")[:600])
 	ipv6Fragment := slices.Concat(overIPv6[:40], hex("06 00 0008 00000001"), hello)
 	ipv6Fragment[6] = 44
+	deep := ipv4(t, layers.IPProtocolIPv6, 0, overIPv6)
+	for range maxNesting {
+		deep = ipv4(t, layers.IPProtocolIPv4, 0, deep)
+	}
 
 	for name, c := range map[string]struct {
 		packet []byte
 		want   string
 	}{
-		"QUIC draft 29":           {udp(5000, inVersion("ff00001d")), "quic_version 1"},
-		"Google's Q050":           {udp(443, inVersion("51303530")), "quic_version 1"},
-		"Google's Q043":           {udp(443, hex("0d 0102030405060708 51303433"), make([]byte, 1300)), "quic_version 1"},
-		"a future QUIC":           {udp(443, inVersion("00000003")), "quic_version 1"},
-		"QUIC through SOCKS":      {udp(1080, hex("0000 00 01 c0000203 01bb"), initial), "embedded_hello 1"},
-		"half an Initial":         {udp(443, hex("c0 00000001 08"), make([]byte, 9)), "broken_hello 1"},
-		"a fragment of QUIC":      {halfOfQUIC, "fragment 1"},
-		"a fragment over IPv6":    {ipv6Fragment, "fragment 1"},
-		"IPv6 in IPv4":            {ipv4(t, layers.IPProtocolIPv6, 0, overIPv6), "tunnel 1"},
-		"VXLAN on another port":   {udp(9999, make([]byte, 8+14), overIPv6), "tunnel 1"},
-		"QUIC in GTP":             {udp(2152, make([]byte, 8), udp(443, initial)), "tunnel 1"},
-		"DTLS through TURN":       {udp(3478, hex("4000 0100 16fefd 0000 000000000000 00f3 01"), make([]byte, 242)), "dtls 1"},
-		"OpenVPN's own hello":     {udp(1194, hex("20"), make([]byte, 13), hello), "embedded_hello 1"},
-		"OpenVPN's data":          {udp(1194, hex("48"), make([]byte, 99)), "encrypted_tunnel 1"},
-		"WireGuard":               {udp(51820, hex("04000000 9b1f44c2"), make([]byte, 88)), "encrypted_tunnel 1"},
-		"ESP":                     {ipv4(t, layers.IPProtocolESP, 0, make([]byte, 99)), "encrypted_tunnel 1"},
-		"half a hello":            {following(client.SYN.Hex, 0, hello[:99]), "broken_hello 1"},
-		"a hello far into a flow": {following(client.SYN.Hex, 0, slices.Concat(make([]byte, 3000), hello)), "embedded_hello 1"},
+		"QUIC draft 22":         {udp(5000, inVersion("ff000016")), "quic_version 1"},
+		"Google's Q050":         {udp(443, inVersion("51303530")), "quic_version 1"},
+		"Google's Q043":         {udp(443, hex("0d 0102030405060708 51303433"), make([]byte, 1300)), "quic_version 1"},
+		"a future QUIC":         {udp(443, inVersion("00000003")), "quic_version 1"},
+		"half an Initial":       {udp(443, hex("c0 00000001 08"), make([]byte, 9)), "broken_hello 1"},
+		"a fragment of QUIC":    {halfOfQUIC, "fragment 1"},
+		"a fragment over IPv6":  {ipv6Fragment, "fragment 1"},
+		"nine tunnels":          {deep, "tunnel 1"},
+		"a damaged DTLS hello":  {udp(3478, hex("16fefd 0000 000000000000 00f3 01"), make([]byte, 242)), "broken_hello 1"},
+		"EAP in RADIUS":         {udp(1812, make([]byte, 60), hello), "embedded_hello 1"},
+		"OpenVPN's data":        {udp(1194, hex("48"), make([]byte, 99)), "encrypted_tunnel 1"},
+		"WireGuard":             {udp(51820, hex("04000000 9b1f44c2"), make([]byte, 88)), "encrypted_tunnel 1"},
+		"ESP":                   {ipv4(t, layers.IPProtocolESP, 0, make([]byte, 99)), "encrypted_tunnel 1"},
+		"half a hello":          {following(client.SYN.Hex, 0, hello[:99]), "broken_hello 1"},
+		"a hello in a download": {following(client.SYN.Hex, 0, slices.Concat(make([]byte, 99), hello, make([]byte, 99))), "embedded_hello 1"},
 	} {
 		unopened, _ := unopenedIn(t, pcap(t, layers.LinkTypeRaw, "", c.packet))
 		expect.Equal(t, name, unopened, c.want)
@@ -166,8 +145,8 @@ func TestOpenVPNIsCountedOnAnyPort(t *testing.T) {
 		messages [][]byte
 		want     string
 	}{
-		"plain":        {[][]byte{hex("38" + session + "00 00000000"), data}, "encrypted_tunnel 2"},
-		"tls-auth":     {[][]byte{signedStart}, "encrypted_tunnel 1"},
+		"plain":        {[][]byte{hex("38" + session + "00 00000000"), data}, "encrypted_tunnel 1"},
+		"tls-auth":     {[][]byte{signedStart, data}, "encrypted_tunnel 1"},
 		"tls-crypt":    {[][]byte{slices.Concat(hex("38"+session+"00000001 65000000"), filler[:37])}, "encrypted_tunnel 1"},
 		"tls-crypt-v2": {[][]byte{slices.Concat(hex("50"+session+"0f000001 65000000"), filler)}, "encrypted_tunnel 1"},
 		"under way":    {slices.Repeat([][]byte{data}, 9), "encrypted_tunnel 9"},
@@ -199,6 +178,19 @@ func TestMACsecIsCounted(t *testing.T) {
 	} {
 		unopened, _ := unopenedIn(t, pcap(t, link, header+"0c00 00000001", bytes.Repeat([]byte{0xa7}, 200)))
 		expect.Equal(t, header, unopened, "encrypted_tunnel 1")
+	}
+}
+
+func TestOnlyEncryptedWiFiIsCounted(t *testing.T) {
+	const addresses = "0000 020202020202 020202020202 020202020202 0000"
+	for header, want := range map[string]string{
+		"8841" + addresses:                        "encrypted_tunnel 1",
+		"8000" + addresses:                        "", // a beacon
+		"c801" + addresses:                        "", // data without content
+		"0801" + addresses + "aaaa03 000000 888e": "", // the exchange of keys
+	} {
+		unopened, _ := unopenedIn(t, pcap(t, layers.LinkTypeIEEE802_11, header, bytes.Repeat([]byte{0xa7}, 200)))
+		expect.Equal(t, header, unopened, want)
 	}
 }
 

@@ -21,6 +21,8 @@ const (
 	extSupportedVersions   = 43
 	extKeyShare            = 51
 	extTransportParameters = 57
+	// extDraftTransportParameters is the number that QUIC used until draft 32.
+	extDraftTransportParameters = 0xffa5
 )
 
 // Hello holds a ClientHello's lists in wire order, GREASE included. Where an
@@ -55,9 +57,15 @@ func IsGREASE(value uint16) bool {
 
 // Parse reads one handshake message (RFC 8446, section 4.1.2). The result points
 // into message.
-func Parse(message []byte) (*Hello, error) {
+func Parse(message []byte) (*Hello, error) { return parse(message, false) }
+
+// ParseDTLS reads a message whose fragments have been joined under a header like that of TLS. Its body has a cookie
+// (RFC 6347, section 4.2.1).
+func ParseDTLS(message []byte) (*Hello, error) { return parse(message, true) }
+
+func parse(message []byte, hasCookie bool) (*Hello, error) {
 	h := &parser{Hello: Hello{Size: len(message)}}
-	if err := h.parse(message); err != nil {
+	if err := h.parse(message, hasCookie); err != nil {
 		return nil, fmt.Errorf("parse ClientHello: %w", err)
 	}
 	return &h.Hello, nil
@@ -73,7 +81,7 @@ type parser struct {
 	used       int // of numbers
 }
 
-func (h *parser) parse(message []byte) error {
+func (h *parser) parse(message []byte, hasCookie bool) error {
 	size, err := MessageSize(message)
 	if err != nil {
 		return err
@@ -83,9 +91,12 @@ func (h *parser) parse(message []byte) error {
 	}
 	const randomLen = 32
 	body := cryptobyte.String(message[messageHeaderLen:])
-	var sessionID, ciphers, compression, extensions cryptobyte.String
+	var sessionID, cookie, ciphers, compression, extensions cryptobyte.String
 	if !body.ReadUint16(&h.LegacyVersion) || !body.Skip(randomLen) || !body.ReadUint8LengthPrefixed(&sessionID) {
 		return errors.New("malformed version, random or session id")
+	}
+	if hasCookie && !body.ReadUint8LengthPrefixed(&cookie) {
+		return errors.New("malformed cookie")
 	}
 	if !body.ReadUint16LengthPrefixed(&ciphers) || !h.readUint16s(ciphers, &h.Ciphers) {
 		return errors.New("malformed cipher suites")
@@ -105,7 +116,7 @@ func (h *parser) parse(message []byte) error {
 
 func (h *parser) parseExtensions(block cryptobyte.String) error {
 	h.Extensions = h.extensions[:0]
-	var seen uint64 // a bit per type; every type that is parsed further is below 64
+	var seen uint64 // a bit for each type below 64
 	for !block.Empty() {
 		var kind uint16
 		var data cryptobyte.String
@@ -141,6 +152,10 @@ func (h *parser) parseExtension(kind uint16, data cryptobyte.String) bool {
 		return data.ReadUint16LengthPrefixed(&list) && h.parseKeyShares(list)
 	case extTransportParameters: // RFC 9001, section 8.2
 		h.TransportParameters = data
+	case extDraftTransportParameters:
+		if h.TransportParameters == nil {
+			h.TransportParameters = data
+		}
 	}
 	return true
 }

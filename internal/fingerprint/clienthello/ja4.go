@@ -14,10 +14,12 @@ type Transport byte
 const (
 	OverTCP  Transport = 't'
 	OverQUIC Transport = 'q'
+	OverDTLS Transport = 'd'
 )
 
 var ja4Versions = map[uint16]string{
 	0x0304: "13", 0x0303: "12", 0x0302: "11", 0x0301: "10", 0x0300: "s3", 0x0002: "s2",
+	0xfefc: "d3", 0xfefd: "d2", 0xfeff: "d1",
 }
 
 // JA4 returns FoxIO's TLS client fingerprint, and its raw form (ja4_r), which has
@@ -33,7 +35,7 @@ func (h *Hello) ja4(transport Transport, sorted bool) (ja4, raw string) {
 	if h.HasServerName {
 		destination = 'd'
 	}
-	out := append(append(append(make([]byte, 0, usualText), byte(transport)), h.ja4Version()...), destination)
+	out := append(append(append(make([]byte, 0, usualText), byte(transport)), h.ja4Version(transport)...), destination)
 	out = append(h.appendProtocol(appendCount(appendCount(out, len(ciphers)), len(extensions))), '_')
 	prefixEnd := len(out)
 
@@ -57,12 +59,18 @@ func (h *Hello) ja4(transport Transport, sorted bool) (ja4, raw string) {
 	return both[rawEnd:], both[:rawEnd]
 }
 
-func (h *Hello) ja4Version() string {
-	version := h.LegacyVersion
-	if offered := withoutGREASE(make([]uint16, 0, usualCount), h.SupportedVersions); len(offered) > 0 {
-		version = slices.Max(offered)
+func (h *Hello) ja4Version(transport Transport) string {
+	offered := withoutGREASE(make([]uint16, 0, usualCount), h.SupportedVersions)
+	var newest uint16
+	switch {
+	case len(offered) == 0:
+		newest = h.LegacyVersion
+	case transport == OverDTLS && slices.Max(offered)>>8 == 0xfe: // The numbers of DTLS count down.
+		newest = slices.Min(slices.DeleteFunc(offered, func(version uint16) bool { return version>>8 != 0xfe }))
+	default:
+		newest = slices.Max(offered)
 	}
-	return cmp.Or(ja4Versions[version], "00")
+	return cmp.Or(ja4Versions[newest], "00")
 }
 
 func (h *Hello) appendProtocol(out []byte) []byte {

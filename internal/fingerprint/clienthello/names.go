@@ -31,11 +31,15 @@ func name(names map[uint16]string, id uint16) string {
 // browsers send.
 
 var versionNames = map[uint16]string{
+	0x0002: "SSL 2.0",
 	0x0300: "SSL 3.0",
 	0x0301: "TLS 1.0",
 	0x0302: "TLS 1.1",
 	0x0303: "TLS 1.2",
 	0x0304: "TLS 1.3",
+	0xfefc: "DTLS 1.3",
+	0xfefd: "DTLS 1.2",
+	0xfeff: "DTLS 1.0",
 }
 
 var pointFormatNames = map[uint16]string{

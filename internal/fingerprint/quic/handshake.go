@@ -29,19 +29,23 @@ type Handshake struct {
 
 // NewHandshake starts from any packet of a client's first flight, whose
 // destination id gives the keys for all the others.
-func NewHandshake(first Initial) (*Handshake, error) {
-	keys, err := newKeys(first.Version, first.DestinationID)
-	if err != nil {
-		return nil, fmt.Errorf("derive Initial keys: %w", err)
+func NewHandshake(first Initial) (h *Handshake, err error) {
+	suite, known := suiteOf(first.Version)
+	if !known {
+		return nil, errNotInitial
 	}
-	h := &Handshake{
-		Version: first.Version, DestinationIDLen: len(first.DestinationID), SourceIDLen: len(first.SourceID),
-		keys: keys,
+	for _, salt := range suite.salts {
+		h = &Handshake{Version: first.Version, DestinationIDLen: len(first.DestinationID), SourceIDLen: len(first.SourceID)}
+		h.keys, err = newKeys(salt, suite.labelPrefix, first.DestinationID)
+		if err != nil {
+			return nil, fmt.Errorf("derive Initial keys: %w", err)
+		}
+		err = h.Add(first)
+		if err == nil {
+			return h, nil
+		}
 	}
-	if err := h.Add(first); err != nil {
-		return nil, err
-	}
-	return h, nil
+	return nil, err
 }
 
 // Add takes another packet. One that belongs to another connection fails to

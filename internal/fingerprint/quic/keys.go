@@ -9,18 +9,6 @@ import (
 	"slices"
 )
 
-// suite is what sets one version's Initial packets apart: RFC 9001, section 5.2,
-// and RFC 9369, section 3.
-type suite struct {
-	initialType, retryType byte
-	salt, label            string
-}
-
-var suites = map[uint32]suite{
-	Version1: {0, 3, "\x38\x76\x2c\xf7\xf5\x59\x34\xb3\x4d\x17\x9a\xe6\xa4\xc8\x0c\xad\xcc\xbb\x7f\x0a", "quic"},
-	Version2: {1, 0, "\x0d\xed\xe3\xde\xf7\x00\xa6\xdb\x81\x93\x81\xbe\x6e\x26\x9d\xcb\xf9\xbd\x2e\xd9", "quicv2"},
-}
-
 // keys protect the client's Initial packets on one connection.
 type keys struct {
 	header  cipher.Block
@@ -28,9 +16,8 @@ type keys struct {
 	iv      []byte
 }
 
-func newKeys(version uint32, destinationID []byte) (*keys, error) {
-	suite := suites[version]
-	secret, err := hkdf.Extract(sha256.New, destinationID, []byte(suite.salt))
+func newKeys(salt, labelPrefix string, destinationID []byte) (*keys, error) {
+	secret, err := hkdf.Extract(sha256.New, destinationID, []byte(salt))
 	expand := func(secret []byte, label string, length int) (out []byte) { // RFC 8446, section 7.1
 		if err == nil {
 			label = "tls13 " + label
@@ -40,8 +27,8 @@ func newKeys(version uint32, destinationID []byte) (*keys, error) {
 		return out
 	}
 	secret = expand(secret, "client in", sha256.Size)
-	headerKey, payloadKey := expand(secret, suite.label+" hp", 16), expand(secret, suite.label+" key", 16)
-	k := &keys{iv: expand(secret, suite.label+" iv", 12)}
+	headerKey, payloadKey := expand(secret, labelPrefix+" hp", 16), expand(secret, labelPrefix+" key", 16)
+	k := &keys{iv: expand(secret, labelPrefix+" iv", 12)}
 	if err != nil {
 		return nil, err
 	}

@@ -14,12 +14,6 @@ import (
 	"golang.org/x/crypto/cryptobyte"
 )
 
-// The QUIC versions whose Initial keys are known.
-const (
-	Version1 = 0x00000001 // RFC 9000
-	Version2 = 0x6b3343cf // RFC 9369
-)
-
 const maxConnectionID = 20
 
 var errNotInitial = errors.New("not an Initial packet of a known version")
@@ -49,7 +43,7 @@ func parseLong(datagram []byte) (packet Initial, isInitial bool, rest []byte, er
 		return Initial{}, false, nil, errNotInitial
 	}
 	packet.Version = binary.BigEndian.Uint32(datagram[1:])
-	suite, known := suites[packet.Version]
+	suite, known := suiteOf(packet.Version)
 	kind := datagram[0] >> 4 & 3
 	isInitial = kind == suite.initialType
 	if !known || kind == suite.retryType {

@@ -126,15 +126,3 @@ func (ps Parameters) value(id uint64) (value uint64, sent bool) {
 	}
 	return ps[i].Integer()
 }
-
-// VersionName spells a version for the canonical string. No result holds a
-// character that the format would have to escape.
-func VersionName(version uint32) string {
-	switch version {
-	case Version1:
-		return "v1"
-	case Version2:
-		return "v2"
-	}
-	return fmt.Sprintf("0x%08x", version)
-}

@@ -77,7 +77,8 @@ func (f *flights) add(source netip.AddrPort, datagram []byte) {
 	}
 	for {
 		packet, rest, err := quic.ParseInitial(datagram)
-		if err != nil {
+		isServed := packet.Version == quic.Version1 || packet.Version == quic.Version2
+		if err != nil || !isServed {
 			return
 		}
 		f.addPacket(source, packet)
