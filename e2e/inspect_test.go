@@ -78,7 +78,8 @@ func TestInspectReadsOpenVPNAndDTLSAsTsharkDoes(t *testing.T) {
 			"Peer Connection Initiated", peer+"--tls-client --nobind --remote "+server+" "+strings.Replace(settings, "SIDE", "client", 1))
 	}
 	// This hello is in fragments, and is sent again with a cookie.
-	connect("ACCEPT", fmt.Sprintf("sleep 99 | openssl s_server -dtls -listen -accept %s:4444 -cert %s -key %s", server, files.Certificate, files.Key),
+	identity := " -cert " + files.Certificate + " -key " + files.Key
+	connect("ACCEPT", "sleep 99 | openssl s_server -dtls -listen -accept "+server+":4444"+identity,
 		"Verify return code", "sleep 99 | openssl s_client -dtls -mtu 256 -servername vpn.example -connect "+server+":4444")
 
 	const hellos = "udp.port == 1194 and tls.handshake.ja3 or dtls.handshake.ja3"
@@ -90,4 +91,25 @@ func TestInspectReadsOpenVPNAndDTLSAsTsharkDoes(t *testing.T) {
 	}
 	expect.Equal(t, "the hellos", got,
 		[]string{"udp " + openVPN, "udp " + openVPN, "udp " + openVPN, "tcp " + openVPN, "dtls " + dtls, "dtls " + dtls})
+}
+
+// curl fetches each answer over one connection, so they describe the same hello.
+func TestDiffReadsEveryAnswerOfTheSite(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := publicSite(t, simnet.Options{})
+	dir := sharedDir(t)
+	for _, version := range []string{"--http2", "--http1.1"} {
+		args := []string{"-sS", version, "--cacert", s.authority, "--output-dir", dir}
+		for _, route := range []string{"v1/connection", "all", "tls", "raw"} {
+			args = append(args, "-O", s.url+"/api/"+route)
+		}
+		s.run(t, "", "curl", args...)
+		for _, file := range []string{"all", "tls", "raw"} {
+			said := s.run(t, "", binary(), "diff", "--strict", filepath.Join(dir, "connection"), filepath.Join(dir, file))
+			expect.Contains(t, version+" "+file, said, "No difference in tls")
+			expect.Lacks(t, version+" "+file, said, ": tls.") // which would begin a field that was not compared
+			expect.Equal(t, version+" "+file+" has HTTP", strings.Contains(said, "No difference in tls, http"), file == "all")
+		}
+	}
 }

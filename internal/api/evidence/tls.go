@@ -3,6 +3,7 @@ package evidence
 import (
 	"crypto/tls"
 	"encoding/hex"
+	"slices"
 	"strings"
 
 	"dyetrace/internal/fingerprint/clienthello"
@@ -58,6 +59,53 @@ type ClientHello struct {
 type Extension struct {
 	Named
 	Length uint16 `json:"length"`
+	// Data is given for an extension that a client sends alike on every connection, and that has no list in ClientHello.
+	Data string `json:"data_hex,omitempty"`
+}
+
+// Extensions that have a list of their own in ClientHello.
+const (
+	SupportedGroups     = 10
+	PointFormats        = 11
+	SignatureAlgorithms = 13
+	ALPN                = 16
+	SupportedVersions   = 43
+	KeyShare            = 51
+)
+
+// Extensions whose content says something of the client, and nothing of the connection.
+const (
+	MaxFragmentLength       = 1
+	StatusRequest           = 5
+	UseSRTP                 = 14
+	CompressCertificate     = 27
+	RecordSizeLimit         = 28
+	DelegatedCredentials    = 34
+	PSKModes                = 45
+	SignatureAlgorithmsCert = 50
+	OldApplicationSettings  = 17513
+	ApplicationSettings     = 17613
+)
+
+var lastingExtensions = []uint16{
+	MaxFragmentLength, StatusRequest, UseSRTP, CompressCertificate, RecordSizeLimit, DelegatedCredentials, PSKModes,
+	SignatureAlgorithmsCert, OldApplicationSettings, ApplicationSettings,
+}
+
+// longestData is far above what any client sends in those extensions.
+const longestData = 256
+
+func describeExtensions(hello *clienthello.Hello) []Extension {
+	described := each(hello.Extensions, func(e clienthello.Extension) Extension {
+		return Extension{Named: Named{e.Type, clienthello.ExtensionName(e.Type)}, Length: e.Length}
+	})
+	for _, kind := range lastingExtensions {
+		first := slices.IndexFunc(hello.Extensions, func(e clienthello.Extension) bool { return e.Type == kind })
+		if first >= 0 && described[first].Length <= longestData {
+			described[first].Data = hex.EncodeToString(hello.ExtensionData(first))
+		}
+	}
+	return described
 }
 
 // FromHandshake names what crypto/tls agreed on.
@@ -89,13 +137,11 @@ func FromHello(hello *clienthello.Hello, transport clienthello.Transport, negoti
 	t.JA4, t.JA4Raw = hello.JA4(transport)
 	t.JA4Original, t.JA4RawOriginal = hello.JA4Original(transport)
 	t.ClientHello = ClientHello{
-		Size:              hello.Size,
-		LegacyVersion:     Named{hello.LegacyVersion, clienthello.VersionName(hello.LegacyVersion)},
-		SupportedVersions: named(hello.SupportedVersions, clienthello.VersionName),
-		Ciphers:           named(hello.Ciphers, clienthello.CipherName),
-		Extensions: each(hello.Extensions, func(e clienthello.Extension) Extension {
-			return Extension{Named{e.Type, clienthello.ExtensionName(e.Type)}, e.Length}
-		}),
+		Size:                hello.Size,
+		LegacyVersion:       Named{hello.LegacyVersion, clienthello.VersionName(hello.LegacyVersion)},
+		SupportedVersions:   named(hello.SupportedVersions, clienthello.VersionName),
+		Ciphers:             named(hello.Ciphers, clienthello.CipherName),
+		Extensions:          describeExtensions(hello),
 		Groups:              named(hello.Groups, clienthello.GroupName),
 		KeyShares:           named(hello.KeyShareGroups, clienthello.GroupName),
 		PointFormats:        named(hello.PointFormats, clienthello.PointFormatName),

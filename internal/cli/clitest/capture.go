@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -53,4 +54,11 @@ func hostileHello(client wiretest.TCP) []byte {
 	tcp[12] = (headerLength / 4) << 4 // This is the data offset, in words.
 	tcp[13] = 0x10                    // The only flag is ACK.
 	return packet
+}
+
+// Captures is `captures`. It puts the folder with the sample captures in $CAPTURES.
+func Captures(ts *testscript.TestScript, _ bool, _ []string) {
+	dir, err := filepath.Abs("../../client/inspect/testdata")
+	ts.Check(err)
+	ts.Setenv("CAPTURES", dir)
 }

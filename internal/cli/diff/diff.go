@@ -23,6 +23,7 @@ import (
 
 type diffFlags struct {
 	ignore settings.Values[string]
+	strict bool
 	asJSON bool
 }
 
@@ -50,8 +51,9 @@ func Command() *cobra.Command {
 		Use:   "diff A B",
 		Short: "Name the fields that differ between two saved fingerprints",
 		Long: `Name the fields that differ between two saved fingerprints. Each is what
-/api/v1/connection answered, or what 'inspect --json' printed; - is standard input.
-GREASE and the order of TLS extensions and QUIC parameters are ignored.
+/api/v1/connection or tls.peet.ws's /api/all answered, or what 'inspect --json'
+printed; - is standard input. Without --strict, GREASE and the order of TLS
+extensions and QUIC parameters are ignored.
 
 Exit codes: 0 the same, 1 they differ, 2 unreadable input, 3 TLS could not be compared.`,
 		Example: `  curl -sk https://localhost:8443/api/v1/connection > now.json
@@ -66,6 +68,7 @@ Exit codes: 0 the same, 1 they differ, 2 unreadable input, 3 TLS could not be co
 	}
 	f.ignore = fieldType.ListFlag(command.Flags(), "ignore", "`SECTION` such as tcp, or a field such as http2.header_order; repeatable")
 	f.ignore.CompleteWith(command, diff.Names())
+	command.Flags().BoolVar(&f.strict, "strict", false, "also compare where GREASE stands, and the order of extensions")
 	output.JSONFlag(command.Flags(), &f.asJSON)
 	return command
 }
@@ -80,7 +83,7 @@ func (f *diffFlags) run(command *cobra.Command, args []string) error {
 	if err := cmp.Or(errA, errB); err != nil {
 		return exit.Usage(err, "save what /api/v1/connection answers, or what 'dyetrace inspect --json' prints")
 	}
-	result := diff.Fingerprints(a, b, ignore)
+	result := diff.Fingerprints(a, b, diff.Options{Ignore: ignore, Strict: f.strict})
 	if len(result.Compared) == 0 {
 		return exit.CouldNot(errors.New("the two have no fingerprint in common to compare"), "save both over HTTPS")
 	}
@@ -143,7 +146,7 @@ func describe(result diff.Result) string {
 		fmt.Fprintf(&out, "No difference in %s.\n", strings.Join(result.Compared, ", "))
 	}
 	if len(result.NotCompared) > 0 {
-		fmt.Fprintf(&out, "Only one side has %s on record, so that was not compared.\n", strings.Join(result.NotCompared, ", "))
+		fmt.Fprintf(&out, "These were not compared, because a file does not have them: %s.\n", strings.Join(result.NotCompared, ", "))
 	}
 	return out.String()
 }

@@ -11,5 +11,5 @@ func TestMain(m *testing.M) {
 }
 
 func TestScripts(t *testing.T) {
-	clitest.Run(t, "testdata", clitest.Words{"recorded": clitest.Recorded(t)})
+	clitest.Run(t, "testdata", clitest.Words{"recorded": clitest.Recorded(t), "captures": clitest.Captures})
 }

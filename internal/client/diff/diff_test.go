@@ -33,8 +33,8 @@ func TestOneClientDiffersOnlyByItsNetwork(t *testing.T) {
 	// The second went to an address, and so has no server name.
 	b.TLS.ClientHello.Extensions = append(b.TLS.ClientHello.Extensions, evidence.Extension{Named: evidence.Named{Name: "server_name"}})
 	expect.Equal(t, "it shuffles", a.TLS.JA3 != b.TLS.JA3, true)
-	expect.Equal(t, "fields", fieldsOf(Fingerprints(a, b, nil)), []string{"tcp.window", "tcp.mss", "tcp.dont_fragment"})
-	expect.Equal(t, "with those ignored", fieldsOf(Fingerprints(a, b, []string{"tcp"})), nil)
+	expect.Equal(t, "fields", fieldsOf(Fingerprints(a, b, Options{})), []string{"tcp.window", "tcp.mss", "tcp.dont_fragment"})
+	expect.Equal(t, "with those ignored", fieldsOf(Fingerprints(a, b, Options{Ignore: []string{"tcp"}})), nil)
 }
 
 func TestEachChangeIsNamed(t *testing.T) {
@@ -48,8 +48,36 @@ func TestEachChangeIsNamed(t *testing.T) {
 	}, "HTTP/1.1", []evidence.Header{
 		{Name: "host"},
 	}
-	result := Fingerprints(a, b, nil)
+	result := Fingerprints(a, b, Options{})
 	expect.Equal(t, "fields", fieldsOf(result), []string{"tls.ciphers", "tls.groups", "http2", "http1.header_order"})
 	expect.Equal(t, "added", result.Differences[1].Added, []string{"x448 (30)"})
 	expect.Equal(t, "not compared", result.NotCompared, []string{"tcp"})
+}
+
+func TestOnlyNumbersAreCompared(t *testing.T) {
+	a, b := captured(t, "firefox/ipv4"), captured(t, "firefox/ipv4")
+	b.TLS.ClientHello.Ciphers[0].Name = "unknown"
+	b.TLS.ClientHello.Groups[0].Name = "as an older release called it"
+	expect.Equal(t, "fields", fieldsOf(Fingerprints(a, b, Options{Strict: true})), nil)
+}
+
+func TestAFileWithoutTheExtensionsContentIsNoDifference(t *testing.T) {
+	a, older := captured(t, "chromium/ipv4"), captured(t, "chromium/ipv4")
+	for i := range older.TLS.ClientHello.Extensions {
+		older.TLS.ClientHello.Extensions[i].Data = ""
+	}
+	result := Fingerprints(a, older, Options{})
+	expect.Equal(t, "fields", fieldsOf(result), nil)
+	expect.Equal(t, "not compared", result.NotCompared, []string{"tls.cert_compression", "tls.alps", "tls.psk_modes", "tls.status_request"})
+}
+
+func TestStrictSeesTheOrderOfQUICParameters(t *testing.T) {
+	var a, b evidence.Connection
+	hello := wiretest.QUICCaptures(t)["chromium/quic"].ClientHello
+	a.TLS, a.QUIC = evidence.FromQUICHello(hello, evidence.QUICFlight{}, evidence.Negotiated{})
+	b.TLS, b.QUIC = evidence.FromQUICHello(hello, evidence.QUICFlight{}, evidence.Negotiated{})
+	expect.Equal(t, "the same", fieldsOf(Fingerprints(a, b, Options{Strict: true})), nil)
+	slices.Reverse(b.QUIC.Parameters)
+	expect.Equal(t, "not strict", fieldsOf(Fingerprints(a, b, Options{})), nil)
+	expect.Equal(t, "strict", fieldsOf(Fingerprints(a, b, Options{Strict: true})), []string{"quic.parameter_order"})
 }

@@ -38,6 +38,7 @@ func TestAFullTallySaysWhatItLeavesOut(t *testing.T) {
 	}
 	tally.Add(helloTo("late", "a.example"))
 	clients := tally.Clients()
-	expect.Equal(t, "clients, hellos and hosts", []int{len(clients), clients[0].Hellos, len(clients[0].Hosts)}, []int{1, maxTallied, maxTallied - 2})
+	expect.Equal(t, "clients, hellos and hosts", []int{len(clients), clients[0].Hellos, len(clients[0].Hosts)},
+		[]int{1, maxTallied, maxTallied - 2})
 	expect.Equal(t, "left out", tally.LeftOut, 3)
 }

@@ -147,7 +147,8 @@ func TestQUICDraftsNumberTheirParametersOtherwise(t *testing.T) {
 			length = int(extension.Length)
 		}
 	}
-	hello := bytes.Replace(c.ClientHello, []byte{0, 57, byte(length >> 8), byte(length)}, []byte{0xff, 0xa5, byte(length >> 8), byte(length)}, 1)
+	header := func(id int) []byte { return wiretest.Bytes(t, fmt.Sprintf("%04x %04x", id, length)) }
+	hello := bytes.Replace(c.ClientHello, header(57), header(0xffa5), 1)
 	packet := udpTo(t, 443, sealInitial(t, "ff00001d", "afbfec289993d24c9e9786f19c6111e04390a899", 1, hello))
 	flow := onlyHello(t, pcap(t, layers.LinkTypeRaw, "", packet))
 	expect.Equal(t, "the flow", []any{flow.QUIC.Version, len(flow.QUIC.Parameters)}, []any{"0xff00001d", len(c.Tshark.Parameters)})

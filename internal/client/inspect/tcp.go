@@ -27,8 +27,11 @@ func (in *inspector) addSegment(seen sighting, s segment) {
 		w = in.startAtSYN(seen, s, w)
 		hello.sequence++
 	case w == nil:
-		hello = openingHello(s)
-		w = in.startAtHello(seen, s, hello)
+		var hasHello bool
+		hello, hasHello = openingHello(s)
+		if hasHello {
+			w = in.startAtHello(seen, s, hello)
+		}
 	}
 	if w == nil {
 		return
@@ -73,19 +76,11 @@ func (in *inspector) startAtSYN(seen sighting, s segment, earlier *waiting) *wai
 	return w
 }
 
-// startAtHello takes a segment that belongs to no waiting flow. It returns nil unless that opens a hello which has not been read.
+// startAtHello takes a hello that belongs to no waiting flow. It returns nil if that has been read before, or cannot be read.
 func (in *inspector) startAtHello(seen sighting, s segment, hello piece) *waiting {
 	k := key{from: s.from, to: s.to}
-	helloAt := hello.sequence
-	if hello.data == nil {
-		at := findHello(s.payload)
-		if at < 0 {
-			return nil
-		}
-		helloAt = s.sequence + uint32(at) - recordHeaderLength
-	}
 	before, _ := in.recall(k)
-	since := int32(helloAt - before.helloAt)
+	since := int32(hello.sequence - before.helloAt)
 	if before.hasHello && since <= 0 && since > -clienthello.MaxSize {
 		return nil // It is sent again, perhaps after a second hello.
 	}
@@ -103,9 +98,10 @@ func (in *inspector) startAtHello(seen sighting, s segment, hello piece) *waitin
 // lookOutOfOrder takes a segment that gave the stream no hello. It may hold one all the same: after a gap in the capture, or in the
 // place of a short frame's padding that its IP header counted as data.
 func (w *waiting) lookOutOfOrder(seen sighting, s segment) {
-	if hello := openingHello(s); hello.data != nil {
+	hello, hasHello := openingHello(s)
+	if hello.data != nil {
 		w.skipTo(hello)
-	} else if w.missedAt == 0 && findHello(s.payload) >= 0 {
+	} else if hasHello && w.missedAt == 0 {
 		w.missedAt = seen.frame
 	}
 }
@@ -128,33 +124,34 @@ func (w *waiting) describeHello() error {
 	return err
 }
 
-// openingHello returns a segment from where a client's hello starts in it, or no data. Nothing else is known of the stream.
-func openingHello(s segment) piece {
+// openingHello returns a segment from where a hello's record starts in it. Nothing else is known of the stream. The piece has
+// no data if the hello is merely quoted.
+func openingHello(s segment) (hello piece, found bool) {
 	from := func(at int) piece { return piece{s.sequence + uint32(at), s.payload[at:]} }
 	data := bytes.TrimPrefix(s.payload, []byte(changeCipherSpec))
 	const versionAt = 9
 	if startsHello(data) && (len(data) <= versionAt || data[versionAt] == 3) || clienthello.StartsSSLv2(data) {
-		return from(len(s.payload) - len(data))
+		return from(len(s.payload) - len(data)), true
 	}
 	at := findHello(s.payload)
 	switch {
 	case at < 0:
-		return piece{}
+		return piece{}, false
 	case at < recordHeaderLength:
-		return withRecordHeader(s, at)
-	case endsSegment(s.payload[at-recordHeaderLength:]):
-		return from(at - recordHeaderLength)
+		return withRecordHeader(s, at), true
 	}
-	return piece{}
+	hello = from(at - recordHeaderLength)
+	if !endsSegment(hello.data) {
+		hello.data = nil
+	}
+	return hello, true
 }
 
 // withRecordHeader restores the start of a record's header, which was in the segment before. Some clients split it off to get past filters.
 func withRecordHeader(s segment, messageAt int) piece {
-	size, err := clienthello.MessageSize(s.payload[messageAt:])
-	if err != nil {
-		return piece{}
-	}
-	header := binary.BigEndian.AppendUint16([]byte{handshakeRecord, 3, 1}, uint16(size))
+	const messageHeaderLength = 4
+	size := messageHeaderLength + binary.BigEndian.Uint16(s.payload[messageAt+2:])
+	header := binary.BigEndian.AppendUint16([]byte{handshakeRecord, 3, 1}, size)
 	missing := recordHeaderLength - messageAt
 	return piece{s.sequence - uint32(missing), append(header[:missing], s.payload...)}
 }

@@ -87,7 +87,9 @@ func wrappers(t testing.TB) []wrapper {
 	gre := func(parts ...[]byte) []byte { return ipv4(t, layers.IPProtocolGRE, 0, parts...) }
 	return []wrapper{
 		{"VXLAN", func(p []byte) []byte { return udpTo(t, 4789, hex("08000000 00002a00"), frame(p)) }},
-		{"VXLAN", func(p []byte) []byte { return udpTo(t, 4789, hex("08000000 00002a00"+macs+"8100 0007 %s", typeOf(p)), p) }},
+		{"VXLAN", func(p []byte) []byte {
+			return udpTo(t, 4789, hex("08000000 00002a00"+macs+"8100 0007 %s", typeOf(p)), p)
+		}},
 		{"Geneve", func(p []byte) []byte { // Its options are longer than findPacket would look.
 			return udpTo(t, 6081, hex("2000 6558 00002a00 ffff 01 1f"), make([]byte, 124), frame(p))
 		}},

@@ -45,6 +45,18 @@ type Hello struct {
 
 	// TransportParameters is QUIC's extension, left for the quic package.
 	TransportParameters []byte
+
+	extensionBlock []byte
+}
+
+// ExtensionData returns the content of Extensions[index].
+func (h *Hello) ExtensionData(index int) []byte {
+	const headerLen = 4
+	start := headerLen
+	for _, earlier := range h.Extensions[:index] {
+		start += int(earlier.Length) + headerLen
+	}
+	return h.extensionBlock[start:][:h.Extensions[index].Length]
 }
 
 // Extension is one extension without its data.
@@ -116,6 +128,7 @@ func (h *parser) parse(message []byte, hasCookie bool) error {
 
 func (h *parser) parseExtensions(block cryptobyte.String) error {
 	h.Extensions = h.extensions[:0]
+	h.extensionBlock = block
 	var seen uint64 // a bit for each type below 64
 	for !block.Empty() {
 		var kind uint16

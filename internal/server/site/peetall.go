@@ -35,9 +35,16 @@ type PeetTLS struct {
 	NegotiatedVersion string          `json:"tls_version_negotiated"`
 }
 
-// PeetExtension has its number in its name.
+// PeetExtension has its number in its name, and those of the other fields that go with its kind.
 type PeetExtension struct {
-	Name string `json:"name"`
+	Name       string   `json:"name"`
+	Versions   []string `json:"versions,omitempty"`
+	Groups     []string `json:"supported_groups,omitempty"`
+	Signatures []string `json:"signature_algorithms,omitempty"`
+	Protocols  []string `json:"protocols,omitempty"`
+	// KeyShares has a group's name for each key. The keys themselves are not kept, and are empty.
+	KeyShares []map[string]string `json:"shared_keys,omitempty"`
+	Data      string              `json:"data,omitempty"`
 }
 
 // PeetHTTP1 has each header as one line.
@@ -128,14 +135,46 @@ func peetTLS(c handshake) PeetTLS {
 		}
 	}
 	for _, cipher := range hello.Ciphers {
-		name := strings.Replace(cipher.Name, "unknown", fmt.Sprintf("0x%04X", cipher.ID), 1)
-		described.Ciphers = append(described.Ciphers, unlessGREASE(cipher.ID, name))
+		described.Ciphers = append(described.Ciphers, nameOrNumber(cipher))
 	}
 	for _, extension := range hello.Extensions {
-		name := fmt.Sprintf("%s (%d)", extension.Name, extension.ID)
-		described.Extensions = append(described.Extensions, PeetExtension{unlessGREASE(extension.ID, name)})
+		described.Extensions = append(described.Extensions, peetExtension(hello, extension))
 	}
 	return described
+}
+
+func peetExtension(hello evidence.ClientHello, extension evidence.Extension) PeetExtension {
+	described := PeetExtension{Name: nameAndNumber(extension.Named), Data: extension.Data}
+	switch extension.ID {
+	case evidence.SupportedVersions:
+		described.Versions = peetNames(hello.SupportedVersions, nameOrNumber)
+	case evidence.SupportedGroups:
+		described.Groups = peetNames(hello.Groups, nameAndNumber)
+	case evidence.SignatureAlgorithms:
+		described.Signatures = peetNames(hello.SignatureAlgorithms, nameOrNumber)
+	case evidence.ALPN:
+		described.Protocols = hello.ALPN
+	case evidence.KeyShare:
+		for _, group := range hello.KeyShares {
+			described.KeyShares = append(described.KeyShares, map[string]string{nameAndNumber(group): ""})
+		}
+	}
+	return described
+}
+
+func peetNames(list []evidence.Named, name func(evidence.Named) string) (names []string) {
+	for _, named := range list {
+		names = append(names, name(named))
+	}
+	return names
+}
+
+func nameAndNumber(named evidence.Named) string {
+	return unlessGREASE(named.ID, fmt.Sprintf("%s (%d)", named.Name, named.ID))
+}
+
+func nameOrNumber(named evidence.Named) string {
+	return unlessGREASE(named.ID, strings.Replace(named.Name, "unknown", fmt.Sprintf("0x%04X", named.ID), 1))
 }
 
 func unlessGREASE(id uint16, name string) string {

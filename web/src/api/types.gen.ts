@@ -166,6 +166,7 @@ export interface components {
             version: number;
         };
         Extension: {
+            data_hex?: string;
             id: number;
             length: number;
             name: string;
@@ -420,7 +421,15 @@ export interface components {
             ja4_r: string;
         };
         PeetExtension: {
+            data?: string;
             name: string;
+            protocols?: string[];
+            shared_keys?: {
+                [key: string]: string;
+            }[];
+            signature_algorithms?: string[];
+            supported_groups?: string[];
+            versions?: string[];
         };
         PeetFrame: {
             flags?: string[];
