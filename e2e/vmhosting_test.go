@@ -157,10 +157,13 @@ func (vm hostingVM) runInDocker(t *testing.T) {
 	vm.run(t, "docker build --tag dyetrace .")
 	const compose = "docker-compose --file packaging/compose.yaml --file sealed.yaml "
 	vm.run(t, fmt.Sprintf(`sed -i 's/DYETRACE_HOST: .*/DYETRACE_HOST: %s/' packaging/compose.yaml
-		echo 'services: {site: {env_file: /etc/dyetrace/environment, volumes: ["/etc/pebble.pem:/etc/pebble.pem:ro"]}}' >sealed.yaml
+		echo 'services: {site: {env_file: /etc/dyetrace/environment,
+		  volumes: ["/etc/pebble.pem:/etc/pebble.pem:ro", "/etc/issuing-root.pem:/etc/issuing-root.pem:ro"]}}' | tr -d '\t' >sealed.yaml
 		`+compose+"up --detach", simnet.ServerAddress.V4))
 	defer func() { t.Log(vm.run(t, "docker logs $(docker ps --all --quiet) 2>&1 | cut -c1-200")) }()
 	vm.awaitSite(t, "https://"+simnet.ServerAddress.V4.String())
+	report, _, _ := vm.try(t, "docker exec --env SSL_CERT_FILE=/etc/issuing-root.pem $(docker ps --quiet) dyetrace doctor")
+	expect.Contains(t, "the doctor's report", report, "203.0.113.10: The certificate is trusted")
 	expect.Equal(t, "the server's user", strings.TrimSpace(vm.run(t, "ps -C dyetrace -o uid=")), "65532")
 	expect.Contains(t, "the volume", vm.run(t, "ls /var/lib/docker/volumes/*_data/_data/tls"), ".acme.pem")
 	vm.run(t, "docker stop $(docker ps --quiet)")

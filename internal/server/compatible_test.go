@@ -52,6 +52,7 @@ func TestScriptsAreAnsweredAsCurlIs(t *testing.T) {
 		"Mozilla/5.0 (Windows NT; Windows NT 10.0; de-DE) WindowsPowerShell/5.1.19041.4522",
 		"Mozilla/5.0 (Linux; Debian GNU/Linux 12; ) PowerShell/7.5.0-rc.1",
 		"python-requests/2.28.1", "Python-urllib/3.11", "python-urllib3/2.2.1", "python-httpx/0.27.0", "uclient-fetch", "node",
+		"", "axios/1.7.2", "Python/3.11 aiohttp/3.8.4", "Deno/2.8.0", "Java-http-client/17.0.15", "okhttp/4.12.0", "Ruby", "libwww-perl/6.68",
 	} {
 		expect.Equal(t, agent+" at /", r.ask(client, "GET", plain, "User-Agent", agent).body, "127.0.0.1\n")
 		expect.Equal(t, agent+" at /port/22", r.ask(client, "GET", plain+"/port/22", "User-Agent", agent).body, curlsPort)

@@ -92,7 +92,8 @@ func TestForwardingHeaders(t *testing.T) {
 		expect.Equal(t, "sections behind the proxy", strings.Count(got.body, `"behind_proxy"`), 3)
 	}
 	const visitor = "X-Forwarded-For: 198.51.100.7"
-	expect.Equal(t, "the page in clear", r.after("", "/", visitor, "X-Forwarded-Proto: https, http").status, http.StatusFound)
+	expect.Equal(t, "the page in clear", r.after("", "/", "Accept: text/html", visitor, "X-Forwarded-Proto: https, http").status,
+		http.StatusFound)
 	expect.Equal(t, "a visit in clear", r.after("", "/api/v1/visits/x", visitor, "X-Forwarded-Proto: http").status, http.StatusForbidden)
 	expect.Contains(t, "no scheme", r.after("", "/ip", visitor).body, "502", "X-Forwarded-Proto")
 	expect.Contains(t, "no visitor", r.after("", "/ip", visitor+", unknown", "X-Forwarded-Proto: http").body, "502", "X-Forwarded-For")
@@ -123,8 +124,9 @@ func TestEveryTrustedHopIsFollowed(t *testing.T) {
 	expect.Equal(t, "two PROXY headers", r.after(fromCDN+version2, "/ip").body, "198.51.100.7\n")
 	expect.Equal(t, "a visitor's own PROXY header", r.after(version1+fromCDN, "/ip").status, http.StatusBadRequest)
 	expect.Equal(t, "a person on a proxy's machine", r.after(fromCDN, "/ip").body, "203.0.113.5\n")
-	nameless := r.after("", "/ip", "X-Forwarded-For: unknown, 203.0.113.5", "X-Forwarded-Proto: http")
-	expect.Equal(t, "a hop that names nobody", nameless.status, 502)
+	for _, nameless := range []string{"unknown, 203.0.113.5", "198.51.100.7,,203.0.113.5"} {
+		expect.Equal(t, nameless, r.after("", "/ip", "X-Forwarded-For: "+nameless, "X-Forwarded-Proto: http").status, 502)
+	}
 
 	const throughTwo = "X-Forwarded-For: 198.51.100.7, 203.0.113.5"
 	expect.Equal(t, "HTTPS as far as the CDN", r.after("", "/api/v1/visits/x", throughTwo, "X-Forwarded-Proto: https, http").status, 404)

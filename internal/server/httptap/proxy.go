@@ -107,11 +107,12 @@ func (p Proxies) restore(fields []wire.Header) (original, error) {
 	var hops []netip.Addr
 	var scheme string
 	for {
-		var hop, hopScheme string
-		fields, hop = cutLast(fields, "X-Forwarded-For")
-		if hop == "" && len(hops) > 0 {
+		namesMore := slices.ContainsFunc(fields, func(field wire.Header) bool { return strings.EqualFold(field.Name, "X-Forwarded-For") })
+		if !namesMore && len(hops) > 0 {
 			break // The visitor is at an address that the proxies have too.
 		}
+		var hop, hopScheme string
+		fields, hop = cutLast(fields, "X-Forwarded-For")
 		source, err := ipaddr.Parse(hop)
 		if err != nil {
 			return original{}, errors.New("neither a PROXY protocol header nor an address in X-Forwarded-For")

@@ -9,8 +9,9 @@ import (
 var scriptProducts = []string{
 	"curl", "wget", "httpie", "xh", "fetch libfetch", "uclient-fetch", "ddclient", "mikrotik",
 	"go-http-client", `go \d`,
-	"python-requests", "python-urllib3?", "python-httpx",
-	"node", "undici",
+	"python-requests", "python-urllib3?", "python-httpx", `python/[\d.]+ aiohttp`,
+	"node", "undici", "axios", "deno", "bun",
+	"java", "apache-httpclient", "okhttp", "ruby", "libwww-perl", "guzzlehttp",
 }
 
 var (
@@ -20,9 +21,10 @@ var (
 	powerShellAgent = regexp.MustCompile(` (Windows)?PowerShell/[\w.-]+$`)
 )
 
-// isScript reports whether a User-Agent is that of a known program which shows no pages.
+// isScript reports whether a User-Agent is that of a known program which shows no pages. Every browser sends one, and Node's
+// http.get does not.
 func isScript(userAgent string) bool {
-	return scriptAgent.MatchString(userAgent) || powerShellAgent.MatchString(userAgent)
+	return userAgent == "" || scriptAgent.MatchString(userAgent) || powerShellAgent.MatchString(userAgent)
 }
 
 // mayBeBrowser reports whether a User-Agent may be that of a program which runs other sites' pages.
