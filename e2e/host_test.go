@@ -301,6 +301,39 @@ func TestCheckTestsDNSWithoutAZone(t *testing.T) {
 	s.check(t, "--whoami", "off").expect(t, 1, `"rule":"machine.dns"`)
 }
 
+func TestCheckJudgesTheResolversInTheMachinesSettings(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := siteOnAnAddress(t)
+	baseline := filepath.Join(s.Device.Dir, "home.json")
+	s.check(t, append([]string{"--save-baseline", baseline}, whoamiFlags...)...).expect(t, 0, home4)
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+	unasked := []string{"--whoami", "off", "--baseline", baseline}
+	s.check(t, unasked...).expect(t, 0, "No leak found")
+	expect.NoError(t, resolver(simnet.PublicResolverAddress)(s.site))
+	s.check(t, unasked...).expect(t, 0, "DNS is resolved by")
+
+	expect.NoError(t, resolver(simnet.ProviderResolverAddress)(s.site))
+	s.check(t, unasked...).expect(t, 1, "Your own provider answers your DNS")
+	s.check(t, "--whoami", "whoami.nowhere.example", "--baseline", baseline).expect(t, 1, "Your own provider answers your DNS")
+	s.check(t, "--whoami", "off").expect(t, 3, "a home or mobile provider")
+}
+
+func TestCheckAuditsTheMachineDuringAWatch(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := siteOnAnAddress(t)
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+	watch, err := s.Device.Start(agreed.headline, binary(), s.checkArgs(append([]string{"--watch"}, whoamiFlags...)...)...)
+	expect.NoError(t, err)
+	// The first resolver answers every query, so nothing shows the second from outside.
+	fallback := simnet.ProviderResolverAddress.V4.String()
+	expect.NoError(t, s.SplitTunnel("ip daddr "+fallback))
+	expect.NoError(t, s.Device.SetResolvConf("nameserver 10.64.0.1\nnameserver "+fallback+"\n"))
+	expect.Eventually(t, "the watch finds the leak", func() bool { return strings.Contains(watch.Output(), "DNS goes to "+fallback) })
+	expect.Equal(t, "exit code", watch.Stop(), 1)
+}
+
 func TestHostedSiteRenewsAndFollowsItsName(t *testing.T) {
 	expect.FullRun(t)
 	t.Parallel()

@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"net"
+	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -62,13 +63,16 @@ func (f *checkFlags) readPlan(flags *pflag.FlagSet, args []string) (plan, error)
 		}
 	}
 	// Through a proxy or a chosen interface, the machine's own routes say nothing about the connection under test.
-	p.AuditMachine = p.Proxy == nil && p.Route.Interface == "" && !f.watch && !f.saveBaseline.Given()
+	p.AuditMachine = p.Proxy == nil && p.Route.Interface == "" && !f.saveBaseline.Given()
 	return p, nil
 }
 
 // parseServer keeps only the origin, so that the address of any page can be pasted.
 func parseServer(text string) (*url.URL, error) {
 	text = strings.TrimSpace(text)
+	if address, err := netip.ParseAddr(text); err == nil && address.Is6() {
+		text = "[" + text + "]"
+	}
 	if !strings.Contains(text, "://") {
 		text = "https://" + text
 	}

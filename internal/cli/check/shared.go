@@ -60,6 +60,7 @@ func (s *Shared) Read(command *cobra.Command, args []string) (check.Options, err
 	if err != nil {
 		return check.Options{}, err
 	}
+	p.AuditMachine = false // The other command looks at this machine in its own way.
 	err = s.flags.prepare(command, &p.Options)
 	return p.Options, err
 }

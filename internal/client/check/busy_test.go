@@ -3,7 +3,12 @@ package check
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -40,4 +45,24 @@ func TestOnlyABusyServerIsWaitedFor(t *testing.T) {
 			expect.Equal(t, name, []any{errors.Is(err, c.want), asked, said}, []any{true, len(c.outcomes), c.said})
 		})
 	}
+}
+
+func TestABusyServerIsAskedAgainAndNamedOnce(t *testing.T) {
+	var asked atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			asked.Add(1)
+			problem.Busy().Write(w)
+			return
+		}
+		_, _ = fmt.Fprint(w, `{"ip": {"address": "198.51.100.7", "version": 4, "scope": "public"}}`)
+	}))
+	defer server.Close()
+	address, err := url.Parse(server.URL)
+	expect.NoError(t, err)
+	result := Run(t.Context(), Options{Server: address, Timeout: 5 * time.Second, Skip: []string{Classification}})
+	expect.Equal(t, "verdict", result.Verdict, Inconclusive)
+	expect.Equal(t, "whether it asked again", asked.Load() > 1, true)
+	expect.Contains(t, "summary", result.Summary, "not a pass", "The server is busy", "--timeout")
+	expect.Equal(t, "mentions", strings.Count(fmt.Sprint(result.Summary, result.Tests, result.Findings), "busy"), 1)
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"dyetrace/internal/api"
@@ -64,6 +65,8 @@ type Options struct {
 
 	// knownPorts is nil outside a watch.
 	knownPorts portMemory
+	// machine is the audit to judge by. A watch brings its own.
+	machine machineView
 }
 
 // The states of a test.
@@ -141,11 +144,12 @@ type run struct {
 	Result
 	// forwarded holds the addresses that a proxy passed on in headers.
 	forwarded []evidence.Endpoint
-	// onMachine is what the audit of this machine found.
-	onMachine []rules.Finding
-	// dnsIsTunnelled is set if that audit saw every look-up go into the tunnel.
-	dnsIsTunnelled bool
-	saidWaiting    sync.Once
+	// configuredResolvers are the public ones in this machine's settings. They are set only if no resolver was seen from outside.
+	configuredResolvers []evidence.Resolver
+
+	saidWaiting sync.Once
+	// metBusyServer is set once the server has said that it is busy.
+	metBusyServer atomic.Bool
 }
 
 // Run performs one check, and returns within the timeout. It has no error to return: the result says what could
@@ -158,7 +162,7 @@ func Run(ctx context.Context, options Options) Result {
 		Result:  Result{Schema: evidence.Schema, Addresses: []evidence.Endpoint{}, Resolvers: []evidence.Resolver{}, Profiles: []api.Profile{}},
 	}
 	if options.AuditMachine {
-		r.auditMachine(ctx)
+		r.machine = auditMachine(ctx)
 	}
 	if options.Server == nil {
 		r.askServices(ctx)
@@ -176,6 +180,7 @@ func Run(ctx context.Context, options Options) Result {
 	}
 	slices.SortFunc(r.Tests, func(a, b Test) int { return slices.Index(Tests(), a.Name) - slices.Index(Tests(), b.Name) })
 	r.judge()
+	r.mentionBusyServer()
 	return r.Result
 }
 

@@ -118,7 +118,8 @@ func (r *run) dropDoubts(expectation, rule string) {
 
 func (r *run) judgeBaseline(exposures []rules.Exposure) rules.Standing {
 	standing := r.Baseline.Standing(exposures)
-	against := r.Baseline.Judge(rules.Paths{Exposures: exposures, Resolvers: r.Resolvers, Forwarded: r.forwarded, Roles: r.Roles})
+	resolvers := slices.Concat(r.Resolvers, r.configuredResolvers)
+	against := r.Baseline.Judge(rules.Paths{Exposures: exposures, Resolvers: resolvers, Forwarded: r.forwarded, Roles: r.Roles})
 	if standing == rules.Own {
 		// A user who gives a baseline wants to be hidden, so being unprotected counts as a leak.
 		const advice = "Every test saw the provider of the baseline. Connect your VPN and test again. " +

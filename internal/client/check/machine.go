@@ -4,21 +4,45 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"dyetrace/internal/device/audit"
 	"dyetrace/internal/rules"
 )
 
+// auditPause is how long the rounds of a watch rely on an audit that found nothing.
+const auditPause = 10 * time.Second
+
+// machineView is what an audit of this machine showed.
+type machineView struct {
+	at       time.Time
+	findings []rules.Finding
+	// resolvers is empty unless every look-up goes into a tunnel.
+	resolvers []audit.HeldResolver
+	// vpn is the tunnel that carries traffic to the internet.
+	vpn string
+}
+
 // auditMachine looks at where this machine sends its own traffic. It finds nothing unless a tunnel here carries traffic to
 // the internet, since a VPN elsewhere cannot be seen from this machine.
-func (r *run) auditMachine(ctx context.Context) {
+func auditMachine(ctx context.Context) machineView {
+	view := machineView{at: time.Now()}
 	report, err := audit.Run(ctx, audit.Options{OnlyOwnTraffic: true})
 	if err != nil || !report.HasVPN() {
-		return
+		return view
 	}
-	r.onMachine = findingsOf(report.Checks)
-	r.dnsIsTunnelled = slices.ContainsFunc(report.Checks, func(c audit.Check) bool { return c.ID == audit.DNS && c.Status == audit.Pass })
+	view.findings = findingsOf(report.Checks)
+	view.resolvers = report.HeldResolvers()
+	for _, tunnel := range report.Tunnels {
+		if tunnel.InUse {
+			view.vpn = tunnel.Interface
+		}
+	}
+	return view
 }
+
+// isStale reports whether a watch has to audit again. A fault is never carried over, since it may have been mended.
+func (m machineView) isStale() bool { return len(m.findings) > 0 || time.Since(m.at) > auditPause }
 
 // findingsOf keeps the leaks. Of what is unknown it keeps DNS alone, since the other tests show where IPv4 and IPv6 come out.
 func findingsOf(checks []audit.Check) (findings []rules.Finding) {
@@ -39,7 +63,7 @@ func findingsOf(checks []audit.Check) (findings []rules.Finding) {
 // addMachineFindings leaves out the one about DNS if that test was left out, or if it only doubts what that test has settled.
 func (r *run) addMachineFindings() {
 	isSettled := r.isConsistent("dns.resolver") || r.isConsistent("expect.resolver")
-	for _, found := range r.onMachine {
+	for _, found := range r.machine.findings {
 		isAboutDNS := strings.HasSuffix(found.Rule, string(audit.DNS))
 		if isAboutDNS && (slices.Contains(r.Skip, DNS) || found.Status == rules.Unknown && isSettled) {
 			continue

@@ -41,6 +41,8 @@ type visit struct {
 	// These are set only where the server has no zone.
 	whoamiResolvers []evidence.Resolver
 	whoamiRoles     rules.Roles
+	// hasUnknownResolver is set if the machine's settings name a resolver whose owner cannot be told.
+	hasUnknownResolver bool
 }
 
 func isUnavailable(err error) bool {
@@ -50,18 +52,22 @@ func isUnavailable(err error) bool {
 
 // testWithoutVisit tests a single request, which works even while the server's store is down. It reports whether
 // it learnt an address.
-func (v *visit) testWithoutVisit(ctx context.Context, reason string) bool {
+func (v *visit) testWithoutVisit(ctx context.Context, refusal error) bool {
 	var connection evidence.Connection
 	if v.ask(ctx, overTCP, http.MethodGet, v.url("api/v1/connection"), &connection) != nil || !connection.IP.Address.IsValid() {
 		return false
 	}
 	v.reportAddresses(ctx, []evidence.Endpoint{connection.Endpoint()}, []evidence.Connection{connection})
+	detail, summary := explain(refusal), "Only one request could be tested. "+explain(refusal)
+	if isBusy(refusal) { // The verdict names that cause.
+		detail, summary = "It got no turn.", "Only one request could be tested."
+	}
 	for _, name := range []string{STUN, DNS, QUIC} {
 		if !v.reportIfSkipped(name, "") {
-			v.report(name, Failed, reason)
+			v.report(name, Failed, detail)
 		}
 	}
-	v.Findings = append(v.Findings, unknown("visit.report", "Only one request could be tested. "+reason))
+	v.Findings = append(v.Findings, unknown("visit.report", summary))
 	return true
 }
 
@@ -85,7 +91,7 @@ func (r *run) askServer(ctx context.Context) {
 	}
 	if err != nil {
 		_, r.Refused = errors.AsType[*problem.Problem](err)
-		if !isUnavailable(err) || !v.testWithoutVisit(ctx, explain(err)) {
+		if !isUnavailable(err) || !v.testWithoutVisit(ctx, err) {
 			r.report(Address, Failed, explain(err))
 		}
 		return
@@ -143,7 +149,7 @@ func (v *visit) runTests(ctx context.Context) {
 }
 
 func (v *visit) start(ctx context.Context) error {
-	err := v.retryWhileBusy(ctx, min(timeForTests, v.Timeout/2), func() error {
+	err := v.retryWhileBusy(ctx, v.timeNeededForVisit(), func() error {
 		ctx, cancel := context.WithTimeout(ctx, cmp.Or(v.FirstAnswerWithin, v.Timeout))
 		defer cancel()
 		return v.ask(ctx, overTCP, http.MethodPost, v.url("api/v1/visits"), &v.plan)

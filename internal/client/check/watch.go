@@ -40,6 +40,7 @@ type Watcher struct {
 
 	book      dial.AddressBook
 	ports     portMemory
+	machine   machineView
 	states    map[string]state
 	downSince time.Time
 	// The histories of IPv4 and IPv6.
@@ -82,12 +83,28 @@ func (w *Watcher) Check(ctx context.Context, options Options) []Event {
 	options.Progress = nil
 	options.Route.Book = &w.book
 	options.knownPorts = w.ports
+	if options.AuditMachine {
+		w.auditIfDue(ctx, options.Timeout)
+		options.machine = w.machine
+		options.AuditMachine = false
+	}
 	started := time.Now()
 	result := Run(ctx, options)
 	if ctx.Err() != nil {
 		return nil
 	}
 	return w.Round(started, result)
+}
+
+// auditIfDue makes no audit during an outage, when it would hold up the probes that wait for the connection's return.
+func (w *Watcher) auditIfDue(ctx context.Context, timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if w.IsCutOff() {
+		w.machine = machineView{}
+	} else if w.machine.isStale() {
+		w.machine = auditMachine(ctx)
+	}
 }
 
 // IsCutOff reports whether the last round got no answer at all.

@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -54,11 +55,13 @@ func describeStub(stub resolvers.Stub) string {
 	return cmp.Or(stub.Program, "the resolver at "+stub.Address.Addr().String())
 }
 
-func describeResolver(l *lookup) string {
-	if !l.Address.IsValid() {
+func describeResolver(l *lookup) string { return describeResolverAt(l.Address.Addr()) }
+
+func describeResolverAt(address netip.Addr) string {
+	if !address.IsValid() {
 		return "the internet's name servers"
 	}
-	return l.Address.Addr().String()
+	return address.String()
 }
 
 // unfollowedStub says why it is not known where some stub sends its queries, or returns nil.
@@ -77,20 +80,41 @@ func (e *evidence) unfollowedStub() *obstacle {
 	return nil
 }
 
-// judgeHeldDNS judges a machine whose queries do not leave outside the tunnel.
-func (e *evidence) judgeHeldDNS(c Check) Check {
-	var servers, tunnels []string
+// HeldResolver is a resolver that this machine asks through a tunnel.
+type HeldResolver struct {
+	// Address is not valid if the machine asks the internet's name servers itself.
+	Address netip.Addr
+	Tunnel  string
+}
+
+// HeldResolvers returns whom the machine asks, if the check of DNS has passed. Otherwise it returns none.
+func (r Report) HeldResolvers() []HeldResolver {
+	if r.Check(DNS).Status != Pass {
+		return nil
+	}
+	return r.evidence.heldResolvers()
+}
+
+func (e *evidence) heldResolvers() (held []HeldResolver) {
 	for _, l := range e.lookups {
 		if carried, isCarried := firstWith(l.results, probe.Tunnelled); isCarried && l.isInUse() {
-			servers = appendNew(servers, describeResolver(l))
-			tunnels = appendNew(tunnels, carried.Link)
+			held = append(held, HeldResolver{l.Address.Addr(), carried.Link})
 		}
 	}
 	for _, t := range e.trails {
 		if t.link != "" && !t.stub.Understood {
-			servers = appendNew(servers, t.to.String())
-			tunnels = appendNew(tunnels, t.link)
+			held = append(held, HeldResolver{t.to, t.link})
 		}
+	}
+	return held
+}
+
+// judgeHeldDNS judges a machine whose queries do not leave outside the tunnel.
+func (e *evidence) judgeHeldDNS(c Check) Check {
+	var servers, tunnels []string
+	for _, held := range e.heldResolvers() {
+		servers = appendNew(servers, describeResolverAt(held.Address))
+		tunnels = appendNew(tunnels, held.Tunnel)
 	}
 	if len(servers) == 0 && e.vpn() == nil {
 		return c.with(NotApplicable, NoVPNToTest)
