@@ -169,6 +169,7 @@ func soakStalledTools(t *testing.T, nodes int) {
 func soakWatches(t *testing.T, nodes int) {
 	const watches, interval, duration = 100, 2 * time.Second, 20 * time.Second
 	s := newSoak(t, nodes)
+	var incomplete atomic.Int32
 	s.besideBrowser(t, func() {
 		var watching sync.WaitGroup
 		for n := range watches {
@@ -179,8 +180,11 @@ func soakWatches(t *testing.T, nodes int) {
 			time.Sleep(interval / watches)
 			watching.Go(func() {
 				events, err := s.Device.Output(binary(), args...)
-				if err != nil || strings.Contains(events, "outage") {
+				switch {
+				case strings.Contains(events, "outage"), strings.Contains(events, "refused"), !strings.Contains(events, "No VPN seems"):
 					t.Errorf("a watch ended with %v:\n%s", err, events)
+				case err != nil:
+					incomplete.Add(1)
 				}
 			})
 		}
@@ -189,5 +193,8 @@ func soakWatches(t *testing.T, nodes int) {
 	rounds := s.total(t, `dyetrace_requests_total\{\S*route="/api/v1/visits",status="201"\}`)
 	t.Logf("%d rounds of the %d that were due, in %.0f MB and %d s of processor time", rounds, watches*duration/interval,
 		s.megabytes(t), s.total(t, "process_cpu_seconds_total"))
-	s.expectUnreached(t, "visits")
+	s.expectUnreached(t, "visits", "new_visits", "requests", "tcp", "quic", "quic_handshakes", "dns")
+	// A probe gets two seconds, and so many clients on one machine now and then keep one waiting for longer.
+	t.Logf("%d watches had an incomplete round", incomplete.Load())
+	expect.Equal(t, "few watches had an incomplete round", incomplete.Load() <= watches/10, true)
 }

@@ -18,7 +18,7 @@ var (
 	// endless, because anyone can start a visit and send its token from a forged address.
 	tokenLimit = ratelimit.Policy{PerSecond: 1, Burst: 300}
 	// crowdLimit bounds what all tokens together earn for one network. It covers a resolver with 600 visitors at once.
-	crowdLimit = ratelimit.Policy{PerSecond: 5000, Burst: 40_000, Bits4: 24, Bits6: 56}
+	crowdLimit = ratelimit.Policy{PerSecond: 2000, Burst: 30_000, Bits4: 24, Bits6: 56}
 
 	// truncationLimit applies to a network that is over the limits above. It bounds the empty answers that tell a real
 	// resolver to retry over TCP. They are no larger than their queries.
