@@ -149,6 +149,7 @@ func TestOneCommandHostsASiteOnAnAddress(t *testing.T) {
 	t.Parallel()
 	s := siteOnAnAddress(t)
 	expect.Contains(t, "the start", s.server.Output(), "public mode for "+server4, server6, "it takes a delegated --domain")
+	expect.Lacks(t, "the start", s.server.Output(), "only to port 80", "browsers cannot test")
 	for _, label := range []string{"ipv4", "ipv6"} {
 		file := filepath.Join(s.Server.Dir, "tls", label+".acme.pem")
 		pair, err := tls.LoadX509KeyPair(file, file)
@@ -403,22 +404,81 @@ func TestHostedSiteWithACertificateForItsNameAlone(t *testing.T) {
 	s := &site{Network: network(t, simnet.Options{}), url: originOf(ordinaryName)}
 	writeIPData(t, s.Server.Dir)
 	s.standIn(t, 53, whoami)
-	s.serveOnHost(t, ordinaryName, []string{ordinaryName}, "--resolver", simnet.PublicResolverAddress.V4.String())
+	lookUp := []string{"--resolver", simnet.PublicResolverAddress.V4.String()}
+	server, settings := s.serveOnHost(t, ordinaryName, []string{ordinaryName}, lookUp...)
+	expect.Contains(t, "the start", server.Output(), "browsers cannot test IPv4 by itself", "browsers cannot test IPv6 by itself")
+	diagnosis := s.diagnose(t, s.Server, settings, 3, "certificate warning")
+	expect.Contains(t, "the doctor's fix", diagnosis, "have the certificate cover it", "--tls acme")
 	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
 	p := s.visit(t, launch{Browser: "chromium"})
-	expect.Contains(t, "summary", p.Sections["summary"].Text, "Not fully tested")
+	expect.Contains(t, "summary", p.Sections["summary"].Text, "Not fully tested", "cannot test IPv4 by itself", "Test IPv4 elsewhere")
 	expect.Contains(t, "findings", strings.Join(alarms(p), ", "), "http.reach unknown")
 	c := s.check(t, whoamiFlags...)
 	c.expect(t, 0, agreed.headline)
 	expect.Equal(t, "addresses and QUIC sources", []int{len(c.Addresses), len(c.Test(check.QUIC).Seen)}, []int{2, 2})
+
+	v := s.startWatching(t)
+	v.await("timeline", "HTTPS from "+vpn6)
+	time.Sleep(4 * time.Second) // Twice the silence that counts as a cut.
+	v.await("summary", "no drop of your VPN was seen")
+	expect.NoError(t, s.SplitTunnel("tcp dport 443"))
+	v.await("summary", "Exposed: your own address showed", home6)
+}
+
+func (s *site) startWatching(t *testing.T) watchVisitor {
+	t.Helper()
+	v := watchVisitor{site: s, t: t, do: s.converse(t, launch{Browser: "chromium", URL: s.url + "/watch", Preload: remembering(homeBaseline)})}
+	v.do(step{Click: "#toggle"})
+	return v
+}
+
+func TestHostedSiteWithoutIPv6OwnsUpToIt(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := newHostedSite(t, letsEncryptProfiles, server4)
+	s.settings = append(s.settings, "--public-ip", server4)
+	s.start(t, 1)
+	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
+	answer := s.visit(t, launch{Browser: "chromium", Preload: remembering(homeBaseline)}).Sections["summary"].Text
+	expect.Contains(t, "the answer", answer, "Not fully tested", "This site cannot test IPv6", "dyetrace audit")
+	expect.Lacks(t, "the answer", answer, "another browser")
+
+	v := s.startWatching(t)
+	v.await("timeline", "HTTPS from "+vpn4)
+	expect.NoError(t, s.Block(""))
+	v.await("summary", notBack)
+	v.unblock()
+	v.await("summary", "this site cannot test IPv6", "dyetrace audit")
+}
+
+func TestHostedSiteOnAnIPv6AddressSaysWhatTestsDNS(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := newHostedSite(t, letsEncryptProfiles, server6).start(t, 2)
+	tool := s.url + "/tools/dns-leak"
+	expect.Contains(t, "the card", s.visit(t, launch{Browser: "chromium", URL: tool}).Sections["dns"].Text, `dyetrace check "[`+server6+`]"`)
+	source := s.run(t, "", "curl", "-sS", "--cacert", s.authority, tool)
+	expect.Contains(t, "the page", source, "This site has no name server")
+	expect.Lacks(t, "the page", source, "our name server")
+	s.url = server6
+	s.check(t, whoamiFlags...).expect(t, 0, plain.headline)
+}
+
+func TestHostedSiteOnAnotherHTTPPortWarnsOfItsOrders(t *testing.T) {
+	expect.FullRun(t)
+	t.Parallel()
+	s := newHostedSite(t, letsEncryptProfiles, server4)
+	server := s.startUntil(t, "--http is on port 8080", append(s.settings, "--http", ":8080"))
+	expect.Contains(t, "the start", server.Output(), "the certificate authority comes only to port 80")
 }
 
 // serveOnHost starts a site without a zone, with a certificate from files.
-func (s *site) serveOnHost(t *testing.T, host string, certified []string, args ...string) {
+func (s *site) serveOnHost(t *testing.T, host string, certified []string, args ...string) (_ *sandbox.Process, settings []string) {
 	t.Helper()
 	files := s.certify(t, certified...)
 	own := []string{"--host", host, "--tls-cert", files.Certificate, "--tls-key", files.Key}
-	serve(t, s.Server, s.url, slices.Concat(own, intranet, args)...)
+	settings = slices.Concat(own, intranet, args)
+	return serve(t, s.Server, s.url, settings...), settings
 }
 
 func TestWatchOnAHostedSite(t *testing.T) {
@@ -426,8 +486,7 @@ func TestWatchOnAHostedSite(t *testing.T) {
 	t.Parallel()
 	s := siteOnAnAddress(t).site
 	expect.NoError(t, s.ConnectVPN(simnet.VPNOptions{}))
-	v := watchVisitor{site: s, t: t, do: s.converse(t, launch{Browser: "chromium", URL: s.url + "/watch", Preload: remembering(homeBaseline)})}
-	v.do(step{Click: "#toggle"})
+	v := s.startWatching(t)
 	v.await("timeline", "HTTPS from "+vpn4, "HTTPS from "+vpn6, "WebRTC from "+vpn4, "This site cannot test DNS.")
 	expect.NoError(t, s.Block(""))
 	v.await("summary", notBack)

@@ -159,6 +159,7 @@ func Open(config Config) (_ *Server, err error) {
 	if err := s.prepareCertificate(); err != nil {
 		return nil, err
 	}
+	s.warnOfHostLimits()
 	s.prepareMetrics()
 	s.prepareLimits()
 	s.prepareTracker()

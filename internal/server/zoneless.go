@@ -61,6 +61,28 @@ func (s *Server) findHosts() {
 	}
 }
 
+// warnOfHostLimits names the settings that will keep a site without a zone from its certificates, or its visitors from a pass.
+func (s *Server) warnOfHostLimits() {
+	if s.zoneless == nil {
+		return
+	}
+	if s.zoneless.ordered != nil {
+		if s.Layout.HTTPPort != 80 {
+			const format = "HTTP is on port %d, and the certificate authority comes only to port 80; forward port 80 to it and " +
+				"pass --public-url %s, or bring your own certificate with --tls-cert"
+			s.Warnings = append(s.Warnings, fmt.Errorf(format, s.Layout.HTTPPort, site.Layout{HTTPPort: 80}.PlainOrigin(s.Layout.MainHost())))
+		}
+		return
+	}
+	for _, family := range s.zoneless.families() {
+		if family.Web == "" {
+			const format = "browsers cannot test IPv%[1]d by itself, so a visitor with both IP versions gets \"Not fully tested\"; " +
+				"add a --host name that has only an IPv%[1]d address and that the certificate covers, or use --tls acme"
+			s.Warnings = append(s.Warnings, fmt.Errorf(format, family.Version))
+		}
+	}
+}
+
 // Addresses returns the site's public addresses as they are now. A site without a zone may not offer them all yet.
 func (s *Server) Addresses() []netip.Addr {
 	if s.zoneless == nil {

@@ -148,7 +148,7 @@ func checkProvable(config *server.Config, acme *acmecert.Config) error {
 	for _, host := range config.Hosts {
 		if !acme.CanIssue(host) {
 			return exit.Usage(fmt.Errorf("the internet cannot reach %s, so Let's Encrypt issues no certificate for it", host),
-				"behind NAT, give --host the public address or a name for it; or "+ownAuthority)
+				"behind NAT, give --host the public address or a name for it; for local mode, leave --host out; or "+ownAuthority)
 		}
 	}
 	need := "public mode needs a certificate for " + strings.Join(config.NeededNames(), ", ")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -159,6 +160,10 @@ func (f *Flags) NoArguments(command *cobra.Command, args []string) error {
 	case f.blocklists.Given():
 		// The argument may be a second zone with a key in it, so it is not repeated.
 		return fmt.Errorf("%s takes flags only; write --blocklist before each zone", command.Name())
+	}
+	host, err := parseSiteHost(args[0])
+	if err == nil && strings.ContainsAny(host, ".:") {
+		return fmt.Errorf("%s takes flags only; for a site on that name or address, write --host %s", command.Name(), host)
 	}
 	return fmt.Errorf("%s takes flags only, and got %q", command.Name(), args[0])
 }

@@ -96,12 +96,20 @@ func (e *exam) hostCertificates(ctx context.Context, doors []door) []Finding {
 		finding := e.judgeHost(ctx, open, address)
 		if finding.Status == Fail {
 			finding = certificateCheck.found(Warning, "Browsers cannot test IPv%d by itself. %s", family.Version, finding.Summary).
-				fix("The server orders one for that address if TCP port 80 is open there. Or add a --host name that has only an IPv%d address.",
-					family.Version)
+				fix(e.howToCertifyFamily(), family.Version)
 		}
 		findings = append(findings, finding)
 	}
 	return findings
+}
+
+// howToCertifyFamily returns a format that takes the IP version.
+func (e *exam) howToCertifyFamily() string {
+	if e.ACME == nil {
+		return "Add a --host name that has only an IPv%d address, and have the certificate cover it. " +
+			"Or pass --tls acme in place of your own certificate, and the server orders one for the address."
+	}
+	return "The server orders one for that address if TCP port 80 is open there. Or add a --host name that has only an IPv%d address."
 }
 
 // judgeHost asks for a host's certificate: that of an address at the address, and that of a name at the first open door.

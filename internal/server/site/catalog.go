@@ -24,6 +24,16 @@ type toolPage struct {
 	// Test is set if the tool is one of the report's tests. Its page then loads the report's script.
 	Test          bool
 	Limits, Terms []string
+	// NoZone takes the place of Lead and Limits on a site that has no name server.
+	NoZone struct {
+		Lead   string
+		Limits []string
+	} `toml:"no_zone"`
+}
+
+func (t toolPage) withoutZone() *toolPage {
+	t.Lead, t.Limits = t.NoZone.Lead, t.NoZone.Limits
+	return &t
 }
 
 type term struct{ ID, Name, Text string }
@@ -82,6 +92,10 @@ func (s *site) toolData(r *http.Request, tool *toolPage) *ToolData {
 	}
 	on := true
 	switch tool.ID {
+	case "dns-leak":
+		if s.LacksZone() {
+			data.Page = tool.withoutZone()
+		}
 	case "blacklist":
 		data.Asks = append(data.Asks, s.Tools.Blocklists.Names()...)
 		on = len(data.Asks) > 0

@@ -2,7 +2,7 @@
 import type { State } from "../state";
 import { type Finding, type Status, values } from "./finding";
 import { closest, isOneNetwork } from "./relation";
-import { isPublic, pageEndpoint, type Sightings } from "./sightings";
+import { isPublic, pageEndpoint, type Sightings, sightings } from "./sightings";
 
 /** The page loaded before the visit began. */
 export function judgePageAddress(state: State, seen: Sightings): Finding[] {
@@ -34,6 +34,24 @@ export function judgeReach(state: State, seen: Sightings): Finding[] {
     });
 }
 
+/** Whether a public site's plan has no web request over that IP version alone. */
+function lacksAddressTest({ page, plan }: State, version: number): boolean {
+  if (page.local || !plan) return false;
+  return !plan.paths.some((path) => path.version === version && (path.http || !page.no_zone));
+}
+
+/** The IP versions that stay unknown because of the site, so that nothing the visitor does here can help. */
+export function versionsBeyondSite(state: State): number[] {
+  const seen = sightings(state);
+  if (!seen) return [];
+  return [4, 6].filter(
+    (version) =>
+      lacksAddressTest(state, version) &&
+      !seen.web.some((endpoint) => endpoint.version === version) &&
+      whyMissing(state, seen, version)[0] === "unknown",
+  );
+}
+
 function whyMissing(state: State, seen: Sightings, version: number): [Status, string] {
   const { page, plan, report, outside, exposed } = state;
   const ip = `IPv${version}`;
@@ -44,7 +62,9 @@ function whyMissing(state: State, seen: Sightings, version: number): [Status, st
       `Over ${ip} the server saw ${rewritten.address}, which is not public, so your ${ip} address is unknown.`,
     ];
   }
-  if ([...exposed, ...seen.stun, ...seen.quic].some((source) => source.version === version)) {
+  const isInUse = [...exposed, ...seen.stun, ...seen.quic].some((source) => source.version === version);
+  const lacksTest = lacksAddressTest(state, version);
+  if (isInUse && !lacksTest) {
     return [
       "unknown",
       `You have ${ip}, yet the address test did not get through by it, so which ${ip} address sites see is unknown.`,
@@ -58,10 +78,10 @@ function whyMissing(state: State, seen: Sightings, version: number): [Status, st
   if (page.local || !plan?.paths.some((path) => path.version === version)) {
     return ["unknown", `This server cannot test ${ip}, so whether that takes another path is unknown.`];
   }
-  if (version === 6 && state.ipv6Refused) {
+  if (version === 6 && state.ipv6Refused && !isInUse) {
     return ["informational", "Your device sends nothing over IPv6. Your connection lacks it, or your VPN blocks it."];
   }
-  if (page.no_zone && !plan.paths.some((path) => path.version === version && path.http)) {
+  if (lacksTest) {
     return ["unknown", `This server cannot test ${ip} by itself, so whether that takes another path is unknown.`];
   }
   if (report?.reachable.includes(version)) {

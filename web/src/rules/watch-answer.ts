@@ -1,7 +1,7 @@
 // Puts the verdict on a watch into everyday words, with the first thing to do. It changes no status.
 import { lastSeen, outages, type Track, type WatchRecord } from "../watch/record";
 import { type Finding, isAlarm } from "./finding";
-import { blindSpans, untestedVersion } from "./watch-blind";
+import { blindSpans, limitOfSite, untestedVersion } from "./watch-blind";
 import { connectingMs } from "./watch-exits";
 import { hasAddress, type Leak } from "./watch-leaks";
 import { holds, sharesNetwork, sourceOf } from "./watch-remark";
@@ -42,6 +42,9 @@ const advice = {
   wait: "Keep the test running until the VPN is back, and reconnect it if need be. Some VPNs leak just as they reconnect.",
   stayInView: "Test again, and keep this page on the screen. A phone stops a page that is out of sight.",
   again: "Test again. If the same part gets no answer, try another browser or another test site.",
+  elsewhere:
+    "Repeat this on a site that can test both IPv4 and IPv6, or run “dyetrace audit” on this computer. Testing again " +
+    "here will not help.",
   checkAddress: "Check that the address is the one that your VPN app shows. If it is, your kill switch seems to work.",
   checkLookups:
     "If you or your VPN chose the company that looks up site names for you, nothing. Otherwise turn on DNS leak " +
@@ -115,6 +118,8 @@ function answerToCalm(judged: Judged): Answer {
   if (!web.some((exit) => lastSeen(exit) >= lastCut[1])) {
     return answer("Not tested", " yet: your connection has not come back", advice.wait);
   }
+  const limit = limitOfSite(record);
+  if (limit) return answer("Not tested", ` in full: this site ${limit}`, advice.elsewhere);
   const gap = gapIn(judged);
   if (gap) return answer("Not tested", ` in full: ${gap}`, advice.again);
   // A browser stops trying a host that stays silent, and such a site has no spare hosts. Only WebRTC goes on all the while.

@@ -22,8 +22,9 @@ function during(spans: Span[]): string {
   return list(spans.length > spansNamed ? [...named, "later again"] : named);
 }
 
-/** When one IP version gave no answer though the other did. */
+/** When one IP version gave no answer though the other did. One that the site cannot test is not expected to. */
 function downAlone(record: WatchRecord, version: number): Span[] {
+  if (record.lacksVersions?.includes(version)) return [];
   return without(familyOutages(record, version), outages(record), outageMs);
 }
 
@@ -107,8 +108,16 @@ function showed(exits: Track[], lane: Lane, version: number): boolean {
   return exits.some((exit) => exit.lane === lane && sourceOf(exit).version === version);
 }
 
-/** An IP version by which HTTPS never got through, with no sign that the visitor's side is why. */
-export function untestedVersion({ reachable }: WatchRecord, exits: Track[]): number | undefined {
+/** Says which IP versions the site cannot test, if there are any. */
+export function limitOfSite({ lacksVersions }: WatchRecord): string | undefined {
+  if (!lacksVersions) return undefined;
+  if (lacksVersions.length > 1) return "cannot test IPv4 and IPv6, the two kinds of address, one by one";
+  return `cannot test IPv${lacksVersions[0]}, one of the two kinds of address`;
+}
+
+/** An IP version that the site cannot test, or by which HTTPS never got through with no sign that the visitor's side is why. */
+export function untestedVersion({ reachable, lacksVersions }: WatchRecord, exits: Track[]): number | undefined {
+  if (lacksVersions) return lacksVersions[0];
   const isBlocked = (version: number): boolean => reachable.includes(version) && !showed(exits, "webrtc", version);
   return [4, 6].find((version) => !showed(exits, "https", version) && !isBlocked(version));
 }
@@ -122,11 +131,13 @@ export function neverSeen(record: WatchRecord, exits: Track[], resolvers: Track[
   );
   if (resolvers.length === 0 && !record.lacksDNS) missing.push(laneNames.dns);
   const remarks: Remark[] = record.lacksDNS ? [[finding("no_dns", "unknown", "This site cannot test DNS.")]] : [];
+  const limit = limitOfSite(record);
+  if (limit) remarks.push([finding("reach", "unknown", `This site ${limit}.`)]);
   if (missing.length === 0) return remarks;
   const summary = `Nothing is known about ${list(missing)}: no probe showed a public address.`;
   remarks.push([finding("silent", "unknown", summary)]);
   const untested = untestedVersion(record, exits);
-  if (untested && exits.length > 0) {
+  if (untested && !limit && exits.length > 0) {
     const doubt =
       `No HTTPS probe got through over IPv${untested}, and nothing shows that your side blocked it. ` +
       `The fault may be this server’s, so other sites may see you by IPv${untested}.`;

@@ -8,6 +8,7 @@ import { type About, Card, Notice, outcome, UnavailableCard } from "./card";
 import { EndpointLines } from "./ip";
 import { breakable, count, type Fact, Facts, list } from "./parts";
 import { countryName } from "./place";
+import { checkCommand } from "./remedies";
 
 const about: About = {
   id: "dns",
@@ -25,7 +26,9 @@ const shownResolvers = 4;
 export function DNSCard({ state }: { state: State }): VNode {
   const { plan, report, lookups, page, askedOutside } = state;
   if (page.no_zone) {
-    const reason = "Not tested. This site cannot test DNS, because it is not the name server of a domain.";
+    const reason =
+      "Not tested. This site cannot test DNS, because it is not the name server of a domain. " +
+      `Use a site that has a DNS leak test, or run this on your computer: ${checkCommand()}`;
     return <UnavailableCard about={about} reason={reason} />;
   }
   if (plan?.dns_names.length === 0 && !askedOutside) {

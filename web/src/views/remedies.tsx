@@ -61,3 +61,9 @@ export function Steps({ remedy }: { remedy: Pick<Remedy, "steps"> }): VNode {
     </ol>
   );
 }
+
+/** The command that tests this site from a terminal. A shell would take the brackets of an IPv6 address for a pattern. */
+export function checkCommand(): string {
+  const { host } = location;
+  return host.startsWith("[") ? `dyetrace check "${host}"` : `dyetrace check ${host}`;
+}

@@ -17,13 +17,14 @@ import {
 import { isAboutPaths, isAlarm } from "../rules/finding";
 import { standing } from "../rules/findings";
 import { companyOf } from "../rules/problems";
+import { versionsBeyondSite } from "../rules/reach";
 import { restrictWebRTC } from "../rules/remedies";
 import { hasPublicAddress, webEndpoints } from "../rules/sightings";
 import { coverOf, summarise } from "../rules/summary";
 import type { State } from "../state";
 import { Findings, unfold } from "./card";
 import { CoverContext, Icon } from "./parts";
-import { Advice, AdviceOnDNS, hasNoteOnDNS, Remedies, Steps } from "./remedies";
+import { Advice, AdviceOnDNS, checkCommand, hasNoteOnDNS, Remedies, Steps } from "./remedies";
 import { WithTerms } from "./terms";
 
 export function SummaryPanel({
@@ -181,6 +182,8 @@ function NextStep({ state, answer }: { state: State; answer: Answer }): VNode | 
         </Advice>
       );
     }
+    const [beyondSite] = versionsBeyondSite(state);
+    if (beyondSite) return <TestVersionElsewhere version={beyondSite} />;
     return (
       <Advice title="Do not count on being hidden yet">
         <Steps remedy={{ steps: [retry, ...(lacksWebRTC ? restrictWebRTC(state.page.agent) : [])] }} />
@@ -196,11 +199,22 @@ function NextStep({ state, answer }: { state: State; answer: Answer }): VNode | 
   );
 }
 
+function TestVersionElsewhere({ version }: { version: number }): VNode {
+  return (
+    <Advice title={`Test IPv${version} elsewhere`}>
+      <p>
+        This site cannot test IPv{version}, so do not count on being hidden yet. Use a site that can, or run{" "}
+        <code>dyetrace audit</code> on this computer.
+      </p>
+    </Advice>
+  );
+}
+
 function TestDNSElsewhere(): VNode {
   return (
     <Advice title="Test your DNS elsewhere">
       <p>
-        Use a site that has a DNS leak test, or run <code>dyetrace check {location.host}</code> on this computer.
+        Use a site that has a DNS leak test, or run <code>{checkCommand()}</code> on this computer.
       </p>
       <p>
         This holds while your VPN is connected.{" "}

@@ -46,6 +46,8 @@ export interface WatchRecord {
   webRTC?: "offered" | "restricted";
   /** Set on a site that cannot test DNS. */
   lacksDNS?: boolean;
+  /** The IP versions for which the site has no host of their own, and so cannot test. */
+  lacksVersions?: number[];
   /** One source from each place that was seen, so that an export can mask the names of those places. */
   located: Source[];
 }

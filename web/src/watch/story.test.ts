@@ -212,3 +212,13 @@ test("a site without a zone answers for the address alone, and only while WebRTC
   const onlyHTTPS = lacking("dns").filter(([lane]) => lane === "https");
   assert.equal(withoutZone(onlyHTTPS, { webRTC: "restricted" }).word, "Not tested");
 });
+
+test("an IP version that the site cannot test is no pass, and is not put down to the visitor", () => {
+  const onlyIPv4 = cut.filter(([, source]) => source.version === 4);
+  for (const stretches of [onlyIPv4, cut]) {
+    const { headline, advice, status } = told({ ...listed(...stretches), lacksVersions: [6] }, baseline);
+    assert.equal(headline, "Not tested in full: this site cannot test IPv6, one of the two kinds of address");
+    assert.match(advice.join(), /dyetrace audit/);
+    assert.equal(status, "unknown");
+  }
+});

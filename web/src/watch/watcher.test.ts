@@ -56,7 +56,7 @@ class World {
 
   createVisit() {
     const id = this.visits.push({ expires: this.now + 10 * minute, sightings: [], truncated: false }) - 1;
-    return { id, dns_names: [`${id}-1.dns.leak.example`], stun_token: "" };
+    return { id, dns_names: [`${id}-1.dns.leak.example`], stun_token: "", paths: [] };
   }
 
   liveVisit(id) {

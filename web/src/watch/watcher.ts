@@ -11,7 +11,7 @@ import { isDisguise, isListedDisguise } from "../rules/sightings";
 import { publicAddresses } from "../rules/webrtc";
 import { ServerClock } from "./clock";
 import { Gatherer } from "./gatherer";
-import { type FamilyHosts, hostsOf } from "./hosts";
+import { FamilyHosts, hostsOf } from "./hosts";
 import { keepPace } from "./pace";
 import {
   type Lane,
@@ -83,7 +83,14 @@ export class Watcher {
     private readonly changed: () => void,
   ) {
     this.gatherer = new Gatherer(targets);
-    this.families = Object.values(hostsOf(targets, () => this.now())).filter((hosts) => hosts !== undefined);
+    const hosts = hostsOf(targets, () => this.now());
+    this.families = Object.values(hosts).filter((each) => each !== undefined);
+    // The page's own host may be the only way to a version that has no host by itself. The browser chooses the version there.
+    if (plan.paths.some((path) => !path.http) || this.families.length === 0) {
+      this.families.push(new FamilyHosts(ownOrigin, undefined, () => this.now()));
+    }
+    const lacking = ([4, 6] as const).filter((version) => !hosts[version]);
+    if (lacking.length > 0) this.growing.lacksVersions = lacking;
     if (plan.no_zone) this.growing.lacksDNS = true;
     this.adopt(plan);
     this.halt = keepPace(roundMs, () => this.round());

@@ -279,6 +279,9 @@ func (m *Manager) hint(err error) string {
 		return "check --acme-ca, and that this machine can look up and reach the authority"
 	case problem.Type == acme.ProblemTypeRateLimited:
 		return "the authority's limit is used up; keep the data folder between runs, so that the certificate is reused"
+	case unproven && m.HTTPListener.IsValid() && m.HTTPListener.Port() != 80:
+		return fmt.Sprintf("the authority asks on TCP port 80 alone, and --http is on port %d; forward or proxy port 80 to that, and "+
+			"check that a name leads here; 'dyetrace doctor' with the same settings checks both", m.HTTPListener.Port())
 	case unproven && m.HTTPListener.IsValid():
 		return "the authority did not get its answer from this server; open or forward TCP port 80 to it, and " +
 			"check that a name leads here; 'dyetrace doctor' with the same settings checks both"
