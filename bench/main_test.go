@@ -61,11 +61,19 @@ type server struct {
 	trust            *tls.Config
 }
 
-func freeAddress(b *testing.B) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	expect.NoError(b, err)
-	expect.NoError(b, listener.Close())
-	return listener.Addr().String()
+// freeAddresses returns different ones, each free for both TCP and UDP.
+func freeAddresses(b *testing.B, count int) (addresses []string) {
+	for len(addresses) < count {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		expect.NoError(b, err)
+		defer func() { _ = listener.Close() }()
+		socket, err := net.ListenPacket("udp", listener.Addr().String())
+		if err == nil {
+			expect.NoError(b, socket.Close())
+			addresses = append(addresses, listener.Addr().String())
+		}
+	}
+	return addresses
 }
 
 // startBoth gives them one certificate. The client offers X25519 alone: a dearer exchange would flatter dyetrace.
@@ -77,7 +85,8 @@ func startBoth(b *testing.B) (ours, bare server) {
 	program, err := binary()
 	expect.NoError(b, errors.Join(err, issueErr))
 	start := func(prepare func(server) *exec.Cmd) server {
-		s := server{https: freeAddress(b), dns: freeAddress(b), stun: freeAddress(b), trust: &tls.Config{
+		free := freeAddresses(b, 3)
+		s := server{https: free[0], dns: free[1], stun: free[2], trust: &tls.Config{
 			RootCAs: authority.Pool(), ServerName: domain, CurvePreferences: []tls.CurveID{tls.X25519},
 		}}
 		command := prepare(s)
