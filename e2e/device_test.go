@@ -56,7 +56,7 @@ func TestHonestBrowser(t *testing.T) {
 		consistencyLacks(t, p, "mismatch", "device.stability warning", "device.stability informational")
 		for _, rule := range []string{
 			"device.time_zone", "device.user_agent", "device.engine", "device.platform", "device.mobile", "device.stability",
-			"client.tcp", "client.tls", "client.http2",
+			"device.worker", "device.natives", "client.tcp", "client.tls", "client.http2",
 		} {
 			consistencyHas(t, p, rule+" consistent")
 		}
@@ -64,6 +64,13 @@ func TestHonestBrowser(t *testing.T) {
 			consistencyHas(t, p, "device.webdriver consistent", "device.brands consistent",
 				"client.brands consistent", "client.platform consistent", "client.mobile consistent")
 			expect.Contains(t, "WebGL's capabilities", p.Sections["surfaces"].Text, "webgl2", "MAX_TEXTURE_SIZE", "WEBGL_lose_context")
+			// It is honest about having neither a window nor a graphics chip.
+			consistencyHas(t, p, "device.headless warning", "device.renderer informational")
+			expect.Contains(t, "the worker's answer", p.Sections["consistency"].Text,
+				"agree on your User-Agent, platform, languages, time zone, processor cores and WebGL renderer.")
+		} else {
+			consistencyHas(t, p, "device.headless consistent")
+			expect.Contains(t, "the worker's answer", p.Sections["consistency"].Text, "agree on your User-Agent, platform, languages, time zone")
 		}
 	})
 }
@@ -80,8 +87,17 @@ func TestDisguisedBrowser(t *testing.T) {
 			return image;
 		};
 	}`
+	// Like an extension's script, this reaches the page and no worker.
+	const pageOnly = `{
+		const claims = { userAgent: "` + iPhone + `", platform: "Win32", languages: ["ja"], hardwareConcurrency: 999 };
+		for (const [name, value] of Object.entries(claims)) Object.defineProperty(Navigator.prototype, name, { get: () => value });
+		const real = Intl.DateTimeFormat.prototype.resolvedOptions;
+		Intl.DateTimeFormat.prototype.resolvedOptions = new Proxy(real, {
+			apply: (_, format) => ({ ...real.call(format), timeZone: "Asia/Seoul" }),
+		});
+	}`
 	inEachBrowser(t, func(t *testing.T, browser string) {
-		l := launch{Browser: browser, UserAgent: iPhone, TimeZone: "Asia/Tokyo", Preload: freshNoise}
+		l := launch{Browser: browser, UserAgent: iPhone, TimeZone: "Asia/Tokyo", Preload: freshNoise + pageOnly}
 		if browser == "chromium" {
 			l.Args = []string{"--disable-3d-apis"}
 		} else {
@@ -90,7 +106,11 @@ func TestDisguisedBrowser(t *testing.T) {
 		p := publicSite(t, simnet.Options{}).visit(t, l)
 		consistencyHas(t, p, "device.time_zone mismatch", "device.engine mismatch", "device.platform mismatch",
 			"client.tls mismatch", "client.http2 mismatch", "client.tcp informational",
-			"device.stability warning", "device.webdriver warning")
+			"device.stability warning", "device.webdriver warning",
+			"device.worker mismatch", "device.natives informational", "device.renderer unknown")
+		expect.Contains(t, "what gave the disguise away", p.Sections["consistency"].Text,
+			"platform, languages and time zone.", "Asia/Tokyo", "Worker’s processor cores",
+			"navigator.platform, navigator.languages", "Intl.DateTimeFormat.prototype.resolvedOptions")
 		surfacesAre(t, p, "Unstable", "Canvas")
 		surfacesAre(t, p, "Unavailable The browser gave no WebGL context", "WebGL")
 		surfacesAre(t, p, "Stable", "Audio", "TextMetrics")
@@ -115,6 +135,7 @@ func TestFixedNoiseAndBrokenAPIs(t *testing.T) {
 		CanvasRenderingContext2D.prototype.measureText = () => { throw new Error("<img src=x>"); };
 		Object.defineProperty(navigator, "gpu", { value: { requestAdapter: () => new Promise(() => {}) } });
 		Object.defineProperty(navigator, "platform", { get() { throw new Error("hidden"); } });
+		window.Worker = class { postMessage() {} terminate() {} };
 		delete Crypto.prototype.subtle;
 	}`
 	p := localSite(t).visit(t, launch{Browser: "chromium", Preload: extension})
@@ -123,7 +144,8 @@ func TestFixedNoiseAndBrokenAPIs(t *testing.T) {
 	surfacesAre(t, p, "Unavailable Reading it failed: <img src=x>", "TextMetrics")
 	surfacesAre(t, p, "Stable", "Fonts", "ClientRects")
 	expect.Equal(t, "platform", p.Sections["traits"].fact("Platform"), "Not exposed")
-	consistencyHas(t, p, "device.stability informational", "device.time_zone unknown", "client.tls unknown")
+	consistencyHas(t, p, "device.stability informational", "device.time_zone unknown", "client.tls unknown",
+		"device.natives informational", "device.worker unknown")
 	consistencyLacks(t, p, "mismatch")
 }
 
@@ -144,7 +166,7 @@ func TestFirefoxResistingFingerprinting(t *testing.T) {
 			t.Parallel()
 			p := publicSite(t, simnet.Options{}).visit(t, launch{Browser: "firefox", Prefs: c.prefs})
 			surfacesAre(t, p, c.canvas, "Canvas")
-			consistencyHas(t, p, "device.time_zone "+c.timeZone)
+			consistencyHas(t, p, "device.time_zone "+c.timeZone, "device.worker consistent", "device.natives consistent")
 			consistencyLacks(t, p, "mismatch")
 		})
 	}

@@ -16,10 +16,10 @@ import (
 var vpn4, vpn6 = simnet.VPNAddress.V4.String(), simnet.VPNAddress.V6.String()
 
 // alarms returns the summary's findings that speak of a leak, sorted and once each.
-// That the browser is automated is true of every test, and left out.
+// That the browser is automated and headless is true of every test, and left out.
 func alarms(p page) []string {
 	found := slices.DeleteFunc(slices.Clone(p.Sections["summary"].Findings), func(finding string) bool {
-		return strings.HasSuffix(finding, " informational") || finding == "device.webdriver warning"
+		return strings.HasSuffix(finding, " informational") || finding == "device.webdriver warning" || finding == "device.headless warning"
 	})
 	return slices.Compact(slices.Sorted(slices.Values(found)))
 }

@@ -91,6 +91,7 @@ func TestWebKitVerdicts(t *testing.T) {
 func isNotInconsistent(t *testing.T, p page) {
 	t.Helper()
 	expect.Equal(t, "the browser was examined", len(p.Sections["consistency"].Findings) > 0, true)
+	consistencyHas(t, p, "device.worker consistent", "device.natives consistent", "device.headless consistent")
 	for id, card := range p.Sections {
 		expect.Lacks(t, id, strings.Join(card.Findings, "\n"), " mismatch")
 	}

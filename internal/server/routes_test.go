@@ -165,6 +165,8 @@ func TestPage(t *testing.T) {
 
 	script := r.ask(client, http.MethodGet, "/assets/app.js")
 	expect.Contains(t, "script", script.header.Get("Content-Type")+script.body, "text/javascript", "RTCPeerConnection")
+	workerPolicy := r.ask(client, http.MethodGet, "/assets/device.js").header.Get("Content-Security-Policy")
+	expect.Equal(t, "the policy of the worker that reads the device", workerPolicy, "default-src 'none'; frame-ancestors 'none'")
 
 	plain := r.ask(client, http.MethodGet, r.Layout.PlainOrigin(domain), "Accept", "text/html")
 	expect.Equal(t, "redirect", plain.header.Get("Location"), r.Layout.Origin(domain)+"/")

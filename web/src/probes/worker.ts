@@ -1,13 +1,18 @@
 interface TrustedTypes {
-  createPolicy(name: string, rules: { createScriptURL(): string }): { createScriptURL(input: string): string };
+  createPolicy(
+    name: string,
+    rules: { createScriptURL(input: string): string },
+  ): { createScriptURL(input: string): string };
 }
 
-const workerPath = "/assets/session.js";
+/** Whatever it is given, it names one of the site's two workers. */
+const pathOf = (name: string): string => (name === "device" ? "/assets/device.js" : "/assets/session.js");
+
 const workerPolicy = (globalThis as { trustedTypes?: TrustedTypes }).trustedTypes?.createPolicy("session", {
-  createScriptURL: () => workerPath,
+  createScriptURL: pathOf,
 });
 
-/** Starts the site's one worker. It throws where there are no workers, or a policy forbids them. */
-export function startWorker(): Worker {
-  return new Worker(workerPolicy?.createScriptURL("") ?? workerPath);
+/** Starts one of the site's workers. It throws where there are no workers, or a policy forbids them. */
+export function startWorker(name: "session" | "device" = "session"): Worker {
+  return new Worker(workerPolicy?.createScriptURL(name) ?? pathOf(name));
 }

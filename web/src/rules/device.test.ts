@@ -10,9 +10,9 @@ test("User-Agents are read as the server reads them", () => {
   }
 });
 
-function judge(header, traits, surfaces = [], web = []) {
+function judge(header, traits, surfaces = [], web = [], more = {}) {
   const connection = { ip: { address: "::1" }, location: { status: "unknown" }, http: { user_agent: header } };
-  const device = { measured_at: "2026-01-15T12:00:00Z", traits, surfaces };
+  const device = { measured_at: "2026-01-15T12:00:00Z", traits, surfaces, ...more };
   return judgeDevice({ device, connection, agent: readAgent(header), web });
 }
 
@@ -106,4 +106,84 @@ test("each surface is named under its own status", () => {
     findings.map(({ status, summary }) => `${status} ${summary.match(/Canvas|WebG\w+|Audio|Fonts/g)}`),
     ["warning Canvas", "informational WebGL", "consistent Audio,Fonts", "unknown WebGPU"],
   );
+});
+
+const drawnBy = (unmasked) => [
+  {
+    name: "WebGL",
+    status: "stable",
+    details: [
+      { label: "Renderer", value: "WebKit WebGL" },
+      { label: "Unmasked renderer", value: unmasked },
+    ],
+  },
+];
+const geForce = "ANGLE (NVIDIA, NVIDIA GeForce RTX 3060 Direct3D11 vs_5_0 ps_5_0, D3D11)";
+const told = {
+  user_agent: agents["chrome-linux"].text,
+  platform: "Linux x86_64",
+  languages: ["en-US", "en"],
+  time_zone: "Asia/Kolkata",
+  cores: 8,
+};
+
+for (const [name, change, want, named] of [
+  ["says the same", {}, "consistent", "WebGL renderer"],
+  ["has no WebGL", { renderer: undefined }, "consistent", "and processor cores."],
+  ["is not in desktop mode", { user_agent: agents.android.text }, "compatible", "User-Agent"],
+  ["names another processor", { platform: "Linux aarch64" }, "compatible", "platform"],
+  ["has a longer list of languages", { languages: ["en-GB", "en", "de"] }, "compatible", "languages"],
+  ["has the zone's other name", { time_zone: "Asia/Calcutta" }, "compatible", "time zone"],
+  ["has its cores unblurred", { cores: 12 }, "informational", "processor cores"],
+  ["draws with another chip", { renderer: "Intel(R) UHD Graphics" }, "informational", "WebGL renderer"],
+  ["is another browser", { user_agent: agents["firefox-linux"].text }, "mismatch", "User-Agent"],
+  ["claims another system", { user_agent: agents["chrome-windows"].text }, "mismatch", "User-Agent"],
+  ["has another platform", { platform: "Win32" }, "mismatch", "platform"],
+  ["speaks another language", { languages: ["de", "en-US"] }, "mismatch", "languages"],
+  ["is in another zone, with other cores", { time_zone: "Europe/Paris", cores: 2 }, "mismatch", "your time zone."],
+]) {
+  test(`a worker that ${name}`, () => {
+    const worker = { ...told, renderer: geForce, ...change };
+    const finding = judge("", told, drawnBy(geForce), [], { worker }).find(({ rule }) => rule === "device.worker");
+    assert.equal(finding.status, want);
+    assert.ok(finding.summary.includes(named), finding.summary);
+  });
+}
+
+test("a worker that says nothing is unknown", () => {
+  for (const worker of [undefined, {}]) {
+    assert.deepEqual(statuses(judge("", told, [], [], { worker }), "device.worker"), ["unknown"]);
+  }
+});
+
+test("HeadlessChrome is noticed in the header, the page or the worker", () => {
+  const plain = told.user_agent;
+  const headless = plain.replace("Chrome/", "HeadlessChrome/");
+  const statusOf = (header, page, worker) =>
+    statuses(judge(header, { user_agent: page }, [], [], { worker: { user_agent: worker } }), "device.headless");
+  assert.deepEqual(statusOf(headless, plain, plain), ["warning"]);
+  assert.deepEqual(statusOf(plain, headless, plain), ["warning"]);
+  assert.deepEqual(statusOf(plain, plain, headless), ["warning"]);
+  assert.deepEqual(statusOf(plain, plain, plain), ["consistent"]);
+});
+
+test("a software renderer is only information", () => {
+  for (const [renderer, want] of [
+    ["ANGLE (Google, Vulkan 1.3.0 (SwiftShader Device (Subzero) (0x0000C0DE)), SwiftShader driver)", "informational"],
+    ["llvmpipe, or similar", "informational"],
+    ["ANGLE (Microsoft, Microsoft Basic Render Driver Direct3D11 vs_5_0 ps_5_0, D3D11)", "informational"],
+    [geForce, "consistent"],
+    ["AMD Radeon RX 6600 (radeonsi, navi23, LLVM 15.0.7, DRM 3.49)", "consistent"],
+    ["Apple GPU", "consistent"],
+    ["Not exposed", "consistent"],
+  ]) {
+    assert.deepEqual(statuses(judge("", {}, drawnBy(renderer)), "device.renderer"), [want], renderer);
+  }
+});
+
+test("a replaced function is only information", () => {
+  const statusOf = (replaced) =>
+    statuses(judge("", {}, [], [], { natives: { examined: 9, replaced } }), "device.natives");
+  assert.deepEqual(statusOf(["navigator.platform"]), ["informational"]);
+  assert.deepEqual(statusOf([]), ["consistent"]);
 });

@@ -4,7 +4,9 @@ import type { Device } from "../device/measure";
 import type { Surface } from "../device/surface";
 import type { Traits } from "../device/traits";
 import { type Engine, readAgent, readPlatform, related } from "./device-agent";
+import { judgeHeadless, judgeNatives, judgeRenderer, judgeWebdriver } from "./device-automation";
 import { rule } from "./device-finding";
+import { judgeWorker } from "./device-worker";
 import { agents } from "./tables.gen";
 import { isDisguise, judgeTimeZone } from "./timezone";
 
@@ -20,15 +22,29 @@ export function judgeDevice(input: {
   web: Endpoint[];
 }): Finding[] {
   const { device, connection, agent, web } = input;
-  const { traits } = device;
+  const { traits, worker } = device;
+  const instant = new Date(device.measured_at);
+  const renderer = rendererOf(device.surfaces);
   const sent = { ...agent, header: connection.http.user_agent };
   const addresses = [{ address: connection.ip.address, location: connection.location }, ...web];
   return [
-    judgeTimeZone(traits.time_zone, new Date(device.measured_at), addresses),
+    judgeTimeZone(traits.time_zone, instant, addresses),
     ...[judgeUserAgent, judgeEngine, judgeBrands, judgePlatform, judgeMobile].map((judge) => judge(sent, traits)),
     ...judgeStability(device.surfaces),
+    judgeWorker({ ...traits, renderer }, worker, instant),
+    judgeNatives(device.natives),
     judgeWebdriver(traits),
+    judgeHeadless({ header: sent.header, page: traits.user_agent, worker: worker?.user_agent }),
+    judgeRenderer(renderer),
   ];
+}
+
+/** The most exact name that the page's WebGL gave for what draws. */
+function rendererOf(surfaces: Surface[]): string | undefined {
+  const details = surfaces.find(({ name }) => name === "WebGL")?.details ?? [];
+  return ["Unmasked renderer", "Renderer"]
+    .map((wanted) => details.find(({ label }) => label === wanted)?.value)
+    .find((value) => value && value !== "Not exposed");
 }
 
 const headerLabel = "User-Agent header";
@@ -193,12 +209,4 @@ function judgeStability(surfaces: Surface[]): Finding[] {
     findings.push(finding(status, `${new Intl.ListFormat("en-GB").format(group.map(({ name }) => name))} ${words}.`));
   }
   return findings;
-}
-
-function judgeWebdriver({ webdriver }: Traits): Finding {
-  const finding = rule("device.webdriver", "Automation can hide this flag.", { "navigator.webdriver": webdriver });
-  if (webdriver === undefined) return finding("unknown", "Your browser does not say whether it is automated.");
-  return webdriver
-    ? finding("warning", "Your browser says that a program controls it. Many sites treat that as a bot.")
-    : finding("consistent", "Your browser does not say that a program controls it.");
 }

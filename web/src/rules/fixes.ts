@@ -8,6 +8,7 @@ const byRule: Record<string, string> = {
   "device.time_zone":
     "With a VPN, choose a server in your own time zone. Without one, the location data or your clock’s zone is simply off.",
   "device.webdriver": "Open the page in a browser that no automation tool controls.",
+  "device.headless": "Open the page in a browser with a window.",
   "device.stability":
     "Noise comes from a privacy setting or extension. It hinders tracking and is itself noticeable; turn it off only if sites refuse you.",
 };

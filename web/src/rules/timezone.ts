@@ -20,7 +20,7 @@ function offset(timeZone: string, instant: Date): string | undefined {
 const beforeStandardTime = new Date(Date.UTC(1800, 0));
 
 /** Engines disagree on whether Intl resolves Asia/Calcutta to Asia/Kolkata, but two names of a zone share its past. */
-function sameZone(a: string, b: string, instant: Date): boolean {
+export function sameZone(a: string, b: string, instant: Date): boolean {
   return [instant, beforeStandardTime].every((at) => offset(a, at) !== undefined && offset(a, at) === offset(b, at));
 }
 
