@@ -18,13 +18,13 @@ GOLANGCI := $(GOLANGCI_HOME)/bin/golangci-lint
 PEBBLE := $(TOOLS)/pebble-$(PEBBLE_VERSION)/pebble
 
 .PHONY: test test-full setup setup-monitor vm webkit torrent-clients lint generate check-generated cross dist unit e2e memory
-.PHONY: image image-builder lab-matrix lab-bench bench soak fuzz
+.PHONY: image image-builder http-clients catalogue lab-matrix lab-bench bench soak fuzz
 .NOTPARALLEL:
 
 test: setup lint check-generated cross unit e2e
 
 test-full: export DYETRACE_TEST_FULL := 1
-test-full: vm webkit torrent-clients image-builder setup-monitor test memory
+test-full: vm webkit torrent-clients http-clients image-builder setup-monitor test memory
 
 setup:
 	@$(MAKE) --no-print-directory $(GOLANGCI) $(PEBBLE) & linter=$$!; scripts/setup.sh; installed=$$?; wait $$linter && exit $$installed
@@ -39,6 +39,11 @@ webkit:
 
 torrent-clients:
 	scripts/setup.sh "qbittorrent-nox qbittorrent-nox" "transmission-daemon transmission-daemon" "aria2 aria2c"
+
+http-clients:
+	scripts/setup.sh "wget wget" "default-jdk-headless javac" "python3-requests /usr/lib/python3/dist-packages/requests" \
+		"python3-httpx /usr/lib/python3/dist-packages/httpx" "python3-aiohttp /usr/lib/python3/dist-packages/aiohttp" \
+		"libcurl3-gnutls /usr/share/doc/libcurl3-gnutls" "libcurl3-nss /usr/share/doc/libcurl3-nss"
 
 image-builder:
 	scripts/setup.sh "buildah buildah"
@@ -111,6 +116,14 @@ e2e: node_modules/.package-lock.json
 # It runs alone and without -race, which would change what it measures.
 memory:
 	DYETRACE_TEST_FULL=1 go test -count=1 -v -run='^TestMemoryThroughAnUpdate$$' ./internal/cli/serve
+
+conda-clients = micromamba create -q -y -c conda-forge --override-channels requests httpx aiohttp wget -p
+
+catalogue: setup webkit http-clients
+	$(conda-clients) $(TOOLS)/clients curl nodejs python openjdk deno xh
+	$(conda-clients) $(TOOLS)/older-clients openssl=3.2.4 'curl<8.10' nodejs=20 python=3.11 openjdk=17
+	E2E_CLIENTS=$(TOOLS)/clients:$(TOOLS)/older-clients E2E_RECORD=1 E2E_REQUIRED=1 DYETRACE_TEST_FULL=1 \
+		go test -count=1 -run='^TestRealClientsAreNamed$$' ./e2e
 
 lab-matrix: setup
 	E2E_REQUIRED=1 E2E_LAB_MATRIX=$(CURDIR)/docs/performance.md go test -v -count=1 -parallel=2 -timeout=2h -run='^TestLabMatrix$$' ./e2e

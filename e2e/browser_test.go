@@ -101,6 +101,7 @@ type page struct {
 	Height          int
 	Title           string
 	Location        string // what the address bar holds
+	Data            string // the JSON that the server put into the page
 	Step            string // the one that the guide to remembering a network is at
 	URL             string
 	Mistakes        []string // each under the id of its field's message

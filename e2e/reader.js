@@ -38,6 +38,7 @@ export async function read() {
     text: document.body.innerText,
     title: document.title,
     location: location.href,
+    data: text(document.querySelector("#page-data")),
     step: text(document.querySelector('[aria-current="step"]')),
     problems: window.problems ?? [],
     stored: localStorage.getItem("dyetrace.baseline") ?? "",

@@ -3,7 +3,7 @@
 # Each argument is one more need, in the form of those below.
 set -euo pipefail
 
-# A Debian package, then the programs of which any one will do.
+# A Debian package, then the programs or paths of which any one will do.
 needs=(
   "gcc gcc cc" "nodejs node" "npm npm"
   "chromium chromium chromium-browser" "firefox-esr firefox-esr firefox" "libnss3-tools certutil"
@@ -18,7 +18,7 @@ missing=()
 for need in "${needs[@]}" "$@"; do
   read -r package programs <<<"$need"
   for program in $programs; do
-    if command -v "$program" >/dev/null; then continue 2; fi
+    if command -v "$program" >/dev/null || [[ $program = /* && -e $program ]]; then continue 2; fi
   done
   missing+=("$package")
 done

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"dyetrace/internal/api/evidence"
+	"dyetrace/internal/rules/catalogue"
 )
 
 // JudgeClient compares a request's User-Agent with its Client Hints, and with the
@@ -13,13 +14,14 @@ import (
 func JudgeClient(c evidence.Connection) []Finding {
 	agent := ReadAgent(c.HTTP.UserAgent)
 	hints := c.HTTP.ClientHints
+	client := nameClient(c, agent, catalogue.Shipped())
 	return []Finding{
 		judgeBrandsHint(agent, hints),
 		judgePlatformHint(agent, hints),
 		judgeMobileHint(agent, hints),
 		judgeSYNShape(agent, c.TCP.TCP),
-		judgeTLSShape(agent, c.TLS.TLS),
-		judgeHTTP2Shape(agent, c.HTTP2.HTTP2),
+		judgeTLSShape(agent, c, client),
+		judgeHTTP2Shape(agent, c.HTTP2.HTTP2, client),
 	}
 }
 

@@ -1,11 +1,13 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"dyetrace/internal/api/evidence"
+	"dyetrace/internal/rules/catalogue"
 )
 
 // synSystem returns the system that usually sends such a SYN, or "". It ignores the MSS and the window, because
@@ -49,76 +51,50 @@ func judgeSYNShape(agent Agent, syn *evidence.TCP) Finding {
 	}
 }
 
-// helloEngine returns the engine that sent a ClientHello, or "". It looks for extensions that only one engine
-// sends. These stay the same from release to release, which a JA4 does not.
-func helloEngine(hello evidence.ClientHello) string {
-	const (
-		recordSizeLimit      = 0x001c
-		delegatedCredentials = 0x0022
-		firstALPS            = 0x4469
-		alps                 = 0x44cd
-	)
-	has := func(id uint16) bool {
-		return slices.ContainsFunc(hello.Extensions, func(e evidence.Extension) bool { return e.ID == id })
-	}
-	chromium, firefox := has(alps) || has(firstALPS), has(recordSizeLimit) && has(delegatedCredentials)
-	switch {
-	case chromium && !firefox:
-		return engineChromium
-	case firefox && !chromium:
-		return engineFirefox
-	}
-	return ""
-}
+const shapeLimit = "Only the clients in our catalogue are recognised. A script can copy them, " +
+	"and a proxy or virus scanner that opens your traffic shows its own."
 
-func judgeTLSShape(agent Agent, tls *evidence.TLS) Finding {
+func judgeTLSShape(agent Agent, c evidence.Connection, client Client) Finding {
 	r := rule{"client.tls", shapeLimit}
-	if tls == nil {
+	if c.TLS.TLS == nil {
 		return r.finding(Unknown, "No TLS handshake was seen to compare with the User-Agent.", agent.comparedWith("JA4", ""))
 	}
-	return r.judgeShape(agent, "TLS handshake", helloEngine(tls.ClientHello), agent.comparedWith("JA4", tls.JA4))
+	var seen shape
+	for _, match := range catalogue.Shipped().Matches(c) {
+		if seen.name == "" || match.Engine == agent.Engine {
+			seen = shape{engine: match.Engine, name: cmp.Or(match.Engine, match.Library)}
+		}
+	}
+	seen.isGiveaway = slices.Contains(client.Layers, "tls")
+	return r.judgeShape(agent, "TLS handshake", seen, agent.comparedWith("JA4", c.TLS.JA4))
 }
 
-// http2Engine returns the engine that opens a connection with this window and this order of pseudo-headers, or "".
-// The order alone is not enough, because HTTP libraries use the same orders.
-func http2Engine(h2 *evidence.HTTP2) string {
-	var window uint32
-	if at := slices.IndexFunc(h2.Frames, func(f evidence.HTTP2Frame) bool { return f.Stream == 0 && f.Increment != nil }); at >= 0 {
-		window = *h2.Frames[at].Increment
-	}
-	order := strings.Join(h2.PseudoHeaderOrder, "")
-	switch {
-	case window == 15663105 && order == ":method:authority:scheme:path":
-		return engineChromium
-	case window == 12517377 && order == ":method:path:authority:scheme":
-		return engineFirefox
-	}
-	return ""
-}
-
-func judgeHTTP2Shape(agent Agent, h2 *evidence.HTTP2) Finding {
+func judgeHTTP2Shape(agent Agent, h2 *evidence.HTTP2, client Client) Finding {
 	r := rule{"client.http2", shapeLimit}
 	if h2 == nil {
 		return r.finding(Unknown, "No HTTP/2 connection was seen to compare with the User-Agent.", agent.comparedWith("HTTP/2", ""))
 	}
-	return r.judgeShape(agent, "HTTP/2 connection", http2Engine(h2), agent.comparedWith("HTTP/2", h2.Akamai))
+	engine := catalogue.Shipped().HTTP2Engine(h2)
+	seen := shape{engine: engine, name: engine, isGiveaway: slices.Contains(client.Layers, "http2")}
+	return r.judgeShape(agent, "HTTP/2 connection", seen, agent.comparedWith("HTTP/2", h2.Akamai))
 }
 
-const shapeLimit = "Only Chromium’s and Firefox’s ways are recognised. A script can copy them, " +
-	"and a proxy or virus scanner that opens your traffic shows its own."
+// shape is what one layer of a connection looks like. Its name is an engine's or a library's, or empty.
+type shape struct {
+	engine, name string
+	// isGiveaway is set if this layer is among those that contradict the User-Agent.
+	isGiveaway bool
+}
 
-// judgeShape compares the engine that the User-Agent claims with the one that was seen. It finds a mismatch only
-// if it recognises another browser. An unfamiliar connection may come from a proxy in front of an honest browser.
-func (r rule) judgeShape(agent Agent, what, seen string, compared []Value) Finding {
+// judgeShape finds a mismatch only where the claim as a whole is contradicted. One layer alone may be a proxy's.
+func (r rule) judgeShape(agent Agent, what string, seen shape, compared []Value) Finding {
 	switch {
 	case agent.Engine == "":
 		return r.finding(Unknown, fmt.Sprintf("The User-Agent names no known browser to compare with the %s.", what), compared)
-	case seen == agent.Engine:
-		return r.finding(Consistent, fmt.Sprintf("The %s looks like %s’s, which the User-Agent claims.", what, seen), compared)
-	case seen != "":
-		return r.finding(Mismatch, fmt.Sprintf("The User-Agent claims %s, but the %s looks like %s’s.", agent.Engine, what, seen), compared)
-	case agent.Engine == engineWebKit:
-		return r.finding(Unknown, fmt.Sprintf("We have no sample of WebKit’s %s to compare with.", what), compared)
+	case seen.engine == agent.Engine:
+		return r.finding(Consistent, fmt.Sprintf("The %s looks like %s’s, which the User-Agent claims.", what, seen.name), compared)
+	case seen.isGiveaway && seen.name != "":
+		return r.finding(Mismatch, fmt.Sprintf("The User-Agent claims %s, but the %s looks like %s’s.", agent.Engine, what, seen.name), compared)
 	}
 	return r.finding(Informational, fmt.Sprintf("The %s is not the one we know from %s. "+
 		"A proxy, a virus scanner, a script or an unusual release may have made it.", what, agent.Engine), compared)

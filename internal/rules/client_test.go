@@ -93,6 +93,7 @@ func TestClientRules(t *testing.T) {
 				Fingerprints: shapes[c.Client+"/ipv4"],
 			}
 			connection.TCP = syns[c.SYN]
+			connection.HTTP.AcceptLanguage = "en" // as every browser sends
 			findings := JudgeClient(connection)
 			expect.Equal(t, "number of findings", len(findings), 6)
 			for _, f := range findings {
@@ -110,18 +111,6 @@ func TestNoSYNIsAnAlarm(t *testing.T) {
 			if got := judgeSYNShape(ReadAgent(c.Text), syn.TCP).Status; got == Mismatch || got == Warning {
 				t.Errorf("%s with the SYN of %s: %s", name, system, got)
 			}
-		}
-	}
-}
-
-func TestOnlyBrowsersHaveABrowsersShape(t *testing.T) {
-	for name, shape := range capturedShapes(t) {
-		client, _, _ := strings.Cut(name, "/")
-		engines := map[string]string{"chromium": engineChromium, "firefox": engineFirefox}
-		want := engines[client]
-		expect.Equal(t, name+"'s hello", helloEngine(shape.TLS.ClientHello), want)
-		if shape.HTTP2.HTTP2 != nil {
-			expect.Equal(t, name+"'s HTTP/2", http2Engine(shape.HTTP2.HTTP2), want)
 		}
 	}
 }

@@ -18,12 +18,14 @@ import (
 	"dyetrace/internal/cli/settings"
 	"dyetrace/internal/client/diff"
 	"dyetrace/internal/files/textfile"
+	"dyetrace/internal/rules/catalogue"
 	"dyetrace/internal/terminal"
 )
 
 type diffFlags struct {
 	ignore settings.Values[string]
 	strict bool
+	list   bool
 	asJSON bool
 }
 
@@ -52,14 +54,19 @@ func Command() *cobra.Command {
 		Short: "Name the fields that differ between two saved fingerprints",
 		Long: `Name the fields that differ between two saved fingerprints. Each is what
 /api/v1/connection or tls.peet.ws's /api/all answered, or what 'inspect --json'
-printed; - is standard input. Without --strict, GREASE and the order of TLS
-extensions and QUIC parameters are ignored.
+printed; - is standard input. Either may also be a known client, such as chrome.
+Without --strict, GREASE and the order of TLS extensions and QUIC parameters
+are ignored.
 
 Exit codes: 0 the same, 1 they differ, 2 unreadable input, 3 TLS could not be compared.`,
 		Example: `  curl -sk https://localhost:8443/api/v1/connection > now.json
-  dyetrace diff expected.json now.json --ignore tcp`,
+  dyetrace diff expected.json now.json --ignore tcp
+  dyetrace diff chrome now.json`,
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 2 {
+			if f.list && len(args) > 0 {
+				return errors.New("diff --list takes no file")
+			}
+			if !f.list && len(args) != 2 {
 				return fmt.Errorf("diff takes two files, and got %d", len(args))
 			}
 			return nil
@@ -69,11 +76,15 @@ Exit codes: 0 the same, 1 they differ, 2 unreadable input, 3 TLS could not be co
 	f.ignore = fieldType.ListFlag(command.Flags(), "ignore", "`SECTION` such as tcp, or a field such as http2.header_order; repeatable")
 	f.ignore.CompleteWith(command, diff.Names())
 	command.Flags().BoolVar(&f.strict, "strict", false, "also compare where GREASE stands, and the order of extensions")
+	command.Flags().BoolVar(&f.list, "list", false, "list the known clients that can be compared with")
 	output.JSONFlag(command.Flags(), &f.asJSON)
 	return command
 }
 
 func (f *diffFlags) run(command *cobra.Command, args []string) error {
+	if f.list {
+		return listProfiles(command.OutOrStdout(), f.asJSON)
+	}
 	ignore, err := f.ignore.Get()
 	if err != nil {
 		return err
@@ -81,7 +92,7 @@ func (f *diffFlags) run(command *cobra.Command, args []string) error {
 	a, errA := readConnection(args[0], command.ErrOrStderr())
 	b, errB := readConnection(args[1], command.ErrOrStderr())
 	if err := cmp.Or(errA, errB); err != nil {
-		return exit.Usage(err, "save what /api/v1/connection answers, or what 'dyetrace inspect --json' prints")
+		return exit.Usage(err, "save what /api/v1/connection answers or 'dyetrace inspect --json' prints, or see 'dyetrace diff --list'")
 	}
 	result := diff.Fingerprints(a, b, diff.Options{Ignore: ignore, Strict: f.strict})
 	if len(result.Compared) == 0 {
@@ -104,8 +115,12 @@ func (f *diffFlags) run(command *cobra.Command, args []string) error {
 	return nil
 }
 
-// readConnection reads a file, or standard input for "-". If there are several flows, it says which one it took.
+// readConnection reads a file, standard input for "-", or else a known client's profile. If there are several flows, it says which one it took.
 func readConnection(path string, remarks io.Writer) (evidence.Connection, error) {
+	profile, isKnown := catalogue.Find(path)
+	if info, err := os.Stat(path); isKnown && (err != nil || info.IsDir()) {
+		return profile.Connection(), nil
+	}
 	name := "standard input"
 	file := os.Stdin
 	if path != "-" {

@@ -84,6 +84,7 @@ func describeFlow(flow inspect.Flow) string {
 		if tls.ClientHello.SNIPresent {
 			line("sni", tls.ClientHello.SNI)
 		}
+		line("like", flow.Client.Summary)
 		line("ja4", tls.JA4)
 		line("ja3", tls.JA3Hash)
 		line("ja3n", tls.JA3NHash)

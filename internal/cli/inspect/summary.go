@@ -28,7 +28,7 @@ func (p *printer) finishTally(summary inspect.Summary, warnings []string) error 
 		return p.out.Flush()
 	}
 	for _, client := range clients {
-		_, _ = fmt.Fprintf(p.out, "%s  hellos: %d\n", client.JA4, client.Hellos)
+		_, _ = fmt.Fprintf(p.out, "%s\n  ja4   %s, hellos: %d\n", client.Client.Summary, client.JA4, client.Hellos)
 		_, _ = fmt.Fprintf(p.out, "  from  %s\n  to    %s\n", mostFrequent(client.Sources), mostFrequent(client.Hosts))
 	}
 	return p.out.Flush()

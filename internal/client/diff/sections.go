@@ -87,7 +87,7 @@ func http2Fields(h *evidence.HTTP2) []field {
 	return []field{
 		list("settings", settings),
 		list("window_update", window),
-		list("priorities", priorities),
+		{name: "priorities", items: priorities, isUnknown: h.FramesTruncated},
 		list("pseudo_header_order", h.PseudoHeaderOrder),
 		list("header_order", h.HeaderOrder),
 	}

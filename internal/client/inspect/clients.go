@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"dyetrace/internal/rules"
 )
 
 // maxTallied bounds the clients, hosts and sources that a Tally tells apart, all together.
@@ -14,6 +16,8 @@ const maxTallied = 200_000
 type Client struct {
 	JA4    string `json:"ja4"`
 	Hellos int    `json:"hellos"`
+	// Client is what the first of them looks like.
+	Client rules.Client `json:"client"`
 	// Hosts are the server names that were asked for, or else the servers' addresses. Both lists have the most frequent first.
 	Hosts   []Count `json:"hosts"`
 	Sources []Count `json:"sources"`
@@ -34,6 +38,7 @@ type Tally struct {
 }
 
 type clientCounts struct {
+	named          rules.Client
 	hellos         int
 	hosts, sources map[string]int
 }
@@ -50,6 +55,7 @@ func (t *Tally) Add(flow Flow) {
 	}
 	if client == nil {
 		client = t.addClient(flow.TLS.JA4)
+		client.named = flow.Client
 	}
 	client.hellos++
 	const longestName = 253
@@ -87,7 +93,9 @@ func (t *Tally) increase(counts map[string]int, name string) bool {
 func (t *Tally) Clients() []Client {
 	clients := []Client{}
 	for ja4, counts := range t.clients {
-		clients = append(clients, Client{JA4: ja4, Hellos: counts.hellos, Hosts: ranked(counts.hosts), Sources: ranked(counts.sources)})
+		clients = append(clients, Client{
+			JA4: ja4, Hellos: counts.hellos, Client: counts.named, Hosts: ranked(counts.hosts), Sources: ranked(counts.sources),
+		})
 	}
 	slices.SortFunc(clients, func(a, b Client) int { return cmp.Or(b.Hellos-a.Hellos, cmp.Compare(a.JA4, b.JA4)) })
 	return clients

@@ -7,6 +7,7 @@ import (
 
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/expect"
+	"dyetrace/internal/rules"
 )
 
 func helloTo(ja4, serverName string) Flow {
@@ -25,8 +26,8 @@ func TestTally(t *testing.T) {
 		tally.Add(flow)
 	}
 	expect.Equal(t, "clients", tally.Clients(), []Client{
-		{"usual", 3, []Count{{"b.example", 2}, {"a.example", 1}}, []Count{{"192.0.2.1", 3}}},
-		{"rare", 1, []Count{{"192.0.2.2", 1}}, []Count{{"192.0.2.1", 1}}},
+		{"usual", 3, rules.Client{}, []Count{{"b.example", 2}, {"a.example", 1}}, []Count{{"192.0.2.1", 3}}},
+		{"rare", 1, rules.Client{}, []Count{{"192.0.2.2", 1}}, []Count{{"192.0.2.1", 1}}},
 	})
 	expect.Equal(t, "left out", tally.LeftOut, 0)
 }

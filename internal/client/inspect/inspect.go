@@ -11,6 +11,7 @@ import (
 
 	"dyetrace/internal/api/evidence"
 	"dyetrace/internal/capture"
+	"dyetrace/internal/rules"
 )
 
 const (
@@ -38,6 +39,8 @@ type Flow struct {
 	TCP  evidence.TCPSection  `json:"tcp"`
 	TLS  evidence.TLSSection  `json:"tls"`
 	QUIC evidence.QUICSection `json:"quic"`
+	// Client goes by the hello alone. A capture hides the User-Agent, so the claim is unknown.
+	Client rules.Client `json:"client"`
 }
 
 // key names one direction of a connection. QUIC connections may share a port, so they are told apart by an id.
@@ -206,6 +209,7 @@ func (in *inspector) finish(w *waiting) {
 		in.count(unreadableHello, w.Frame)
 	}
 	if in.err == nil {
+		w.Client = rules.NameClient(evidence.Connection{Fingerprints: evidence.Fingerprints{TLS: w.TLS}})
 		in.err = in.report(w.Flow)
 	}
 }

@@ -153,3 +153,13 @@ func TestQUICDraftsNumberTheirParametersOtherwise(t *testing.T) {
 	flow := onlyHello(t, pcap(t, layers.LinkTypeRaw, "", packet))
 	expect.Equal(t, "the flow", []any{flow.QUIC.Version, len(flow.QUIC.Parameters)}, []any{"0xff00001d", len(c.Tshark.Parameters)})
 }
+
+func TestDatagramsThatTheNetworkCardHasYetToSplit(t *testing.T) {
+	for name, c := range wiretest.QUICCaptures(t) {
+		var joined []byte
+		for _, datagram := range c.Datagrams {
+			joined = append(joined, datagram...)
+		}
+		expect.Equal(t, name, onlyHello(t, pcap(t, layers.LinkTypeRaw, "", udpTo(t, 443, joined))).TLS.JA4, c.Expected.JA4)
+	}
+}

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"bytes"
 	"errors"
 	"net/netip"
 
@@ -25,7 +26,8 @@ func (in *inspector) addInitials(seen sighting, s segment) bool {
 			break
 		}
 		in.addInitial(seen, s, packet, len(rest)-len(after))
-		rest = after
+		// Firefox pads a datagram with zeroes. With segmentation offload, a capture shows the next datagram right behind them.
+		rest = bytes.TrimLeft(after, "\x00")
 	}
 	if len(rest) < len(s.payload) {
 		return true

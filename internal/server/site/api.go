@@ -59,7 +59,8 @@ func (s *site) observed(r *http.Request) evidence.Connection {
 }
 
 func (s *site) connection(w http.ResponseWriter, r *http.Request) error {
-	return routing.WriteJSON(w, http.StatusOK, s.observed(r))
+	connection := s.observed(r)
+	return routing.WriteJSON(w, http.StatusOK, api.NamedConnection{Connection: connection, Client: rules.NameClient(connection)})
 }
 
 func (s *site) createVisit(w http.ResponseWriter, r *http.Request) error {

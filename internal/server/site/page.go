@@ -27,6 +27,8 @@ type PageData struct {
 	Connection evidence.Connection `json:"connection"`
 	// Agent is what the User-Agent of that request claims.
 	Agent rules.Agent `json:"agent"`
+	// Client is what that connection looks like.
+	Client rules.Client `json:"client"`
 	// Local is true when the server is no public site.
 	Local bool `json:"local"`
 	// NoZone is true on a public site that cannot test DNS.
@@ -79,6 +81,7 @@ func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 	data.TwinOrigin = s.twinOrigin(r)
 	data.Connection = s.observed(r)
 	data.Agent = rules.ReadAgent(data.Connection.HTTP.UserAgent)
+	data.Client = rules.NameClient(data.Connection)
 	data.Findings = append(rules.JudgeClues(data.Connection, s.Classifier), rules.JudgeClient(data.Connection)...)
 	for _, addr := range rules.Forwarded(data.Connection) {
 		data.Forwarded = append(data.Forwarded, s.Data.Lookup(addr))

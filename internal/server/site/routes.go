@@ -52,7 +52,7 @@ func (s *site) testRoutes() []routing.Route {
 		{
 			Pattern: "GET /api/v1/connection", AlsoBy: alsoHeadAndPreflight, Handle: s.echoing(s.connection),
 			Summary: "This request, and its connection's fingerprints",
-			Answer:  evidence.Connection{},
+			Answer:  api.NamedConnection{},
 		},
 		{
 			Pattern: "GET /api/v1/exit", AlsoBy: []string{http.MethodOptions}, Handle: s.echoing(s.describeExit),

@@ -61,6 +61,12 @@ export interface components {
             verdict: string;
             vpn: components["schemas"]["Indicator"];
         };
+        Client: {
+            claim: string;
+            layers?: string[];
+            matches: components["schemas"]["ClientMatch"][];
+            summary: string;
+        };
         ClientHello: {
             alpn: string[];
             ciphers: components["schemas"]["Named"][];
@@ -79,6 +85,12 @@ export interface components {
             sec_ch_ua?: string;
             sec_ch_ua_mobile?: string;
             sec_ch_ua_platform?: string;
+        };
+        ClientMatch: {
+            exact: boolean;
+            library: string;
+            name: string;
+            profile: string;
         };
         ClientSubnet: {
             address: string;
@@ -307,6 +319,21 @@ export interface components {
             id: number;
             name: string;
         };
+        NamedConnection: {
+            client: components["schemas"]["Client"];
+            headers: components["schemas"]["Header"][];
+            http: components["schemas"]["HTTP"];
+            http2: components["schemas"]["HTTP2Section"];
+            http3: components["schemas"]["HTTP3Section"];
+            ip: components["schemas"]["Peer"];
+            location: components["schemas"]["LocationSection"];
+            network: components["schemas"]["NetworkSection"];
+            pseudo_headers: components["schemas"]["Header"][];
+            quic: components["schemas"]["QUICSection"];
+            schema: number;
+            tcp: components["schemas"]["TCPSection"];
+            tls: components["schemas"]["TLSSection"];
+        };
         Network: {
             asn: number;
             organization?: string;
@@ -346,6 +373,7 @@ export interface components {
         PageData: {
             agent: components["schemas"]["Agent"];
             better_url?: string;
+            client: components["schemas"]["Client"];
             connection: components["schemas"]["Connection"];
             downloads: boolean;
             findings: components["schemas"]["Finding"][];
@@ -788,8 +816,10 @@ export type Attempt = components['schemas']['Attempt'];
 export type Audit = components['schemas']['Audit'];
 export type Check = components['schemas']['Check'];
 export type Classification = components['schemas']['Classification'];
+export type Client = components['schemas']['Client'];
 export type ClientHello = components['schemas']['ClientHello'];
 export type ClientHints = components['schemas']['ClientHints'];
+export type ClientMatch = components['schemas']['ClientMatch'];
 export type ClientSubnet = components['schemas']['ClientSubnet'];
 export type Connection = components['schemas']['Connection'];
 export type DNSAnswer = components['schemas']['DNSAnswer'];
@@ -823,6 +853,7 @@ export type Listing = components['schemas']['Listing'];
 export type Location = components['schemas']['Location'];
 export type LocationSection = components['schemas']['LocationSection'];
 export type Named = components['schemas']['Named'];
+export type NamedConnection = components['schemas']['NamedConnection'];
 export type Network = components['schemas']['Network'];
 export type NetworkSection = components['schemas']['NetworkSection'];
 export type OutsideOffer = components['schemas']['OutsideOffer'];

@@ -51,9 +51,10 @@ export function stateOf({
   ...changes
 } = {}) {
   const none = { status: "unavailable" };
+  const client = { matches: [], claim: "unknown", summary: "An unknown client" };
   const connection = { ip: page, network: page.network, location: page.location, tcp: none, tls: none, http2: none };
   return {
-    ...initialState({ connection, agent, local: false, treat_as_public: [], findings: clues, forwarded }),
+    ...initialState({ connection, agent, client, local: false, treat_as_public: [], findings: clues, forwarded }),
     plan: { paths: [{ version: 4 }, { version: 6 }], dual_stack: "https://leak.example" },
     report: {
       http,

@@ -20,6 +20,7 @@ export function TLSCard({ state }: { state: State }): VNode {
     <Card about={about} tone="measured" details={<Details tls={tls} />}>
       <Facts
         rows={[
+          ["Looks like", state.page.client.summary],
           copyFact("JA4", tls.ja4),
           copyFact("JA3N", tls.ja3n_hash),
           copyFact("JA3", tls.ja3_hash),
