@@ -69,7 +69,7 @@ $(PEBBLE):
 	mkdir -p $(TOOLS)/bin && ln -sf $@ $(TOOLS)/bin/pebble
 
 lint: node_modules/.package-lock.json $(GOLANGCI)
-	@unformatted=$$(gofmt -l bench cmd e2e internal packaging web) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	@unformatted=$$(gofmt -l bench cmd e2e fingerprint internal packaging web) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	go mod tidy -diff
 	go vet ./...
 	$(GOLANGCI) run --allow-serial-runners
@@ -107,7 +107,7 @@ image: node_modules/.package-lock.json
 unit: export GORACE += atexit_sleep_ms=0
 unit: node_modules/.package-lock.json
 	npm test -s
-	E2E_REQUIRED=1 CGO_ENABLED=1 go test -race -vet=off -skip='^TestMemoryThroughAnUpdate$$' ./cmd/... ./internal/...
+	E2E_REQUIRED=1 CGO_ENABLED=1 go test -race -vet=off -skip='^TestMemoryThroughAnUpdate$$' ./cmd/... ./fingerprint/... ./internal/...
 
 e2e: node_modules/.package-lock.json
 	E2E_REQUIRED=1 go test -count=1 -parallel=4 -timeout=80m ./e2e

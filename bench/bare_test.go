@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -14,14 +15,26 @@ import (
 	"github.com/miekg/dns"
 	"github.com/quic-go/quic-go/http3"
 
+	"dyetrace/fingerprint/fphttp"
 	"dyetrace/internal/server/httptap"
 )
 
+type bareKind string
+
+const (
+	plain bareKind = "plain"
+	// guarded also has time limits and security headers like dyetrace's, which shows what those cost.
+	guarded bareKind = "guarded"
+	// withLibrary is served by fphttp, and its handler asks for every fingerprint.
+	withLibrary bareKind = "library"
+)
+
 // serveBare answers /N with N bytes over TCP and QUIC, every query with one address, and a STUN request with itself.
-// A guarded one also has time limits and security headers like dyetrace's, which shows what those cost.
-func serveBare(at server, certificate, key string, guarded bool) error {
+func serveBare(at server, certificate, key string, kind bareKind) error {
 	pair, pairErr := tls.LoadX509KeyPair(certificate, key)
-	listener, listenErr := net.Listen("tcp", at.https)
+	var overTCP net.ListenConfig
+	overTCP.SetMultipathTCP(false) // as dyetrace's is
+	listener, listenErr := overTCP.Listen(context.Background(), "tcp", at.https)
 	quicSocket, quicErr := net.ListenPacket("udp", at.https)
 	dnsSocket, dnsErr := net.ListenPacket("udp", at.dns)
 	stunSocket, stunErr := net.ListenPacket("udp", at.stun)
@@ -33,12 +46,16 @@ func serveBare(at server, certificate, key string, guarded bool) error {
 		// Neither side issues tickets, which would cost the bare one for nothing.
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{pair}, SessionTicketsDisabled: true},
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			connection, found := fphttp.FromRequest(r)
+			if found && (connection.ClientHello.JA3Hash() == "" || connection.ClientHello.JA4() == "" || connection.HTTP2.Akamai() == "") {
+				panic("no fingerprints")
+			}
 			size, _ := strconv.Atoi(r.URL.Path[1:])
 			maps.Copy(w.Header(), headers)
 			_, _ = w.Write(body[:size])
 		}),
 	}
-	if guarded {
+	if kind == guarded {
 		limits := httptap.DefaultTimeouts
 		server.ReadHeaderTimeout = limits.Handshake
 		server.ReadTimeout = limits.Exchange
@@ -53,7 +70,11 @@ func serveBare(at server, certificate, key string, guarded bool) error {
 	overQUIC := http3.Server{TLSConfig: server.TLSConfig.Clone(), Handler: server.Handler}
 
 	failed := make(chan error)
-	go func() { failed <- server.ServeTLS(listener, "", "") }()
+	if kind == withLibrary {
+		go func() { failed <- fphttp.Serve(&server, listener, nil) }()
+	} else {
+		go func() { failed <- server.ServeTLS(listener, "", "") }()
+	}
 	go func() { failed <- overQUIC.Serve(quicSocket) }()
 	go func() { failed <- dns.ActivateAndServe(nil, dnsSocket, dns.HandlerFunc(answerWithAnAddress)) }()
 	go func() { failed <- echo(stunSocket) }()

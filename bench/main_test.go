@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -37,7 +36,7 @@ var scratch string
 
 func TestMain(m *testing.M) {
 	if args := strings.Fields(os.Getenv(bareVariable)); len(args) > 0 {
-		fmt.Fprintln(os.Stderr, serveBare(server{https: args[0], dns: args[1], stun: args[2]}, args[3], args[4], args[5] == "true"))
+		fmt.Fprintln(os.Stderr, serveBare(server{https: args[0], dns: args[1], stun: args[2]}, args[3], args[4], bareKind(args[5])))
 		os.Exit(1)
 	}
 	scratch, _ = os.MkdirTemp("", "dyetrace-bench-")
@@ -77,7 +76,7 @@ func freeAddresses(b *testing.B, count int) (addresses []string) {
 }
 
 // startBoth gives them one certificate. The client offers X25519 alone: a dearer exchange would flatter dyetrace.
-// The bare server is guarded for a benchmark whose name ends so.
+// The bare server is guarded for a benchmark whose name ends so. For the library's benchmark, ours is a bare one with the library.
 func startBoth(b *testing.B) (ours, bare server) {
 	authority, err := certs.NewAuthority()
 	expect.NoError(b, err)
@@ -102,17 +101,26 @@ func startBoth(b *testing.B) (ours, bare server) {
 		s.pid = command.Process.Pid
 		return s
 	}
+	startBare := func(kind bareKind) server {
+		return start(func(s server) *exec.Cmd {
+			command := exec.Command(os.Args[0])
+			args := []string{s.https, s.dns, s.stun, files.Certificate, files.Key, string(kind)}
+			command.Env = append(os.Environ(), bareVariable+"="+strings.Join(args, " "))
+			return command
+		})
+	}
+	if strings.HasPrefix(b.Name(), "BenchmarkLibrary") {
+		return startBare(withLibrary), startBare(plain)
+	}
 	ours = start(func(s server) *exec.Cmd {
 		return exec.Command(program, "serve", "--offline", "--data-dir", b.TempDir(), "--domain", domain, "--public-ip", "203.0.113.10",
 			"--rate-limits", "off", "--tls-cert", files.Certificate, "--tls-key", files.Key, "--https", s.https, "--dns", s.dns, "--http", "off",
 			"--stun", s.stun)
 	})
-	return ours, start(func(s server) *exec.Cmd {
-		command, guarded := exec.Command(os.Args[0]), strconv.FormatBool(strings.HasSuffix(b.Name(), "guarded"))
-		args := []string{s.https, s.dns, s.stun, files.Certificate, files.Key, guarded}
-		command.Env = append(os.Environ(), bareVariable+"="+strings.Join(args, " "))
-		return command
-	})
+	if strings.HasSuffix(b.Name(), "guarded") {
+		return ours, startBare(guarded)
+	}
+	return ours, startBare(plain)
 }
 
 // cpu is the time that all of the server's threads have run, in the kernel too.

@@ -76,12 +76,26 @@ func BenchmarkKeepAlive(b *testing.B) {
 
 func keepAlive(b *testing.B) {
 	ours, bare := startBoth(b)
-	requests := func(s server, path string) func() float64 {
-		client := s.client()
-		b.Cleanup(client.CloseIdleConnections)
-		return s.perOperation(b, 2000, func() { s.ask(b, client, http.MethodGet, path) })
-	}
-	expect.Ratio(b, "µs", rounds, requests(ours, "/api/clean"), requests(bare, ours.twin(b, "/api/clean")))
+	expect.Ratio(b, "µs", rounds, ours.requests(b, "/api/clean"), bare.requests(b, ours.twin(b, "/api/clean")))
+}
+
+// requests are all on one connection.
+func (s server) requests(b *testing.B, path string) func() float64 {
+	client := s.client()
+	b.Cleanup(client.CloseIdleConnections)
+	return s.perOperation(b, 2000, func() { s.ask(b, client, http.MethodGet, path) })
+}
+
+func BenchmarkLibrary(b *testing.B) {
+	const path = "/200"
+	b.Run("connection", func(b *testing.B) {
+		ours, bare := startBoth(b)
+		expect.Ratio(b, "µs", rounds, ours.connections(b, path), bare.connections(b, path))
+	})
+	b.Run("request", func(b *testing.B) {
+		ours, bare := startBoth(b)
+		expect.Ratio(b, "µs", rounds, ours.requests(b, path), bare.requests(b, path))
+	})
 }
 
 func (s server) residentKiB(b *testing.B) float64 {

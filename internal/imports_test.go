@@ -22,7 +22,7 @@ type boundary struct {
 }
 
 // basics know nothing of the product.
-const basics = "ipaddr files terminal"
+const basics = "ipaddr files terminal savedsyn"
 
 // boundaries has a row for each top-level folder. A row for a folder inside one narrows that further.
 var boundaries = []boundary{
@@ -30,6 +30,7 @@ var boundaries = []boundary{
 	{"terminal", "", "It is a basic."},
 	{"ipaddr", "", "It is a basic."},
 	{"files", "", "It is a basic."},
+	{"savedsyn", "", "It is a basic."},
 	{"capture", "", "It reads anyone's captures."},
 	{"fingerprint", "", "The parsers must work on a capture file as on a socket."},
 	{"netsim", "", "The tests and the lab both build networks with it."},

@@ -43,7 +43,8 @@ func TestClaims(t *testing.T) {
 		{"webkitgtk", chrome150, ClaimContradicted, "tls http2", "WebKitGTK (GnuTLS), claiming Chrome 150"},
 	} {
 		got := NameClient(connectionOf(t, c.profile, c.agent))
-		expect.Equal(t, c.profile+" as "+c.agent, []any{got.Claim, strings.Join(got.Layers, " "), got.Summary}, []any{c.claim, c.layers, c.summary})
+		expect.Equal(t, c.profile+" as "+c.agent, []any{got.Claim, strings.Join(got.Layers, " "), got.Summary},
+			[]any{c.claim, c.layers, c.summary})
 	}
 }
 
@@ -103,7 +104,9 @@ func TestAnUnknownClientIsUnknown(t *testing.T) {
 			Groups:     []uint16{29, 23, 24}, SignatureAlgorithms: []uint16{1027, 2052, 1025, 1283, 2053, 1281, 2054, 1537, 513},
 		},
 		"Windows": {
-			Ciphers:    []uint16{4866, 4865, 49196, 49195, 49200, 49199, 49188, 49187, 49192, 49191, 49162, 49161, 49172, 49171, 157, 156, 61, 60, 53, 47},
+			Ciphers: []uint16{
+				4866, 4865, 49196, 49195, 49200, 49199, 49188, 49187, 49192, 49191, 49162, 49161, 49172, 49171, 157, 156, 61, 60, 53, 47,
+			},
 			Extensions: []uint16{0, 5, 43, 13, 35, 10, 11, 16, 51, 49, 23, 65281, 45},
 			Groups:     []uint16{29, 23, 24}, SignatureAlgorithms: []uint16{2052, 2053, 2054, 1025, 1281, 513, 1027, 1283, 515, 514, 1537, 1539},
 		},

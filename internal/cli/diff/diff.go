@@ -115,7 +115,8 @@ func (f *diffFlags) run(command *cobra.Command, args []string) error {
 	return nil
 }
 
-// readConnection reads a file, standard input for "-", or else a known client's profile. If there are several flows, it says which one it took.
+// readConnection reads a file, standard input for "-", or else a known client's profile.
+// If there are several flows, it says which one it took.
 func readConnection(path string, remarks io.Writer) (evidence.Connection, error) {
 	profile, isKnown := catalogue.Find(path)
 	if info, err := os.Stat(path); isKnown && (err != nil || info.IsDir()) {

@@ -81,3 +81,15 @@ func TestStrictSeesTheOrderOfQUICParameters(t *testing.T) {
 	expect.Equal(t, "not strict", fieldsOf(Fingerprints(a, b, Options{})), nil)
 	expect.Equal(t, "strict", fieldsOf(Fingerprints(a, b, Options{Strict: true})), []string{"quic.parameter_order"})
 }
+
+func FuzzPeet(f *testing.F) {
+	f.Add([]byte(`{"tls": {"ja3": "771,4865,27-34-43-17613,29,0", "ciphers": ["TLS_GREASE (0x1a1a)", "a"], "extensions": [
+		{"name": "a (27)", "algorithms": ["zstd (3)"]}, {"name": "b (34)", "data": "00020403"}, {"name": "c (45)", "data": "0101"},
+		{"name": "d (51)", "shared_keys": [{"X25519 (29)": ""}]}, {"name": "e (17613)", "protocols": ["h2"]}]},
+		"http2": {"akamai_fingerprint": "1:2;3:4|5", "sent_frames": [{"headers": [":path: /", "a: b"], "priority": {"weight": 1}}]}}`))
+	f.Fuzz(func(t *testing.T, content []byte) {
+		if c, err := readPeet(content); err == nil {
+			expect.Equal(t, "its differences from itself", fieldsOf(Fingerprints(c, c, Options{Strict: true})), nil)
+		}
+	})
+}

@@ -1,26 +1,24 @@
 package httptap
 
 import (
+	"errors"
 	"math"
 	"net"
-	"slices"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"dyetrace/internal/api/evidence"
+	"dyetrace/internal/savedsyn"
 )
 
 // ListenConfig opens listeners on which the kernel keeps each connection's SYN.
 // That takes no privilege.
 func ListenConfig() net.ListenConfig {
 	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		return raw.Control(func(fd uintptr) {
-			// Some sandboxes lack the option. savedSYN then says so, and the rest works.
-			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_SAVE_SYN, 1)
-		})
+		savedsyn.Keep(raw)
+		return nil
 	}}
 	config.SetMultipathTCP(false) // MPTCP sockets refuse the option
 	return config
@@ -29,22 +27,16 @@ func ListenConfig() net.ListenConfig {
 // savedSYN returns the IP and TCP headers of the SYN, which can be read once, or
 // else the reason for having none.
 func savedSYN(socket net.Conn) ([]byte, evidence.Availability) {
-	var headers [512]byte
-	length, errno := uint32(len(headers)), unix.ENOTSUP
-	control(socket, func(fd uintptr) {
-		// The raw call, since unix.GetsockoptString cuts at the first NUL.
-		_, _, errno = unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.IPPROTO_TCP, unix.TCP_SAVED_SYN,
-			uintptr(unsafe.Pointer(&headers[0])), uintptr(unsafe.Pointer(&length)), 0)
-	})
+	headers, err := savedsyn.Read(socket)
 	switch {
-	case errno == unix.EINVAL:
+	case errors.Is(err, savedsyn.ErrTooLarge):
 		return nil, evidence.Missing(evidence.NotCaptured, "The SYN's headers were larger than the 512 bytes that the server reads.")
-	case errno != 0:
-		return nil, evidence.Missing(evidence.Unsupported, "The server's kernel does not hand over SYN packets: "+errno.Error()+".")
-	case length == 0:
+	case errors.Is(err, savedsyn.ErrNotKept):
 		return nil, evidence.Missing(evidence.NotCaptured, "The server's kernel did not keep this SYN, which happens under SYN cookies.")
+	case err != nil:
+		return nil, evidence.Missing(evidence.Unsupported, "The server's kernel does not hand over SYN packets: "+err.Error()+".")
 	}
-	return slices.Clone(headers[:length]), evidence.Availability{}
+	return headers, evidence.Availability{}
 }
 
 // leastRoundTrip returns the shortest that the kernel has measured, or 0.
