@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/netip"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -74,10 +75,10 @@ func soakWaiting(t *testing.T, nodes int) {
 	enough := make(chan struct{})
 	var loading sync.WaitGroup
 	defer loading.Wait()
-	// These are more than half of the connections that the server holds, and they take each turn as it comes free.
-	clients := make([]*http.Transport, 250)
+	// These are more than half of the connections that each node holds, and they take each turn as it comes free.
+	clients := make([]*http.Transport, 250*nodes)
 	for n := range clients {
-		clients[n] = s.crowd.overTCP(crowdAddress(n).V4)
+		clients[n] = s.crowd.overTCP(crowdAddress(n).All()[n%nodes])
 		defer clients[n].CloseIdleConnections()
 	}
 	var next atomic.Int32
@@ -86,7 +87,9 @@ func soakWaiting(t *testing.T, nodes int) {
 			return askOnce(clients[int(next.Add(1))%len(clients)], http.MethodPost, "/api/v1/visits", nil) == nil
 		})
 	})
-	expect.Eventually(t, "it is busy", func() bool { return s.total(t, `dyetrace_limited_total\{limit="new_visits"\}`) > 1000 })
+	expect.Eventually(t, "it is busy", func() bool {
+		return slices.Min(s.figures(t, `dyetrace_limited_total\{limit="new_visits"\}`)) > 500
+	})
 	command, err := s.Device.Launch(binary(), s.checkArgs("--timeout", "2m")...)
 	expect.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
@@ -148,7 +151,7 @@ func soakOpenConnections(t *testing.T, nodes int) {
 }
 
 func soakStalledTools(t *testing.T, nodes int) {
-	const stalled = 70
+	const stalled, admitted = 70, 32
 	s := newSoak(t, nodes)
 	for range stalled {
 		conn, err := s.crowd.dial("tcp", crowdAddress(0).V4, 443)
@@ -158,9 +161,9 @@ func soakStalledTools(t *testing.T, nodes int) {
 			"POST /api/v1/ports HTTP/1.1\r\nHost: "+simnet.Domain+"\r\nContent-Type: application/json\r\nContent-Length: 500\r\n\r\n{")
 		expect.NoError(t, err)
 	}
-	expect.Eventually(t, "they have stalled", func() bool { return s.total(t, "dyetrace_requests_in_flight") == stalled })
+	expect.Eventually(t, "they have stalled", func() bool { return s.total(t, "dyetrace_requests_in_flight") == admitted })
 	expect.Contains(t, "a bystander's check", s.curl(t, "-4", "-d", `{"ports": [22]}`, s.url+"/api/v1/ports"), `"port":22`)
-	expect.Equal(t, "still stalled meanwhile", s.total(t, "dyetrace_requests_in_flight"), stalled)
+	expect.Equal(t, "still stalled meanwhile", s.total(t, "dyetrace_requests_in_flight"), admitted)
 	s.checkBrowser(t)
 }
 

@@ -69,15 +69,17 @@ func TestCancelledRequestsKeepToAnEighth(t *testing.T) {
 	expect.Equal(t, "cancelled, and then awaited", []int{fill(cancelled), fill(t.Context())}, []int{81, 559})
 }
 
-func TestStalledRequestsKeepNobodyFromTheTools(t *testing.T) {
+func TestStalledRequestsKeepOnlyTheirAddressFromTheTools(t *testing.T) {
 	r := start(t, withMetrics, smallCaps)
 	const stalled = site.MaxOutgoing + 6
 	for range stalled {
 		_, err := io.WriteString(r.dial("tcp", "http"), "POST /api/v1/ports HTTP/1.1\r\nHost: localhost\r\nContent-Length: 500\r\n\r\n{")
 		expect.NoError(t, err)
 	}
-	r.awaitMetric(fmt.Sprint("requests_in_flight ", stalled))
-	expect.Contains(t, "another request", r.ask(r.client("HTTP/2.0"), http.MethodPost, "/api/v1/ports").body, "The body is not JSON")
+	r.awaitMetric(fmt.Sprint("requests_in_flight ", site.MaxUploads/share.Quarter))
+	expect.Equal(t, "the same address", r.ask(r.client("HTTP/2.0"), http.MethodPost, "/api/v1/ports").status, http.StatusServiceUnavailable)
+	elsewhere := r.ask(http.DefaultClient, http.MethodPost, fmt.Sprintf("http://[::1]:%d/api/v1/ports", r.Sockets["http"].Port))
+	expect.Contains(t, "another address", elsewhere.body, "The body is not JSON")
 }
 
 func TestAVisitorGetsSTUNRepliesPastItsNetworksLimit(t *testing.T) {

@@ -284,6 +284,7 @@ func (s *Server) tools() site.Tools {
 		ProxyChecker: c.ProxyChecker,
 		Limits:       site.NewToolLimits(s.sharedLimiter),
 		Slots:        s.budget(site.MaxOutgoing, share.Quarter),
+		Uploads:      s.budget(site.MaxUploads, share.Quarter),
 	}
 	tools.Dialer.Moving = s.Addresses
 	if s.node != nil {

@@ -21,6 +21,9 @@ const (
 	// MaxOutgoing is the most requests for which the server may be contacting other hosts at once.
 	// Each of them may hold two dozen sockets.
 	MaxOutgoing = 64
+	// MaxUploads is the most requests to the tools whose bodies may be on their way at once. It keeps clients that
+	// stall from filling the server's room for requests.
+	MaxUploads = 128
 	// longestForm is the most bytes in the body of a request to a tool.
 	longestForm = 4 << 10
 	// pageHeader marks a request from our own page. Another site's page cannot make a browser send it here.
@@ -94,16 +97,32 @@ func (s *site) mayBeCrossSite(r *http.Request) bool {
 	return !observe.From(r).Encrypted && !routing.NamesLoopback(r) && mayBeBrowser(r.UserAgent()) && r.Header.Get(pageHeader) == ""
 }
 
+// receiveBody reads a request's body into memory, unless too many are on their way. A body that is cut short or too
+// long fails when the tool decodes it.
+func (s *site) receiveBody(r *http.Request) (hadRoom bool) {
+	if r.Method != http.MethodPost {
+		return true
+	}
+	source := routing.Source(r)
+	if !s.Tools.Uploads.Take(source, 1) {
+		return false
+	}
+	defer s.Tools.Uploads.Return(source, 1)
+	body, _ := io.ReadAll(io.LimitReader(r.Body, longestForm+1))
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return true
+}
+
 // outgoing wraps a route that makes the server ask or connect to others.
 func (s *site) outgoing(handle routing.Handler) routing.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if s.mayBeCrossSite(r) {
 			return problem.New(http.StatusForbidden, "Another site's page cannot start this check. Use this site's own page, under its own name.")
 		}
-		// The body is read first, so that a client that stalls holds no slot. A body that is cut short or too long
-		// fails when the tool decodes it.
-		body, _ := io.ReadAll(io.LimitReader(r.Body, longestForm+1))
-		r.Body = io.NopCloser(bytes.NewReader(body))
+		// The body is read first, so that a client that stalls holds no slot.
+		if !s.receiveBody(r) {
+			return unavailable(guard.ErrBusy)
+		}
 		source := routing.Source(r)
 		if !s.Tools.Slots.Take(source, 1) {
 			return unavailable(guard.ErrBusy)

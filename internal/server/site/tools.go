@@ -31,6 +31,7 @@ type Tools struct {
 	JudgePages   proxycheck.JudgePages // nil on a site of one node
 	Limits       ToolLimits
 	Slots        *share.Budget // of MaxOutgoing
+	Uploads      *share.Budget // of MaxUploads
 }
 
 // invalidField returns the problem for a mistake in one field of a form.
