@@ -83,4 +83,6 @@ type Sightings struct {
 	// Truncated and Interrupted are the visit's.
 	Truncated   bool `json:"truncated"`
 	Interrupted bool `json:"interrupted,omitempty"`
+	// LastLoss is when a limit last dropped anyone's connection or packet unanswered, if one has.
+	LastLoss int64 `json:"last_loss,omitempty"`
 }

@@ -104,5 +104,6 @@ func (s *site) readSightings(w http.ResponseWriter, r *http.Request) error {
 		Reachable:   s.arrivals.reachable(seen, now),
 		Truncated:   seen.Truncated,
 		Interrupted: seen.Interrupted,
+		LastLoss:    s.Losses.Last(),
 	})
 }

@@ -680,6 +680,7 @@ export interface components {
         };
         Sightings: {
             interrupted?: boolean;
+            last_loss?: number;
             reachable: number[];
             roles: {
                 [key: string]: "public_resolver" | "disguise" | "provider" | "institution" | "unclear";

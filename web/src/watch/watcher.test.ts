@@ -21,6 +21,9 @@ class World {
   slept = 0;
   online = true;
   isBusy = false;
+  /** Probes fail at once. A kill switch does that, and so does a server that closes them. */
+  probesFail = false;
+  lastLoss = undefined;
   exit = vpn4;
   resolver = () => vpn4;
   visits = [];
@@ -77,12 +80,14 @@ class World {
     const answer = (body) => ({ ok: body !== undefined, headers: new Map(), json: async () => body ?? {} });
     const probed = this.liveVisit(/\/\/(\d+)-\d+\./.exec(url)?.[1]);
     if (probed) for (const _type of ["A", "AAAA", "HTTPS"]) this.noteQuery(probed);
+    if (url.endsWith("/exit") && this.probesFail) throw new TypeError("Failed to fetch");
     if (url.endsWith("/exit") && this.isBusy) return { ...answer(undefined), status: 503 };
     if (url.endsWith("/exit")) return answer(this.exit);
     if (url.endsWith("/visits")) return answer(this.createVisit());
     if (url.includes("/ip/")) return answer({ ...vpn4, classification: {} });
     const visit = this.liveVisit(url.split("/").at(-2));
-    return answer(visit && { ...visit, roles: {}, reachable: [4], time: serverAhead + this.now });
+    const time = serverAhead + this.now;
+    return answer(visit && { ...visit, roles: {}, reachable: [4], time, last_loss: this.lastLoss });
   }
 }
 
@@ -171,3 +176,19 @@ test("a date that is set back hides no leak", async (t) => {
   );
   assert.deepEqual([world.watcher.record.duration, world.watcher.record.pauses], [15 * second, []]);
 });
+
+for (const [name, probesFail, lossAfter, unrecorded] of [
+  ["probes fail while the server drops connections", true, 11 * second, 10_500],
+  ["probes fail, long after the server dropped one", true, second, undefined],
+  ["the server drops only others' connections", false, 11 * second, undefined],
+]) {
+  test(`whether a stretch is unrecorded: ${name}`, async (t) => {
+    const world = new World(t);
+    await world.run(10 * second);
+    world.probesFail = probesFail;
+    await world.run(second);
+    Object.assign(world, { probesFail: false, lastLoss: serverAhead + lossAfter });
+    await world.run(10 * second);
+    assert.equal(world.watcher.record.unrecorded, unrecorded);
+  });
+}

@@ -35,6 +35,8 @@ const sightingsPerVisit = 64;
 const probeTimeoutMs = 4000;
 /** How long a resolver may go on retrying a name after its visit was replaced. */
 const trailingMs = 10_000;
+/** It covers the error between the two clocks, and the time that another node takes to tell of a loss. */
+const lossMarginMs = 2000;
 /** After a stop, for the server to tell what it saw before. */
 const lastReadMs = 3000;
 /** As an origin, it stands for the page's own. */
@@ -74,6 +76,8 @@ export class Watcher {
   /** The page's own connection can hang long after an outage. Visits are then read where a probe last got through. */
   private readsElsewhere = false;
   private lastAnswered = ownOrigin;
+  /** The probes that got no answer, and that have yet to be held against what the server dropped. */
+  private unanswered: { sent: number; ended: number }[] = [];
 
   /** Starts at once, under a first visit. */
   constructor(
@@ -172,6 +176,7 @@ export class Watcher {
   }
 
   private async request(origin: string): Promise<boolean> {
+    const sent = this.now();
     const seen = await readExit(origin, probeTimeoutMs).catch((error: unknown) => {
       // A probe that a busy server turned down did get out, by a path that nobody noted.
       if (isUnavailable(error)) this.growing.unrecorded ??= this.now();
@@ -179,6 +184,7 @@ export class Watcher {
     });
     // By the time of the answer: a request that hung went out by the path that came back.
     if (seen) this.see("https", seen, this.now());
+    else this.unanswered.push({ sent, ended: this.now() });
     return seen !== undefined;
   }
 
@@ -232,7 +238,7 @@ export class Watcher {
   /** The server also knows of probes whose answers never came back. */
   private async read(visit: Visit, origin: string): Promise<void> {
     const asked = this.now();
-    const { time, sightings, roles, reachable, truncated, interrupted } = await readSightings(
+    const { time, sightings, roles, reachable, truncated, interrupted, last_loss } = await readSightings(
       origin,
       visit.plan.id,
       probeTimeoutMs,
@@ -244,7 +250,15 @@ export class Watcher {
     // An interrupted visit counts as truncated too, but a new one would be no better.
     visit.crowded = sightings.length >= sightingsPerVisit || (truncated && !interrupted);
     if (interrupted) this.growing.unrecorded ??= asked;
+    this.allowForLosses(last_loss, asked);
     if (!truncated) noteRead(this.growing, [visit.adopted, Math.min(asked, visit.replaced ?? asked)]);
+  }
+
+  /** A probe that a full server dropped looks like one that a kill switch blocked, although it did get out. */
+  private allowForLosses(lastLoss: number | undefined, asked: number): void {
+    const lostAt = lastLoss ? this.serverClock.toDevice(lastLoss) : Number.NEGATIVE_INFINITY;
+    this.growing.unrecorded ??= this.unanswered.find(({ sent }) => sent <= lostAt + lossMarginMs)?.sent;
+    this.unanswered = this.unanswered.filter(({ ended }) => ended + lossMarginMs > asked);
   }
 
   private absorb(visit: Visit, { service, source, client_subnet: subnet, times }: Sighting): void {

@@ -43,14 +43,7 @@ func (l *Log) Own() Latest { return Latest{l.ipv4.Load(), l.ipv6.Load()} }
 
 // Since reports whether any node has lost something over an IP version since the given time.
 func (l *Log) Since(version int, since time.Time) bool {
-	if l == nil {
-		return false
-	}
-	nodes := []Latest{l.Own()}
-	if l.Others != nil {
-		nodes = append(nodes, l.Others()...)
-	}
-	for _, node := range nodes {
+	for _, node := range l.nodes() {
 		latest := node.IPv4
 		if version == 6 {
 			latest = node.IPv6
@@ -60,4 +53,23 @@ func (l *Log) Since(version int, since time.Time) bool {
 		}
 	}
 	return false
+}
+
+// Last returns the time of the latest loss on any node in Unix milliseconds, or 0.
+func (l *Log) Last() (last int64) {
+	for _, node := range l.nodes() {
+		last = max(last, node.IPv4, node.IPv6)
+	}
+	return last
+}
+
+func (l *Log) nodes() []Latest {
+	if l == nil {
+		return nil
+	}
+	nodes := []Latest{l.Own()}
+	if l.Others != nil {
+		nodes = append(nodes, l.Others()...)
+	}
+	return nodes
 }
