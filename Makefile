@@ -140,6 +140,6 @@ soak: setup
 	E2E_REQUIRED=1 E2E_SOAK=1 go test -v -count=1 -timeout=40m -run='^TestSoak$$/$(NODES)/$(ROW)' ./e2e
 
 fuzz:
-	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' internal | sed 's|/[^/]*:func | |' | while read -r package target; do \
+	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9]*' fingerprint internal | sed 's|/[^/]*:func | |' | while read -r package target; do \
 		echo "$$package $$target"; go test -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) -fuzzminimizetime=30x ./$$package || exit 1; \
 	done

@@ -184,7 +184,7 @@ func soakWatches(t *testing.T, nodes int) {
 			watching.Go(func() {
 				events, err := s.Device.Output(binary(), args...)
 				switch {
-				case strings.Contains(events, "outage"), strings.Contains(events, "refused"), !strings.Contains(events, "No VPN seems"):
+				case strings.Contains(events, "outage"), strings.Contains(events, "refused"), !strings.Contains(events, "verdict"):
 					t.Errorf("a watch ended with %v:\n%s", err, events)
 				case err != nil:
 					incomplete.Add(1)

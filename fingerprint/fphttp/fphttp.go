@@ -23,11 +23,14 @@ import (
 // Serve answers HTTPS on a listener, and returns as [http.Server.Serve] does. If config is nil, it uses the server's TLSConfig.
 //
 // The first call changes the server's ConnContext, ConnState, TLSNextProto and TLSConfig. The functions that were set there are still
-// called. So set the server up first, and start its other listeners, if it has any, with Serve too or afterwards. HTTP/2 is offered
-// unless the server's Protocols or TLSNextProto turn it off.
+// called. So set the server up first, and start its other listeners, if it has any, with Serve too or afterwards. Beneath the
+// [tls.Conn] that those functions see is one more wrapper, whose own NetConn method gives the listener's connection.
 //
-// A connection has a SYN only on Linux, and only from a plain TCP listener. Go's listeners use Multipath TCP where the kernel has it,
-// so open yours with a [net.ListenConfig] on which you have called SetMultipathTCP(false).
+// HTTP/2 is offered unless the server's Protocols or TLSNextProto turn it off. Tune it with the server's HTTP2 field. Serve returns
+// an error for a server that already has another implementation of HTTP/2.
+//
+// A connection has a SYN only on Linux, only if it began after Serve did, and only from a plain TCP listener. Go's listeners use
+// Multipath TCP where the kernel has it, so open yours with a [net.ListenConfig] on which you have called SetMultipathTCP(false).
 func Serve(server *http.Server, listener net.Listener, config *tls.Config) error {
 	config, err := prepare(server, config)
 	if err != nil {
@@ -92,8 +95,6 @@ func offer(protocols []string, protocol string, isSpoken bool) []string {
 		return slices.DeleteFunc(protocols, func(other string) bool { return other == protocol })
 	case slices.Contains(protocols, protocol):
 		return protocols
-	case protocol == http2.NextProtoTLS && slices.Contains(protocols, "http/1.1"):
-		return slices.Insert(protocols, slices.Index(protocols, "http/1.1"), protocol)
 	}
 	return append(protocols, protocol)
 }
@@ -111,13 +112,13 @@ func hookInto(server *http.Server) error {
 
 	ownContext := server.ConnContext
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		if ownContext != nil {
+			ctx = ownContext(ctx, conn)
+		}
 		if recorded := recordingOf(conn); recorded != nil {
 			ctx = context.WithValue(ctx, recordingKey{}, recorded)
 		}
-		if ownContext == nil {
-			return ctx
-		}
-		return ownContext(ctx, conn)
+		return ctx
 	}
 	return nil
 }
@@ -134,6 +135,9 @@ func wantsHTTP2(server *http.Server) bool {
 //
 //nolint:staticcheck // These names are deprecated, and net/http has nothing in their place that shows the decrypted bytes.
 func hookIntoHTTP2(server *http.Server) error {
+	if server.TLSNextProto[http2.NextProtoTLS] != nil {
+		return errors.New("fphttp: the server already has HTTP/2 set up; call Serve first, and put HTTP/2's settings in Server.HTTP2")
+	}
 	overHTTP2 := &http2.Server{}
 	if err := http2.ConfigureServer(server, overHTTP2); err != nil {
 		return err

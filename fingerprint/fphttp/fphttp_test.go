@@ -64,7 +64,9 @@ func TestARequestIsAsNetHTTPGivesIt(t *testing.T) {
 		var mu sync.Mutex
 		states := map[net.Conn]int{}
 		r := start(t, &http.Server{
-			ConnContext: func(ctx context.Context, _ net.Conn) context.Context { return context.WithValue(ctx, ownKey{}, "mine") },
+			ConnContext: func(context.Context, net.Conn) context.Context {
+				return context.WithValue(t.Context(), ownKey{}, "mine")
+			},
 			ConnState: func(conn net.Conn, _ http.ConnState) {
 				mu.Lock()
 				defer mu.Unlock()
@@ -198,6 +200,9 @@ func TestTheServersOwnChoicesHold(t *testing.T) {
 		large := http.Header{"Large": {strings.Repeat("~", 500_000)}}
 		expect.Equal(t, "headers that are too large to fingerprint", get(r.client("HTTP/2.0"), r.url, large), "HTTP/2.0")
 	}
+
+	ownHTTP2 := map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": func(*http.Server, *tls.Conn, http.Handler) {}}
+	expect.Error(t, <-start(t, &http.Server{TLSNextProto: ownHTTP2}).ended, "already has HTTP/2")
 
 	listener, _, _ := listenWithTestCertificate()
 	expect.Error(t, fphttp.Serve(&http.Server{}, listener, nil), "no certificate")

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,10 +52,6 @@ func nameClient(c evidence.Connection, agent Agent, known *catalogue.Matcher) Cl
 		client.Summary = "Not known, since no TLS handshake was seen"
 		return client
 	}
-	if len(matches) == 0 {
-		client.Summary = "An unknown client"
-		return client
-	}
 	for _, match := range matches {
 		client.Matches = append(client.Matches, ClientMatch{match.Name, match.Library, match.ID, match.IsExact})
 	}
@@ -65,7 +62,7 @@ func nameClient(c evidence.Connection, agent Agent, known *catalogue.Matcher) Cl
 	switch {
 	case client.Claim == ClaimContradicted:
 		client.Summary += ", claiming " + agent.browser()
-	case matches[0].IsExact:
+	case len(matches) == 0 || matches[0].IsExact:
 	case client.Claim == ClaimConsistent && agent.Engine != "" && version > known.NewestVersion(agent.Engine):
 		client.Summary += ", newer than we know"
 	default:
@@ -74,10 +71,13 @@ func nameClient(c evidence.Connection, agent Agent, known *catalogue.Matcher) Cl
 	return client
 }
 
-// describeMatches leads with the library, unless more than a similar hello speaks for one client.
+// describeMatches leads with the library, unless more than the hello speaks for one client. Only a browser's hello is its own.
 func describeMatches(matches []catalogue.Match, claim Claim) string {
+	if len(matches) == 0 {
+		return "An unknown client"
+	}
 	first := matches[0]
-	if len(matches) == 1 && (first.IsExact || first.IsSingledOut || claim == ClaimConsistent) {
+	if len(matches) == 1 && (first.IsExact && first.Engine != "" || first.IsSingledOut || claim == ClaimConsistent) {
 		return first.Name + " (" + first.Library + ")"
 	}
 	list := first.Name
@@ -91,11 +91,14 @@ func describeMatches(matches []catalogue.Match, claim Claim) string {
 	return first.Library + ", as in " + list
 }
 
+// crawler matches one that says what it is, after the name of the browser whose pages it wants.
+var crawler = regexp.MustCompile(`\bcompatible;|\+https?://|[Bb]ot/`)
+
 // judgeClaim never contradicts a claim by the hello alone. A proxy that ends TLS sends its own hello, and its own start of HTTP/2,
 // for an honest browser. So the request must also lack a browser's headers, which a proxy passes on, or else be another browser's
 // in both layers.
 func judgeClaim(c evidence.Connection, agent Agent, matches []catalogue.Match, known *catalogue.Matcher) (Claim, []string) {
-	if agent.Engine == "" {
+	if agent.Engine == "" || crawler.MatchString(agent.text) {
 		if slices.ContainsFunc(matches, func(m catalogue.Match) bool { return m.Agent != "" && strings.Contains(agent.text, m.Agent) }) {
 			return ClaimConsistent, nil
 		}
@@ -134,11 +137,11 @@ func hasBrowserHeaders(c evidence.Connection) bool {
 
 // browser names the claim as people know it, such as "Chrome 150".
 func (a Agent) browser() string {
-	switch a.Engine {
-	case engineChromium:
+	switch {
+	case a.Engine == engineChromium && !agentTable.EdgeOrOpera.MatchString(a.text):
 		return "Chrome " + a.Version
-	case engineWebKit:
+	case a.Engine == engineWebKit && strings.Contains(a.text, "Version/"):
 		return "Safari"
 	}
-	return a.Engine + " " + a.Version
+	return strings.TrimSpace(a.Engine + " " + a.Version)
 }

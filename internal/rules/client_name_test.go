@@ -36,6 +36,7 @@ func TestClaims(t *testing.T) {
 		{"tor-browser", firefox150, ClaimConsistent, "", "Tor Browser (NSS)"},
 		{"curl", "curl/8.0.0", ClaimConsistent, "", "curl (OpenSSL)"},
 		{"curl", "my-script/1", ClaimUnknown, "", "curl (OpenSSL)"},
+		{"curl", chrome150 + " (compatible; Examplebot/2.1)", ClaimUnknown, "", "curl (OpenSSL)"},
 		{"curl", chrome150, ClaimContradicted, "tls http2 headers", "curl (OpenSSL), claiming Chrome 150"},
 		{"python-requests", safari27, ClaimContradicted, "tls headers", "Python's requests (OpenSSL), claiming Safari"},
 		{"firefox", chrome150, ClaimContradicted, "tls http2", "Firefox (NSS), claiming Chrome 150"},
@@ -95,6 +96,17 @@ func TestASimilarHelloAloneNamesOnlyTheLibrary(t *testing.T) {
 	expect.Contains(t, "the summary", NameClient(c).Summary, "GnuTLS, as in WebKitGTK", "that we do not know")
 }
 
+func TestALibrarysDefaultHelloNamesNoOneClient(t *testing.T) {
+	c := connectionOf(t, "python-aiohttp-debian", "")
+	c.Headers = []evidence.Header{{Name: "Host"}, {Name: "X-Other"}}
+	expect.Equal(t, "with unfamiliar headers", NameClient(c).Summary, "OpenSSL, as in Python's aiohttp")
+	c.Headers = connectionOf(t, "python-urllib", "").Headers
+	expect.Contains(t, "with another client's", NameClient(c).Summary, "OpenSSL, as in Python's urllib or Python's aiohttp")
+	c = connectionOf(t, "python-aiohttp", "")
+	c.HTTP2 = connectionOf(t, "go", "").HTTP2
+	expect.Contains(t, "over HTTP/2, which it lacks", NameClient(c).Summary, "OpenSSL, as in ", "Python's httpx")
+}
+
 // Android's own library is BoringSSL without GREASE. Windows' is in no profile.
 func TestAnUnknownClientIsUnknown(t *testing.T) {
 	for name, hello := range map[string]catalogue.Hello{
@@ -114,6 +126,8 @@ func TestAnUnknownClientIsUnknown(t *testing.T) {
 	} {
 		c := catalogue.Profile{TLS: hello}.Connection()
 		c.HTTP.UserAgent = chrome150
+		expect.Equal(t, name+" without a browser's headers", NameClient(c).Summary, "An unknown client, claiming Chrome 150")
+		c.HTTP.AcceptLanguage = "en"
 		expect.Equal(t, name, NameClient(c), Client{Matches: []ClientMatch{}, Claim: ClaimUnknown, Summary: "An unknown client"})
 	}
 }

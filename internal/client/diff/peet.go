@@ -1,6 +1,7 @@
 package diff
 
 import (
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -226,6 +227,9 @@ func (d peetDocument) http2() (*evidence.HTTP2, error) {
 		}
 		h.Settings = append(h.Settings, setting)
 	}
+	if len(d.HTTP2.Frames) == 0 {
+		return h, addFromAkamai(h, d.HTTP2.Akamai)
+	}
 	for _, sent := range d.HTTP2.Frames {
 		frame := evidence.HTTP2Frame{Stream: sent.Stream, Increment: sent.Increment}
 		if p := sent.Priority; p != nil {
@@ -244,6 +248,28 @@ func (d peetDocument) http2() (*evidence.HTTP2, error) {
 		}
 	}
 	return h, nil
+}
+
+var pseudoHeaders = map[string]string{"m": ":method", "a": ":authority", "s": ":scheme", "p": ":path"}
+
+// addFromAkamai is for a file without frames. The string has no header's name, and not every priority.
+func addFromAkamai(h *evidence.HTTP2, akamai string) error {
+	parts := strings.Split(akamai, "|")
+	if len(parts) != 4 {
+		return errors.New("its http2 has neither sent_frames nor an akamai_fingerprint of four parts")
+	}
+	window, err := strconv.ParseUint(parts[1], 10, 32)
+	if err != nil {
+		return fmt.Errorf("its akamai_fingerprint has the window %q, which is no number", parts[1])
+	}
+	if window > 0 {
+		h.Frames = []evidence.HTTP2Frame{{Increment: new(uint32(window))}}
+	}
+	for initial := range strings.SplitSeq(parts[3], ",") {
+		h.PseudoHeaderOrder = append(h.PseudoHeaderOrder, cmp.Or(pseudoHeaders[initial], initial))
+	}
+	h.FramesTruncated = true
+	return nil
 }
 
 func headerName(line string) string {

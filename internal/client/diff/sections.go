@@ -89,7 +89,7 @@ func http2Fields(h *evidence.HTTP2) []field {
 		list("window_update", window),
 		{name: "priorities", items: priorities, isUnknown: h.FramesTruncated},
 		list("pseudo_header_order", h.PseudoHeaderOrder),
-		list("header_order", h.HeaderOrder),
+		{name: "header_order", items: h.HeaderOrder, isUnknown: h.FramesTruncated && h.HeaderOrder == nil},
 	}
 }
 

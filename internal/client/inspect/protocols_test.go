@@ -163,3 +163,26 @@ func TestDatagramsThatTheNetworkCardHasYetToSplit(t *testing.T) {
 		expect.Equal(t, name, onlyHello(t, pcap(t, layers.LinkTypeRaw, "", udpTo(t, 443, joined))).TLS.JA4, c.Expected.JA4)
 	}
 }
+
+func TestAwkwardStreams(t *testing.T) {
+	c := wiretest.TCPCaptures(t)["curl/ipv4"]
+	syn, records := []byte(c.SYN.Hex), c.ClientHello.Records
+	whole := following(syn, 0, records)
+	cases := map[string][][]byte{
+		"the SYN after the hello": {whole, syn, whole},
+		"the SYN within it":       {following(syn, 0, records[:99]), syn, following(syn, 99, records[99:])},
+	}
+	for first := 1; first <= 5; first++ {
+		message := records[5:]
+		header := func(length int) []byte { return wiretest.Bytes(t, fmt.Sprintf("160301 %04x", length)) }
+		split := slices.Concat(header(first), message[:first], header(len(message)-first), message[first:])
+		cases[fmt.Sprint("no SYN, and a first record of ", first)] = [][]byte{following(syn, 0, split)}
+	}
+	for name, packets := range cases {
+		expect.Equal(t, name, onlyHello(t, pcap(t, layers.LinkTypeRaw, "", packets...)).TLS.JA3Hash, c.ClientHello.Tshark.JA3)
+	}
+
+	overTCP := following(syn, 0, framed([][]byte{dtlsDatagrams(t, 0, 999)[0][28:]}))
+	unopened, _ := unopenedIn(t, pcap(t, layers.LinkTypeRaw, "", syn, overTCP))
+	expect.Equal(t, "DTLS over TCP", unopened, "embedded_hello 1")
+}

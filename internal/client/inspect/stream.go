@@ -16,6 +16,11 @@ type finished struct {
 	initial, helloAt uint32 // sequence numbers
 }
 
+// follows reports whether a hello that was found without its SYN comes right after a SYN with this sequence number.
+func (f finished) follows(syn uint32) bool {
+	return !f.hasSYN && f.hasHello && f.helloAt-(syn+1) < maxPreamble
+}
+
 type piece struct {
 	sequence uint32
 	data     []byte

@@ -57,17 +57,21 @@ func (in *inspector) addSegment(seen sighting, s segment) {
 	}
 }
 
-// startAtSYN returns nil for a SYN that is sent again.
+// startAtSYN returns nil for a SYN that is sent again, or that the capture has only after its hello.
 func (in *inspector) startAtSYN(seen sighting, s segment, earlier *waiting) *waiting {
 	k := key{from: s.from, to: s.to}
 	if earlier != nil {
 		if earlier.hasSYN && earlier.initial == s.sequence {
 			return nil
 		}
+		if earlier.follows(s.sequence) {
+			earlier.TCP, earlier.hasSYN, earlier.initial = evidence.FromSYN(seen.ip), true, s.sequence
+			return nil
+		}
 		in.finish(earlier) // Its port is in use again.
 	}
 	before, _ := in.recall(k)
-	if before.hasSYN && before.initial == s.sequence {
+	if before.hasSYN && before.initial == s.sequence || before.follows(s.sequence) {
 		return nil
 	}
 	w := in.start(k, seen, "tcp")
@@ -129,9 +133,12 @@ func (w *waiting) describeHello() error {
 func openingHello(s segment) (hello piece, found bool) {
 	from := func(at int) piece { return piece{s.sequence + uint32(at), s.payload[at:]} }
 	data := bytes.TrimPrefix(s.payload, []byte(changeCipherSpec))
-	const versionAt = 9
-	if startsHello(data) && (len(data) <= versionAt || data[versionAt] == 3) || clienthello.StartsSSLv2(data) {
+	if startsHello(data) && goesOnAsHello(data) || clienthello.StartsSSLv2(data) {
 		return from(len(s.payload) - len(data)), true
+	}
+	const frameLength = 2 // which comes before each of WebRTC's datagrams over TCP (RFC 4571)
+	if len(data) > frameLength && startsDTLSHello(data[frameLength:]) {
+		return piece{sequence: s.sequence}, true
 	}
 	at := findHello(s.payload)
 	switch {
@@ -145,6 +152,17 @@ func openingHello(s segment) (hello piece, found bool) {
 		hello.data = nil
 	}
 	return hello, true
+}
+
+// goesOnAsHello looks at the version, or at the next record if the first is too short to hold that. Encrypted data starts like a hello
+// now and then.
+func goesOnAsHello(record []byte) bool {
+	const versionAt = 9
+	end := recordHeaderLength + int(binary.BigEndian.Uint16(record[3:]))
+	if end <= versionAt {
+		return len(record) <= end || record[end] == handshakeRecord
+	}
+	return len(record) <= versionAt || record[versionAt] == 3
 }
 
 // withRecordHeader restores the start of a record's header, which was in the segment before. Some clients split it off to get past filters.

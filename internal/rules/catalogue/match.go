@@ -65,27 +65,54 @@ func (m *Matcher) Matches(c evidence.Connection) []Match {
 		return nil
 	}
 	candidates := m.usersOfLibrary(c.TLS.TLS)
-	isOneClient := !slices.ContainsFunc(candidates, func(match Match) bool { return match.Name != candidates[0].Name })
-	if !isOneClient && len(c.Headers) > 0 {
-		candidates = byRequest(candidates, Profile{HTTP2: describeHTTP2(c.HTTP2.HTTP2), Headers: headerNames(c)})
+	if !slices.ContainsFunc(candidates, func(match Match) bool { return match.Name != candidates[0].Name }) {
+		return singledOut(nearestOfEach(candidates))
 	}
-	var nearest []Match
+	if len(c.Headers) == 0 {
+		return nearestOfEach(candidates)
+	}
+	request := Profile{HTTP2: describeHTTP2(c.HTTP2.HTTP2), Headers: headerNames(c)}
+	isExact := candidates[0].IsExact
+	fitting := byRequest(candidates, request, isExact)
+	if fitting != nil {
+		return singledOut(nearestOfEach(fitting))
+	}
+	// The hello is one client's and the request may be another's. Many send their library's default hello.
+	both := nearestOfEach(byRequest(candidates, request, false))
+	for _, match := range nearestOfEach(candidates) {
+		if !hasName(both, match.Name) {
+			both = append(both, match)
+		}
+	}
+	return both
+}
+
+func hasName(matches []Match, name string) bool {
+	return slices.ContainsFunc(matches, func(match Match) bool { return match.Name == name })
+}
+
+// nearestOfEach returns a new list, with one profile of each client that is as near as the first.
+func nearestOfEach(candidates []Match) (nearest []Match) {
 	for _, match := range candidates {
-		isNamed := slices.ContainsFunc(nearest, func(named Match) bool { return named.Name == match.Name })
-		if !isNamed && match.IsExact == candidates[0].IsExact && match.likeness >= candidates[0].likeness-asNear {
-			match.IsSingledOut = match.IsSingledOut || isOneClient
+		if !hasName(nearest, match.Name) && match.IsExact == candidates[0].IsExact && match.likeness >= candidates[0].likeness-asNear {
 			nearest = append(nearest, match)
 		}
 	}
 	return nearest
 }
 
-// byRequest keeps the candidates that speak HTTP most alike. It never prefers a client with another hello to one with the very same.
-func byRequest(candidates []Match, request Profile) []Match {
-	var kept []Match
+func singledOut(matches []Match) []Match {
+	for i := range matches {
+		matches[i].IsSingledOut = true
+	}
+	return matches
+}
+
+// byRequest returns the candidates that speak HTTP most alike, from among the exact ones or the others.
+func byRequest(candidates []Match, request Profile, isExact bool) (kept []Match) {
 	best := sameRequest
 	for _, match := range candidates {
-		if match.IsExact != candidates[0].IsExact || match.Headers == nil {
+		if match.IsExact != isExact || match.Headers == nil {
 			continue
 		}
 		alike := requestLikeness(request, *match.Profile)
@@ -93,12 +120,8 @@ func byRequest(candidates []Match, request Profile) []Match {
 			best, kept = alike, nil
 		}
 		if alike == best {
-			match.IsSingledOut = true
 			kept = append(kept, match)
 		}
-	}
-	if kept == nil {
-		return candidates
 	}
 	return kept
 }

@@ -66,9 +66,14 @@ func likeness[T comparable](a, b []T) float64 {
 }
 
 // requestLikeness runs from 0 to 1, and compares how two clients speak HTTP. The start of HTTP/2 counts little, since libraries change it.
-func requestLikeness(a, b Profile) float64 {
-	headers := likeness(tellingHeaders(a.Headers), tellingHeaders(b.Headers))
-	if a.HTTP2 != nil && b.HTTP2 != nil && !a.HTTP2.opensLike(b.HTTP2) {
+func requestLikeness(request, profile Profile) float64 {
+	headers := likeness(tellingHeaders(request.Headers), tellingHeaders(profile.Headers))
+	switch {
+	case request.HTTP2 == nil:
+		return headers
+	case profile.HTTP2 == nil: // That client may not speak HTTP/2 at all.
+		return 0.8 * headers
+	case !request.HTTP2.opensLike(profile.HTTP2):
 		return 0.9 * headers
 	}
 	return headers
