@@ -188,7 +188,7 @@ func (c *crowd) exchange(from netip.Addr, to netip.AddrPort, request []byte, wai
 	return nil, fmt.Errorf("no reply from port %d", to.Port())
 }
 
-// crowdVisitor does to the server what a browser does in one visit: 13 TCP connections, 2 over QUIC, 12 STUN requests, and
+// crowdVisitor does to the server what a browser does in one visit: 15 TCP connections, 2 over QUIC, 12 STUN requests, and
 // the look-ups of its plan.
 type crowdVisitor struct {
 	*crowd

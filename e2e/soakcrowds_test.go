@@ -167,8 +167,8 @@ func soakStalledTools(t *testing.T, nodes int) {
 	s.checkBrowser(t)
 }
 
-// soakWatches runs the real command, behind the same router as the browser. The clients' own handshakes take more
-// processor time than the server's, so only ten for each processor run every test. The rest start as many visits.
+// soakWatches runs the real command without privileges, behind the same router as the browser. The clients' own handshakes
+// take more processor time than the server's, so only ten for each processor run every test. The rest start as many visits.
 func soakWatches(t *testing.T, nodes int) {
 	const watches, interval, duration = 100, 2 * time.Second, 20 * time.Second
 	s := newSoak(t, nodes)
@@ -182,7 +182,7 @@ func soakWatches(t *testing.T, nodes int) {
 			}
 			time.Sleep(interval / watches)
 			watching.Go(func() {
-				events, err := s.Device.Output(binary(), args...)
+				events, err := s.Device.Output("setpriv", append([]string{"--bounding-set=-all", "--inh-caps=-all", binary()}, args...)...)
 				switch {
 				case strings.Contains(events, "outage"), strings.Contains(events, "refused"), !strings.Contains(events, "verdict"):
 					t.Errorf("a watch ended with %v:\n%s", err, events)

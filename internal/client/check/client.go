@@ -127,6 +127,8 @@ func (r *run) ask(ctx context.Context, via carrier, method, target string, answe
 		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
 		refusal.RetryAfter = time.Duration(seconds) * time.Second
 		return &refusal
+	case ctx.Err() != nil: // The answer was cut short.
+		return ctx.Err()
 	}
 	return fmt.Errorf("it answered with status %d, and not as a dyetrace server does", response.StatusCode)
 }
