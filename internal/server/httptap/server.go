@@ -75,7 +75,6 @@ func NewServer(handler http.Handler, timeouts Timeouts, proxies Proxies, connect
 
 func observing(next http.Handler, proxies Proxies) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		growStack()
 		values := r.Header[observe.TapHeader]
 		if len(values) == 0 || values[len(values)-1] == wire.OversizedTapValue {
 			observe.RefuseOversized(w)
@@ -220,7 +219,6 @@ func (l *tapListener) admit(socket net.Conn) {
 }
 
 func (l *tapListener) handshake(c *conn) {
-	growStack()
 	if l.prepare(c) == nil {
 		select {
 		case l.ready <- c:
