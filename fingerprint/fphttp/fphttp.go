@@ -132,8 +132,7 @@ func wantsHTTP2(server *http.Server) bool {
 }
 
 // hookIntoHTTP2 uses the package from which net/http's own HTTP/2 is made, since only that can be given a wrapped connection.
-//
-//nolint:staticcheck // These names are deprecated, and net/http has nothing in their place that shows the decrypted bytes.
+// Its names are deprecated, but net/http has nothing in their place that shows the decrypted bytes.
 func hookIntoHTTP2(server *http.Server) error {
 	if server.TLSNextProto[http2.NextProtoTLS] != nil {
 		return errors.New("fphttp: the server already has HTTP/2 set up; call Serve first, and put HTTP/2's settings in Server.HTTP2")

@@ -120,8 +120,9 @@ func (c *container) socketOn(protocol uint8, port uint16) (inode uint64, user ui
 	}
 	var sockets procfs.NetIPSocket
 	if protocol == unix.IPPROTO_TCP {
-		v4, _ := files.NetTCP()  //nolint:staticcheck // The newer way cannot look into another namespace without entering it.
-		v6, _ := files.NetTCP6() //nolint:staticcheck // The same holds here.
+		// These are deprecated, but the newer way cannot look into another namespace without entering it.
+		v4, _ := files.NetTCP()
+		v6, _ := files.NetTCP6()
 		sockets = procfs.NetIPSocket(append(v4, v6...))
 	} else {
 		v4, _ := files.NetUDP()
