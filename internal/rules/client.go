@@ -10,17 +10,18 @@ import (
 )
 
 // JudgeClient compares a request's User-Agent with its Client Hints, and with the
-// way its connection began. Each rule gives exactly one finding.
-func JudgeClient(c evidence.Connection) []Finding {
+// way its connection began. Each rule gives exactly one finding. It names the client as NameClient does.
+func JudgeClient(c evidence.Connection) (Client, []Finding) {
 	agent := ReadAgent(c.HTTP.UserAgent)
 	hints := c.HTTP.ClientHints
-	client := nameClient(c, agent, catalogue.Shipped())
-	return []Finding{
+	matches := catalogue.Shipped().Matches(c)
+	client := nameMatches(c, agent, matches, catalogue.Shipped())
+	return client, []Finding{
 		judgeBrandsHint(agent, hints),
 		judgePlatformHint(agent, hints),
 		judgeMobileHint(agent, hints),
 		judgeSYNShape(agent, c.TCP.TCP),
-		judgeTLSShape(agent, c, client),
+		judgeTLSShape(agent, c, matches, client),
 		judgeHTTP2Shape(agent, c.HTTP2.HTTP2, client),
 	}
 }

@@ -46,7 +46,10 @@ func NameClient(c evidence.Connection) Client {
 }
 
 func nameClient(c evidence.Connection, agent Agent, known *catalogue.Matcher) Client {
-	matches := known.Matches(c)
+	return nameMatches(c, agent, known.Matches(c), known)
+}
+
+func nameMatches(c evidence.Connection, agent Agent, matches []catalogue.Match, known *catalogue.Matcher) Client {
 	client := Client{Matches: []ClientMatch{}, Claim: ClaimUnknown}
 	if c.TLS.TLS == nil {
 		client.Summary = "Not known, since no TLS handshake was seen"

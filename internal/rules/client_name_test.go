@@ -66,7 +66,8 @@ func TestAnHonestBrowserBehindAProxyIsNoLiar(t *testing.T) {
 			}
 			c.HTTP.UserAgent, c.Headers = agent, connectionOf(t, browser, "").Headers
 			expect.Equal(t, browser+" behind "+proxy.ID+" is contradicted", NameClient(c).Claim == ClaimContradicted, false)
-			for _, finding := range JudgeClient(c) {
+			_, findings := JudgeClient(c)
+			for _, finding := range findings {
 				expect.Equal(t, browser+" behind "+proxy.ID+": "+finding.Summary, finding.Status == Mismatch, false)
 			}
 		}

@@ -54,13 +54,13 @@ func judgeSYNShape(agent Agent, syn *evidence.TCP) Finding {
 const shapeLimit = "Only the clients in our catalogue are recognised. A script can copy them, " +
 	"and a proxy or virus scanner that opens your traffic shows its own."
 
-func judgeTLSShape(agent Agent, c evidence.Connection, client Client) Finding {
+func judgeTLSShape(agent Agent, c evidence.Connection, matches []catalogue.Match, client Client) Finding {
 	r := rule{"client.tls", shapeLimit}
 	if c.TLS.TLS == nil {
 		return r.finding(Unknown, "No TLS handshake was seen to compare with the User-Agent.", agent.comparedWith("JA4", ""))
 	}
 	var seen shape
-	for _, match := range catalogue.Shipped().Matches(c) {
+	for _, match := range matches {
 		if seen.name == "" || match.Engine == agent.Engine {
 			seen = shape{engine: match.Engine, name: cmp.Or(match.Engine, match.Library)}
 		}

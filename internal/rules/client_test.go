@@ -94,7 +94,7 @@ func TestClientRules(t *testing.T) {
 			}
 			connection.TCP = syns[c.SYN]
 			connection.HTTP.AcceptLanguage = "en" // as every browser sends
-			findings := JudgeClient(connection)
+			_, findings := JudgeClient(connection)
 			expect.Equal(t, "number of findings", len(findings), 6)
 			for _, f := range findings {
 				expect.Equal(t, f.Rule, f.Status, cmp.Or(c.Want[strings.TrimPrefix(f.Rule, "client.")], Unknown))

@@ -4,6 +4,8 @@
 // Fields may be added within a Schema; none is removed or changes its meaning.
 package evidence
 
+import "dyetrace/internal/fingerprint/clienthello"
+
 // Schema is the version of the documents in this package.
 const Schema = 1
 
@@ -60,6 +62,9 @@ type Named struct {
 	ID   uint16 `json:"id"`
 	Name string `json:"name"`
 }
+
+// IsGREASE reports whether a TLS number is one of those that clients draw by chance.
+func (n Named) IsGREASE() bool { return clienthello.IsGREASE(n.ID) }
 
 // each maps a list. The result is never nil, so that JSON shows [] and not null.
 func each[In, Out any](list []In, convert func(In) Out) []Out {

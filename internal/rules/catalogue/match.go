@@ -128,7 +128,7 @@ func byRequest(candidates []Match, request Profile, isExact bool) (kept []Match)
 
 // usersOfLibrary returns every profile with the library of the nearest one, the nearest first. The caller must not change the list.
 func (m *Matcher) usersOfLibrary(tls *evidence.TLS) []Match {
-	hasGREASE := slices.ContainsFunc(tls.ClientHello.Ciphers, func(cipher evidence.Named) bool { return number(cipher) == GREASE })
+	hasGREASE := slices.ContainsFunc(tls.ClientHello.Ciphers, evidence.Named.IsGREASE)
 	key := helloKey{tls.JA3NHash, tls.JA4, hasGREASE}
 	m.mu.RLock()
 	matches, isKnown := m.byHello[key]

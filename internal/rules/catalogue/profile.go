@@ -143,7 +143,7 @@ func headerNames(c evidence.Connection) (names []string) {
 }
 
 func number(named evidence.Named) uint16 {
-	if named.ID>>8 == named.ID&0xff && named.ID&0x0f0f == GREASE { // RFC 8701, section 2
+	if named.IsGREASE() {
 		return GREASE
 	}
 	return named.ID

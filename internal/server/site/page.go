@@ -81,8 +81,9 @@ func (s *site) page(w http.ResponseWriter, r *http.Request) error {
 	data.TwinOrigin = s.twinOrigin(r)
 	data.Connection = s.observed(r)
 	data.Agent = rules.ReadAgent(data.Connection.HTTP.UserAgent)
-	data.Client = rules.NameClient(data.Connection)
-	data.Findings = append(rules.JudgeClues(data.Connection, s.Classifier), rules.JudgeClient(data.Connection)...)
+	client, clientFindings := rules.JudgeClient(data.Connection)
+	data.Client = client
+	data.Findings = append(rules.JudgeClues(data.Connection, s.Classifier), clientFindings...)
 	for _, addr := range rules.Forwarded(data.Connection) {
 		data.Forwarded = append(data.Forwarded, s.Data.Lookup(addr))
 	}
