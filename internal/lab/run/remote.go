@@ -18,6 +18,8 @@ import (
 const (
 	// pageTimeout is how long a page that should be within reach may take to answer.
 	pageTimeout = 20 * time.Second
+	// deliveryTimeout is for the reports that a page kept while it was offline. A slow phone may have 30,000 of them.
+	deliveryTimeout = 2 * time.Minute
 	// windDown lets slow probes finish and connections close, after the controls and after connecting.
 	windDown = time.Second
 )
@@ -57,7 +59,7 @@ func (r *remoteScript) perform(ctx context.Context) error {
 
 	time.Sleep(r.pace.lastProbes)
 	r.page.Probe("", 0)
-	if r.record.Stopped == "" && !await(ctx, pageTimeout, r.page.Settled) {
+	if r.record.Stopped == "" && !await(ctx, deliveryTimeout, r.page.Settled) {
 		r.record.Stopped = "the page could not deliver its last reports"
 	}
 	captureErr := r.stopCapture(live)
