@@ -76,8 +76,9 @@ func TestTheServerKeepsNoTrace(t *testing.T) {
 		expect.Contains(t, "a tool's answer", answer, want)
 	}
 	// What net/http, crypto/tls, miekg/dns and quic-go would complain of, with the sender's address.
+	// Each write has its own shell, which dies if the server hangs up first.
 	s.run(t, "", "bash", "-c", `for port in tcp/53 tcp/80 tcp/443 udp/53 udp/443 udp/3478; do
-		printf 'PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n%01300d' 0 >"/dev/${port%/*}/$0/${port#*/}"; done
+		(printf 'PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n%01300d' 0 >"/dev/${port%/*}/$0/${port#*/}"); done
 		curl -s "https://$1/" || true`, simnet.ServerAddress.V4.String(), simnet.Domain)
 	metrics, err := s.Server.Output("curl", "-s", "http://127.0.0.1:9100/metrics")
 	expect.NoError(t, err)
