@@ -18,6 +18,9 @@ const phone = { width: 390, height: 664 };
 /** Chromium would draw its address bar's pop-ups in advance and keep a spare process, though no test uses either. */
 const unusedFeatures = ["WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "SpareRendererForSitePerProcess"];
 
+/** Firefox's panel of downloads takes the focus when it opens, which may be in the middle of the next click. */
+const quietDownloads = { "browser.download.alwaysOpenPanel": false, "browser.download.panel.shown": true };
+
 function ownArguments() {
   if (!chromium) return [];
   const args = [`--disable-features=${unusedFeatures.join(",")}`];
@@ -45,7 +48,7 @@ function launch() {
     userDataDir: profile,
     env: { ...process.env, HOME: home, TZ: options.timeZone },
     args: [...ownArguments(), ...(options.args ?? [])],
-    extraPrefsFirefox: options.prefs ?? {},
+    extraPrefsFirefox: { ...quietDownloads, ...options.prefs },
     enableExtensions: Boolean(options.extension),
     defaultViewport: options.phone ? phone : { width: 1280, height: 900 },
     timeout,
