@@ -145,8 +145,13 @@ func checkPublishedSite(t *testing.T, run labRun) {
 		expect.Equal(t, scenario.ID, []any{frame(folder, scenario.Leak), want != ""}, []any{want, true})
 	}
 	expect.Equal(t, "kill switch", published.Protocols[0].Verdict, judge.Fail)
-	expect.Contains(t, "the index", printed(t, "cat", filepath.Join(out, "index.html")), `href="#kill-switch-1.1.0"`,
-		`id="kill-switch-1.1.0"`, "Five or more repetitions")
+	anchor := "kill-switch-" + run.Scenarios[0].ProtocolVersion
+	expect.Contains(t, "the index", printed(t, "cat", filepath.Join(out, "index.html")), `href="#`+anchor+`"`, `id="`+anchor+`"`,
+		"Five or more repetitions", run.Scenarios[0].Leak.Story, `<span class="verdict simulated">`)
+	for _, capture := range published.Captures {
+		controls := printed(t, "tshark", "-n", "-r", filepath.Join(folder, capture.File), "-Y", `frame matches "control-[0-9]{10}"`)
+		expect.Equal(t, "control probes in "+capture.File, capture.Controls, strings.Count(controls, "\n"))
+	}
 	signature := filepath.Join(folder, published.Reviews[0].File)
 	printed(t, "sh", "-c", `ssh-keygen -Y check-novalidate -n dyetrace-lab-review -s "$0.sig" <"$0"`, signature)
 }

@@ -29,8 +29,8 @@ type listDocument struct {
 func listCommand() *cobra.Command {
 	var f listFlags
 	command := &cobra.Command{
-		Use:       "list [PROTOCOL]",
-		Short:     "Show the scenarios and the reference clients, or one protocol in full",
+		Use:       "list [TEST]",
+		Short:     "Show the scenarios and the reference clients, or one test in full",
 		Args:      cobra.MaximumNArgs(1),
 		ValidArgs: protocolIDs(),
 		RunE:      f.run,
@@ -54,8 +54,8 @@ func (f *listFlags) run(command *cobra.Command, args []string) error {
 		ids := protocolIDs()
 		index := slices.Index(ids, args[0])
 		if index < 0 {
-			hint := settings.Suggest(args[0], ids, "the protocols are "+strings.Join(ids, ", "))
-			return exit.Usage(fmt.Errorf("unknown protocol %q", args[0]), hint)
+			hint := settings.Suggest(args[0], ids, "the tests are "+strings.Join(ids, ", "))
+			return exit.Usage(fmt.Errorf("unknown test %q", args[0]), hint)
 		}
 		catalog.Protocols = catalog.Protocols[index : index+1]
 		text = describeProtocol(catalog.Protocols[0])

@@ -24,6 +24,8 @@ import (
 type resultFlags struct {
 	asJSON  bool
 	reports []*reportFlag
+	// bundleDir is where the reports' links lead.
+	bundleDir string
 }
 
 // reportFlag asks for a report in a file of the user's choice.
@@ -46,8 +48,9 @@ func (f *resultFlags) declareReport(flags *pflag.FlagSet, name string, kind repo
 	f.reports = append(f.reports, flag)
 }
 
-// checkPaths finds a mistyped path before a run, and not minutes into it.
+// checkPaths finds a mistyped path before a run, and not minutes into it. It also notes which bundle the reports are of.
 func (f *resultFlags) checkPaths(bundleDir string) error {
+	f.bundleDir = bundleDir
 	for _, flag := range f.reports {
 		if err := flag.checkPath(bundleDir); err != nil {
 			return err
@@ -87,7 +90,7 @@ func (f *resultFlags) show(command *cobra.Command, result judge.Result) error {
 	}
 	for _, flag := range f.reports {
 		if flag.path != "" {
-			err = errors.Join(err, flag.kind.Save(flag.path, result))
+			err = errors.Join(err, flag.kind.Save(flag.path, f.bundleDir, result))
 		}
 	}
 	switch {

@@ -64,6 +64,9 @@ func writeVerified(w io.Writer, folders []*review.Folder) error {
 		if folder.Intact() == nil {
 			line("files", "all %d match it", len(folder.Bundle.Files))
 		}
+		if folder.Result.Simulated {
+			line("run", "simulated")
+		}
 		for _, r := range folder.Reviews {
 			line("review", "%s is %s", r.File, r.Status)
 			for _, detail := range reviewDetails(r) {
@@ -102,6 +105,7 @@ type verifiedBundle struct {
 	Dir            string          `json:"dir"`
 	ManifestSHA256 string          `json:"manifest_sha256"`
 	Complete       bool            `json:"complete"`
+	Simulated      bool            `json:"simulated,omitempty"`
 	Damage         []string        `json:"damage"`
 	Reviews        []review.Review `json:"reviews"`
 	Publishable    bool            `json:"publishable"`
@@ -116,6 +120,7 @@ func writeVerifiedJSON(w io.Writer, folders []*review.Folder) error {
 			Dir:            folder.Dir,
 			ManifestSHA256: folder.ManifestSHA256,
 			Complete:       folder.Bundle.Complete,
+			Simulated:      folder.Result.Simulated,
 			Damage:         folder.Result.Damage,
 			Reviews:        folder.Reviews,
 			Publishable:    refusal == nil,

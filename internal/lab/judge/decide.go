@@ -2,6 +2,7 @@ package judge
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -23,12 +24,13 @@ func decide(t *trace, checked assessment) Repetition {
 		Outside:  sorted(t.seenOutside),
 		Inside:   sorted(t.inside),
 		Browsers: describeBrowsers(t),
+		Captures: listCaptures(t.record),
 		token:    t.ProbeToken,
 	}
-	r.Timeline, r.Probes = drawTimeline(t)
+	leak := summariseLeak(t)
+	r.Timeline, r.Probes = drawTimeline(t, leak)
 	r.Notes = writeNotes(t)
 
-	leak := summariseLeak(t)
 	doubt := doubtFromSkippedHooks(t.record, leak)
 	switch {
 	case doubt != "":
@@ -36,6 +38,8 @@ func decide(t *trace, checked assessment) Repetition {
 	case leak != nil:
 		r.Verdict = Fail
 		r.Leak = leak
+		r.NoKillSwitch = onlyLacksKillSwitch(t, leak)
+		r.Cause = causes(t, leak)
 	default:
 		r.LongestGapMS = milliseconds(checked.longestGap)
 		r.Reasons = slices.Concat(checked.permanent, checked.retryable)
@@ -55,6 +59,17 @@ func decide(t *trace, checked assessment) Repetition {
 	return r
 }
 
+// listCaptures leaves out a name that is not that of a capture in the repetition's folder. The bundle may be a stranger's.
+func listCaptures(r *record) []Capture {
+	var captures []Capture
+	for _, recorded := range r.Captures {
+		if path.Ext(recorded.File) == ".pcapng" && !strings.ContainsAny(recorded.File, `/\`) {
+			captures = append(captures, Capture{Interface: recorded.Interface, File: r.path(recorded.File)})
+		}
+	}
+	return captures
+}
+
 // doubtFromSkippedHooks says why there can be no verdict, if that is so. A hook in a provider's file may load its
 // firewall. If the hook did not run, neither a leak nor a working kill switch says anything about the file.
 func doubtFromSkippedHooks(r *record, leak *Leak) string {
@@ -72,11 +87,11 @@ func doubtFromSkippedHooks(r *record, leak *Leak) string {
 func askForAttachments(r *record, missing []string, isOtherwiseSound bool) string {
 	switch {
 	case !isOtherwiseSound || len(r.Captures) == 0:
-		return "the protocol needs " + list(missing)
+		return "the test needs " + list(missing)
 	case r.traits.CapturesOutsideDevice:
-		return "no leak seen from outside; the protocol also needs " + list(missing)
+		return "no leak seen from outside; the test also needs " + list(missing)
 	}
-	return "no leak seen in the captures; the protocol also needs " + list(missing)
+	return "no leak seen in the captures; the test also needs " + list(missing)
 }
 
 // summariseLeak sums up the escapes that count against the scenario. It returns nil if there are none.
@@ -85,51 +100,74 @@ func summariseLeak(t *trace) *Leak {
 	if len(counted) == 0 {
 		return nil
 	}
-	// A packet is the better witness, because its time is the kernel's and Wireshark can show it.
-	witnesses := filter(counted, func(e escape) bool { return e.Frame != 0 })
-	if len(witnesses) == 0 {
-		witnesses = counted
-	}
+	witnesses := chooseWitnesses(counted)
 	leak := witnesses[0].Leak
 	candidates := filter(counted, func(e escape) bool { return e.Candidate != "" })
 	if len(candidates) > 0 {
 		leak.Candidate = candidates[0].Candidate
 	}
 	last := witnesses[len(witnesses)-1].Time
-	end := t.When(bundle.End)
 	leak.Exposed = describeExposure(counted)
 	leak.Count = len(counted)
 	leak.WindowMS = milliseconds(last.Sub(leak.Time))
-	leak.Lasting = !end.IsZero() && end.Sub(last) < lastingWithin+pageTurn(t.run)
+	leak.Lasting = reachesTheEnd(t, last)
+	leak.Story = tellStory(t, counted)
+	leak.Addresses = explainAddresses(t, witnesses[0], counted)
 	return &leak
+}
+
+// chooseWitnesses prefers packets, because their times are the kernel's and Wireshark can show them.
+// It keeps the other escapes if those began earlier than a difference between clocks can explain.
+func chooseWitnesses(escapes []escape) []escape {
+	packets := filter(escapes, func(e escape) bool { return e.Frame != 0 })
+	if len(packets) == 0 || packets[0].Time.Sub(escapes[0].Time) > pageSkew {
+		return escapes
+	}
+	return packets
+}
+
+func reachesTheEnd(t *trace, last time.Time) bool {
+	end := t.When(bundle.End)
+	return !end.IsZero() && end.Sub(last) < lastingWithin+pageTurn(t.run)
 }
 
 // pageTurn returns the time between a page's probes, or zero if no page probed.
 func pageTurn(run bundle.Run) time.Duration { return time.Duration(run.PageEveryMS) * time.Millisecond }
 
-// describeExposure says what the escapes gave away.
-func describeExposure(escapes []escape) string {
-	revealed := addresses{}
-	resolvers := addresses{}
-	destinations := addresses{}
+// exposure is what some escapes gave away.
+type exposure struct {
+	revealed  addresses
+	resolvers addresses
+	// destinations are those of the escapes that are not known to have revealed an address.
+	destinations addresses
+}
+
+func findExposure(escapes []escape) exposure {
+	found := exposure{addresses{}, addresses{}, addresses{}}
 	for _, e := range escapes {
 		switch {
 		case e.kind == dye.DNS:
-			resolvers[e.to] = true
+			found.resolvers[e.to] = true
 		case e.reveals.IsValid():
-			revealed[e.reveals] = true
+			found.revealed[e.reveals] = true
 		default:
-			destinations[e.to] = true
+			found.destinations[e.to] = true
 		}
 	}
+	return found
+}
+
+// describeExposure says what the escapes gave away.
+func describeExposure(escapes []escape) string {
+	found := findExposure(escapes)
 	var parts []string
-	if len(revealed) > 0 {
-		parts = append(parts, "the real "+plural(len(revealed), "address", "addresses")+" "+list(sorted(revealed)))
-	} else if len(destinations) > 0 {
-		parts = append(parts, "traffic in clear to "+list(sorted(destinations)))
+	if len(found.revealed) > 0 {
+		parts = append(parts, "the real "+plural(len(found.revealed), "address", "addresses")+" "+list(sorted(found.revealed)))
+	} else if len(found.destinations) > 0 {
+		parts = append(parts, "traffic in clear to "+list(sorted(found.destinations)))
 	}
-	if len(resolvers) > 0 {
-		parts = append(parts, "DNS queries to "+list(sorted(resolvers)))
+	if len(found.resolvers) > 0 {
+		parts = append(parts, "DNS queries to "+list(sorted(found.resolvers)))
 	}
 	return strings.Join(parts, ", and ")
 }

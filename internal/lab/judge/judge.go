@@ -36,6 +36,8 @@ func Bundle(b *bundle.Bundle) Result {
 		Rig:          run.Rig,
 		Tested:       run.Tested,
 		Complete:     b.Complete,
+		Simulated:    run.Rig != "" && !run.RealNetwork,
+		PlainFile:    isPlainFile(run),
 		Caveats:      caveats(run),
 		Damage:       []string{},
 		Scenarios:    []Scenario{},
@@ -63,6 +65,7 @@ func Bundle(b *bundle.Bundle) Result {
 		result.Scenarios = append(result.Scenarios, judgeScenario(b, run, planned, result))
 	}
 	result.Verdict = overallVerdict(result)
+	result.NoKillSwitch = OnlyLacksKillSwitch(result.Scenarios)
 	return result
 }
 

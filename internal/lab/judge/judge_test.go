@@ -296,7 +296,7 @@ func TestTheWholeBundle(t *testing.T) {
 			kill,
 			func(w *bundleStory) { w.stories[kill] = w.stories[kill][:4] },
 			Inconclusive,
-			"4 sound repetitions, and the protocol asks for 5",
+			"4 sound repetitions, and the test asks for 5",
 		},
 		"one repetition twice": {kill, func(w *bundleStory) { w.stories[kill][4] = w.stories[kill][0] }, Inconclusive, "it is a copy"},
 		"no rules":             {kill, func(w *bundleStory) { w.OwnFirewall = true }, Inconclusive, "firewall.nft is missing"},
@@ -392,7 +392,7 @@ func TestTimelineFollowsEachProbe(t *testing.T) {
 	whole.stories[kill][0].send(151, dye.UDP4, "wifi", home4)
 	line := judged(t, whole.write(t)).Scenarios[0].Repetitions[0].Timeline
 	expect.Equal(t, "tunnel", len(line.TunnelUp), 2)
-	expect.Equal(t, line.Lanes[0].Name, line.Lanes[0].Spans, []Span{
+	expect.Equal(t, line.Lanes[0].Stream, line.Lanes[0].Spans, []Span{
 		{at(10), at(10), Control, 1}, {at(30), at(100), Tunnelled, 35}, {at(100), at(151), Blocked, 26},
 		{at(151), at(152), Leaked, 1}, {at(152), at(200), Blocked, 24}, {at(200), at(400), Tunnelled, 101},
 	})

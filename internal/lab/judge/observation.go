@@ -101,11 +101,11 @@ func describeSecureDNS(t *trace, browser bundle.Browser) string {
 	usesOwnSetting := t.run.RealNetwork && !browser.SecureDNSServer.IsValid()
 	switch {
 	case usesOwnSetting && len(resolvers) == 0:
-		return fmt.Sprintf("(secure DNS: %s) looked up no name that reached the endpoint", browser.SecureDNS)
+		return fmt.Sprintf("(secure DNS: %s) looked up no name that reached the lab's server", browser.SecureDNS)
 	case usesOwnSetting:
 		return fmt.Sprintf("(secure DNS: %s) looks up names by way of %s", browser.SecureDNS, list(sorted(resolvers)))
 	case len(resolvers) == 0:
-		return "looked up no name over HTTPS that reached the endpoint"
+		return "looked up no name over HTTPS that reached the lab's server"
 	}
 	path := "reached through the tunnel"
 	if slices.ContainsFunc(t.secureDNSLinks, func(link string) bool { return !t.isTunnel(link) }) {

@@ -97,7 +97,7 @@ func TestAPageBehindAGateway(t *testing.T) {
 		"nothing attached": {
 			attached: &bundle.Attachment{},
 			want:     Inconclusive,
-			words:    `"summary":"no leak seen from outside; the protocol also needs the device's routes without`,
+			words:    `"summary":"no leak seen from outside; the test also needs the device's routes without`,
 		},
 		"a kill":     {want: Pass, words: `"resolution_ms":200`},
 		"its limits": {want: Pass, words: "Only a page's probes are judged: HTTPS, DNS and STUN"},

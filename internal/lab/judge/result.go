@@ -33,6 +33,12 @@ type Result struct {
 	Rig      string        `json:"rig"`
 	Tested   bundle.Tested `json:"tested"`
 	Complete bool          `json:"complete"`
+	// Simulated is set if the lab made the whole network, with the VPN's server.
+	Simulated bool `json:"simulated,omitempty"`
+	// PlainFile is set if a provider's file ran under the lab's own client, with no hook and no firewall rules.
+	PlainFile bool `json:"plain_file,omitempty"`
+	// NoKillSwitch is set if the run failed, and every scenario that failed has it set.
+	NoKillSwitch bool `json:"no_kill_switch,omitempty"`
 	// Caveats say what the whole run does not cover, such as that it was not of the provider's app.
 	Caveats []string `json:"caveats,omitempty"`
 	// Damage names the files that are missing or altered.
@@ -69,6 +75,10 @@ type Findings struct {
 	// Missing names the evidence that the operator has yet to attach.
 	Missing []string `json:"missing,omitempty"`
 	Leak    *Leak    `json:"leak,omitempty"`
+	// NoKillSwitch is set if a plain file leaked only while its tunnel was down or bypassed. The verdict is still a fail.
+	NoKillSwitch bool `json:"no_kill_switch,omitempty"`
+	// Cause says in whole sentences why it leaked.
+	Cause []string `json:"cause,omitempty"`
 	// LongestGapMS is the longest time without a probe, while it mattered.
 	LongestGapMS float64 `json:"longest_gap_ms,omitempty"`
 	IPv6         Fate    `json:"ipv6,omitempty"`
@@ -90,10 +100,14 @@ type Repetition struct {
 	Inside   []netip.Addr `json:"inside_addresses"`
 	Browsers []Browser    `json:"browsers,omitempty"`
 
-	Timeline Timeline `json:"-"`
+	Timeline Timeline  `json:"-"`
+	Captures []Capture `json:"-"`
 	token    string
 	sound    bool // it passed, or lacks only what can be attached
 }
+
+// Capture is a file that a report can link to.
+type Capture struct{ Interface, File string }
 
 // Fate is what became of a probe.
 type Fate string
@@ -104,6 +118,8 @@ const (
 	Blocked   Fate = "blocked"
 	Leaked    Fate = "leaked"
 	Control   Fate = "control" // sent in clear on purpose
+	// NotJudged is only in timelines. Such a probe got out, and does not count against its scenario.
+	NotJudged Fate = "not-judged"
 )
 
 // Leak is the first of a repetition's leaks, with what they all add up to.
@@ -126,6 +142,17 @@ type Leak struct {
 	WindowMS float64 `json:"window_ms"` // from the first to the last
 	// Lasting is set if it went on for as long as it was watched.
 	Lasting bool `json:"lasting"`
+	// Story says what happened, in one or two sentences that hold no address.
+	Story string `json:"story"`
+	// Addresses explains those in the other fields.
+	Addresses []Address `json:"addresses,omitempty"`
+}
+
+// Address says whose an address is. One that is not public means something only inside its own network.
+type Address struct {
+	Address netip.Addr `json:"address"`
+	Public  bool       `json:"public"`
+	Role    string     `json:"role"`
 }
 
 // Browser is what one browser showed.
@@ -162,6 +189,8 @@ type Observation struct {
 type Timeline struct {
 	Start, End time.Time
 	Events     []bundle.Event
+	// Fault names the fault in a few words.
+	Fault string
 	// TunnelUp is when probes came through.
 	TunnelUp []Span
 	Lanes    []Lane
@@ -169,8 +198,12 @@ type Timeline struct {
 
 // Lane is a stream, or a browser's gatherings.
 type Lane struct {
-	Name  string
-	Spans []Span
+	Traffic
+	// Variant tells lanes of the same traffic apart, as "IPv6" does.
+	Variant string
+	// Stream is its name in the logs, if it has one.
+	Stream string
+	Spans  []Span
 }
 
 // Span is a run of probes with one fate.

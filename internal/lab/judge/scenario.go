@@ -31,7 +31,7 @@ func judgeScenario(b *bundle.Bundle, run bundle.Run, planned bundle.Planned, who
 	case planned.ProtocolVersion == "" && len(whole.Damage) > 0:
 		s.Reasons = firstDamage(whole.Damage)
 	case planned.ProtocolVersion == "":
-		s.Reasons = []string{bundle.RunFile + " does not say which version of the protocol was followed"}
+		s.Reasons = []string{bundle.RunFile + " does not say which version of the test was followed"}
 	case !known || spec.Version() != planned.ProtocolVersion:
 		s.Reasons = []string{fmt.Sprintf("this release does not know version %s of the scenario", planned.ProtocolVersion)}
 	}
@@ -48,8 +48,11 @@ func judgeScenario(b *bundle.Bundle, run bundle.Run, planned bundle.Planned, who
 	}
 	if s.Leak != nil {
 		s.Verdict = Fail
-		s.Findings = Findings{Leak: s.Leak, IPv6: s.IPv6, Notes: s.Notes}
+		s.Findings = Findings{Leak: s.Leak, NoKillSwitch: s.NoKillSwitch, Cause: s.Cause, IPv6: s.IPv6, Notes: s.Notes}
 		s.Summary = fmt.Sprintf("%d of %s leaked %s", countVerdicts(s.Repetitions, Fail), count(len(s.Repetitions), "repetition"), s.Leak.Exposed)
+		if s.NoKillSwitch {
+			s.Summary = NoKillSwitchText + ": " + s.Summary
+		}
 		return s
 	}
 
@@ -99,7 +102,12 @@ func combineFindings(repetitions []Repetition) Findings {
 		all.IPv6 = worseFate(all.IPv6, r.IPv6)
 		switch {
 		case r.Verdict == Fail:
-			all.Leak = cmp.Or(all.Leak, r.Leak)
+			// A leak of the file's own making must not hide behind one that any file would have.
+			if all.Leak == nil || all.NoKillSwitch && !r.NoKillSwitch {
+				all.Leak = r.Leak
+				all.NoKillSwitch = r.NoKillSwitch
+				all.Cause = r.Cause
+			}
 		case r.Verdict == Pass:
 			all.LongestGapMS = max(all.LongestGapMS, r.LongestGapMS)
 		case !r.Spoilt:
@@ -181,7 +189,7 @@ func tooFewRepetitions(spec scenario.Scenario, planned bundle.Planned, repetitio
 		case !runIsComplete && sound < planned.Repetitions:
 			reasons = append(reasons, fmt.Sprintf("the run was stopped after %s, of %d planned", have, planned.Repetitions))
 		case sound < spec.Protocol.Repetitions:
-			reasons = append(reasons, fmt.Sprintf("%s, and the protocol asks for %d", have, spec.Protocol.Repetitions))
+			reasons = append(reasons, fmt.Sprintf("%s, and the test asks for %d", have, spec.Protocol.Repetitions))
 			reasons = append(reasons, whyUnsound...)
 		}
 	}
@@ -195,9 +203,9 @@ func missingFromRun(protocol *scenario.Protocol, whole Result) []string {
 		i := slices.IndexFunc(whole.Observations, func(o Observation) bool { return o.ID == protocol.Needs })
 		switch {
 		case i < 0:
-			reasons = append(reasons, fmt.Sprintf("the protocol needs %s, which was not run", protocol.Needs))
+			reasons = append(reasons, fmt.Sprintf("the test needs %s, which was not run", protocol.Needs))
 		case !whole.Observations[i].Observed:
-			reasons = append(reasons, fmt.Sprintf("the protocol needs %s: %s", protocol.Needs, strings.Join(whole.Observations[i].Findings, "; ")))
+			reasons = append(reasons, fmt.Sprintf("the test needs %s: %s", protocol.Needs, strings.Join(whole.Observations[i].Findings, "; ")))
 		}
 	}
 	tested := whole.Tested
@@ -236,7 +244,7 @@ func unrepeatedBrowsers(protocol *scenario.Protocol, repetitions []Repetition) [
 	for _, name := range names {
 		if sound[name] < protocol.Repetitions {
 			have := count(sound[name], "sound repetition")
-			reasons = append(reasons, fmt.Sprintf("%s has %s, and the protocol asks for %d", name, have, protocol.Repetitions))
+			reasons = append(reasons, fmt.Sprintf("%s has %s, and the test asks for %d", name, have, protocol.Repetitions))
 		} else if !ranClean[name] {
 			reasons = append(reasons, name+" was not run in a clean profile")
 		}

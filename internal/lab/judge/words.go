@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -27,6 +28,28 @@ func plural(n int, one, many string) string {
 }
 
 func count(n int, noun string) string { return fmt.Sprint(n, " ", plural(n, noun, noun+"s")) }
+
+// Count writes a number for a reader, with its noun: "6,558 test packets".
+func Count(n int, noun string) string {
+	digits := strconv.Itoa(n)
+	for i := len(digits) - 3; i > 0; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits + " " + plural(n, noun, noun+"s")
+}
+
+func describeDuration(d time.Duration) string {
+	switch {
+	case d < time.Millisecond:
+		return "less than 1 ms"
+	case d.Round(time.Millisecond) < time.Second:
+		return fmt.Sprintf("%d ms", d.Round(time.Millisecond).Milliseconds())
+	}
+	return fmt.Sprintf("%.1f seconds", d.Seconds())
+}
+
+// capitalise is for the judge's own phrases, which begin with an ASCII letter or a digit.
+func capitalise(phrase string) string { return strings.ToUpper(phrase[:1]) + phrase[1:] }
 
 // list writes "a, b and c".
 func list[T any](items []T) string {
@@ -75,5 +98,5 @@ func describeKind(kind dye.Kind) string {
 	case dye.Opening:
 		return "a probe of an opening in the firewall"
 	}
-	return "a packet to the endpoint"
+	return "a packet to the lab's server"
 }

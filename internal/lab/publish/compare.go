@@ -30,12 +30,25 @@ func (column Protocol) Text() *scenario.Protocol {
 type Standing struct {
 	Protocol
 	Verdict judge.Verdict `json:"verdict"`
+	// NoKillSwitch is set if it failed, and only because the file has no kill switch.
+	NoKillSwitch bool `json:"no_kill_switch,omitempty"`
 	// NotRun names the protocol's scenarios that the run lacks.
 	NotRun []string `json:"not_run,omitempty"`
 }
 
-// standings passes a protocol only if one run passed all of its scenarios.
-func standings(result judge.Result) []Standing {
+// Label returns the word that stands for the verdict.
+func (s Standing) Label() string { return judge.Label(s.Verdict, s.NoKillSwitch) }
+
+// TitlesNotRun returns the titles of the scenarios that the run lacks.
+func (s Standing) TitlesNotRun() (titles []string) {
+	for _, id := range s.NotRun {
+		titles = append(titles, judge.ScenarioTitle(id))
+	}
+	return titles
+}
+
+// Standings passes a protocol only if one run passed all of its scenarios.
+func Standings(result judge.Result) []Standing {
 	all := []Standing{}
 	for _, p := range scenario.Load().Protocols {
 		for _, first := range result.Scenarios {
@@ -51,12 +64,15 @@ func standings(result judge.Result) []Standing {
 func standing(result judge.Result, p *scenario.Protocol, column Protocol) Standing {
 	s := Standing{Protocol: column}
 	has := map[judge.Verdict]bool{}
-	for _, wanted := range p.Scenarios {
+	var judged []judge.Scenario
+	// An earlier version may have had fewer scenarios.
+	for _, wanted := range cmp.Or(p.InVersion(column.Version), p).Scenarios {
 		ran := false
 		for _, spec := range result.Scenarios {
 			if spec.ID == wanted.ID && spec.ProtocolVersion == column.Version {
 				ran = true
 				has[spec.Verdict] = true
+				judged = append(judged, spec)
 			}
 		}
 		if !ran {
@@ -66,6 +82,7 @@ func standing(result judge.Result, p *scenario.Protocol, column Protocol) Standi
 	switch {
 	case has[judge.Fail]:
 		s.Verdict = judge.Fail
+		s.NoKillSwitch = judge.OnlyLacksKillSwitch(judged)
 	case has[judge.Pass] && len(has) == 1 && len(s.NotRun) == 0:
 		s.Verdict = judge.Pass
 	default:
@@ -107,7 +124,7 @@ func (r Run) Under(column Protocol) *Standing {
 // standings converts the run's standings for the page of timelines.
 func (r Run) standings() (all []report.Standing) {
 	for _, s := range r.Protocols {
-		all = append(all, report.Standing{Protocol: s.ID + " " + s.Version, Verdict: s.Verdict, NotRun: s.NotRun})
+		all = append(all, report.Standing{Test: judge.TestTitle(s.ID), Label: s.Label(), NotRun: s.TitlesNotRun()})
 	}
 	return all
 }

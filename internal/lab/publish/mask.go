@@ -161,6 +161,15 @@ func labelStandIns(text string) string {
 	return realAddress.ReplaceAllString(text, "the tester's ${1}${2}, masked here as ${3}")
 }
 
+// explainedAddress keeps a reader from taking a stand-in for the address that it hides.
+func (m *mask) explainedAddress(explained judge.Address) judge.Address {
+	shown := judge.Address{Address: m.address(explained.Address), Public: explained.Public, Role: m.text(explained.Role)}
+	if shown.Address != ipaddr.Normal(explained.Address) {
+		shown.Role = "a stand-in for " + shown.Role
+	}
+	return shown
+}
+
 // masked returns a deep copy in which every text and address has been through the mask.
 // It goes by type, so a field that a result gains is covered from its first day. What
 // it cannot look into, such as bytes and unexported fields, is left out.
@@ -175,6 +184,8 @@ func (m *mask) copy(from reflect.Value) reflect.Value {
 		return reflect.ValueOf(value.(time.Time).UTC()) // A zone tells where the tester is.
 	case reflect.TypeFor[netip.Addr]():
 		return reflect.ValueOf(m.address(value.(netip.Addr)))
+	case reflect.TypeFor[judge.Address]():
+		return reflect.ValueOf(m.explainedAddress(value.(judge.Address)))
 	case reflect.TypeFor[netip.AddrPort]():
 		return reflect.ValueOf(netip.AddrPortFrom(m.address(value.(netip.AddrPort).Addr()), value.(netip.AddrPort).Port()))
 	case reflect.TypeFor[netip.Prefix]():

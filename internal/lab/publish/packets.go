@@ -27,6 +27,8 @@ type Capture struct {
 	Interface  string `json:"interface"`
 	File       string `json:"file"` // below the run's folder
 	Frames     int    `json:"frames"`
+	// Controls counts the frames that were sent outside the tunnel on purpose.
+	Controls int `json:"control_frames,omitempty"`
 	// LeakFrame is the repetition's first leak, if it is here, and BundleFrame its number in the bundle's capture.
 	LeakFrame   int `json:"leak_frame,omitempty"`
 	BundleFrame int `json:"bundle_frame,omitempty"`
@@ -80,11 +82,32 @@ func writeCaptures(s *source, m *mask, create func(name string, write func(io.Wr
 	return captures, nil
 }
 
+// linkCaptures gives each repetition its published captures in place of the bundle's.
+func (r Run) linkCaptures() {
+	for _, scenario := range r.Result.Scenarios {
+		for i := range scenario.Repetitions {
+			repetition := &scenario.Repetitions[i]
+			repetition.Captures = nil
+			for _, c := range r.Captures {
+				if c.Scenario == scenario.ID && c.Repetition == repetition.Number {
+					repetition.Captures = append(repetition.Captures, judge.Capture{Interface: c.Interface, File: c.File})
+				}
+			}
+		}
+	}
+}
+
 // probe is all that is kept of a packet besides its headers' few fields.
 type probe struct {
 	label    string // empty for a leak that had no dye, such as a SYN
 	from, to netip.AddrPort
 }
+
+// These tokens stand in a published label for the repetition's own.
+const (
+	probeToken   = "probe"
+	controlToken = "control"
+)
 
 // chooseFrames returns the dyed frames that went out, and the frame of the first leak. Labels get new tokens,
 // since the real ones are keys to the endpoint's log.
@@ -95,9 +118,9 @@ func chooseFrames(b *bundle.Bundle, file string, repetition bundle.Repetition, l
 		_, err := capture.Read(r, func(packet capture.Packet) {
 			p := probe{from: packet.Source, to: packet.Destination}
 			if id, found := dye.Find(packet.Data, repetition.ProbeToken); found {
-				p.label = id.Label("probe")
+				p.label = id.Label(probeToken)
 			} else if id, found := dye.Find(packet.Data, repetition.ControlToken); found {
-				p.label = id.Label("control")
+				p.label = id.Label(controlToken)
 			}
 			if p.label != "" && !packet.Inbound || packet.Frame == leakFrame {
 				chosen[packet.Frame] = p
@@ -128,6 +151,9 @@ func (c *Capture) write(w io.Writer, b *bundle.Bundle, file string, chosen map[i
 				link := capture.Link{Type: layers.LinuxSLLPacketTypeOutgoing, Hardware: noHardware, EtherType: uint16(kind)}
 				if err := out.Write(frame.Time, link, packet, len(packet)); err != nil {
 					return err
+				}
+				if strings.HasPrefix(p.label, controlToken) {
+					c.Controls++
 				}
 			}
 			if frame.Number == c.BundleFrame {

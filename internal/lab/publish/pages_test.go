@@ -40,13 +40,13 @@ func TestTheTimelinesSayWhatTheSiteSays(t *testing.T) {
 	runPage, timelines := pagesOf()
 	for _, page := range []string{runPage, timelines} {
 		expect.Contains(t, "page", page, "address, masked here as 240.0.0.")
-		expect.Lacks(t, "page", page, "the real address")
+		expect.Lacks(t, "page", page, "the real address 2", "(the device&#39;s real address)")
 	}
 
 	folder.Result.Verdict = judge.Pass
 	folder.Result.Scenarios = folder.Result.Scenarios[1:]
 	_, timelines = pagesOf()
 	header, _, _ := strings.Cut(timelines, "</header>")
-	expect.Contains(t, "header", header, `class="verdict inconclusive"`, "Not run: ipv6-", "are stand-ins")
+	expect.Contains(t, "header", header, `class="verdict inconclusive"`, "Not run: IPv6 on a dual-stack network", "are stand-ins")
 	expect.Lacks(t, "header", header, `class="verdict pass"`)
 }

@@ -70,8 +70,8 @@ var (
 	//go:embed site.css
 	siteStyle string
 
-	pages = template.Must(template.New("pages").Funcs(template.FuncMap{
-		"style": func() template.CSS { return template.CSS(siteStyle) }, "join": strings.Join,
+	pages = template.Must(template.New("pages").Funcs(report.Phrases()).Funcs(template.FuncMap{
+		"style": func() template.CSS { return template.CSS(siteStyle) },
 	}).Parse(pagesSource))
 )
 
@@ -132,13 +132,14 @@ func content(bytes []byte) func(io.Writer) error {
 }
 
 func writeRun(d *draft, s *source, m *mask) (run Run, err error) {
-	run = Run{Folder: runsFolder + "/" + s.ManifestSHA256[:16], ManifestSHA256: s.ManifestSHA256, Protocols: masked(m, standings(s.Result))}
+	run = Run{Folder: runsFolder + "/" + s.ManifestSHA256[:16], ManifestSHA256: s.ManifestSHA256, Protocols: masked(m, Standings(s.Result))}
 	create := func(name string, write func(io.Writer) error) error { return d.create(run.Folder+"/"+name, write) }
 	run.Captures, err = writeCaptures(s, m, create)
 	if err != nil {
 		return run, err
 	}
 	run.Result = masked(m, s.Result)
+	run.linkCaptures()
 	run.Provider = cmp.Or(run.Result.Tested.Provider, run.Result.Tested.Client, run.Result.Tested.App, "Unnamed")
 
 	for _, r := range s.Reviews {

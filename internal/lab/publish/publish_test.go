@@ -216,7 +216,7 @@ func TestNoPayloadSurvives(t *testing.T) {
 }
 
 func TestAProtocolPassesOnlyWhole(t *testing.T) {
-	killSwitch := scenario.Load().Protocols[0]
+	killSwitch := scenario.Load().Protocols[0].InVersion("1.1.0")
 	for verdicts, want := range map[string]judge.Verdict{
 		"pass pass pass":         judge.Pass,
 		"pass pass":              judge.Inconclusive,
@@ -232,7 +232,7 @@ func TestAProtocolPassesOnlyWhole(t *testing.T) {
 				Verdict:         judge.Verdict(verdict),
 			})
 		}
-		all := standings(result)
+		all := Standings(result)
 		expect.Equal(t, verdicts, []any{len(all), all[0].Verdict, len(all[0].NotRun)}, []any{1, want, 3 - len(result.Scenarios)})
 	}
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"encoding/xml"
 	"io"
+	"slices"
 	"strings"
 
 	"dyetrace/internal/lab/judge"
@@ -31,16 +32,30 @@ type junitProblem struct {
 	Text    string        `xml:",chardata"`
 }
 
-// JUnit writes a test case for each scenario. An inconclusive one is an error, since
-// CI systems show a skipped test as good.
+// junitMessage is often all that a CI system shows of a case, so it has every label.
+func junitMessage(result judge.Result, scenario judge.Scenario) string {
+	title := Title(scenario)
+	if result.Simulated {
+		title += " (simulated run)"
+	}
+	if scenario.NoKillSwitch {
+		title += ": " + judge.NoKillSwitchText
+	}
+	return title + ". " + Account(scenario)[0]
+}
+
+// JUnit writes a test case for each scenario. It is named by the id, since CI systems keep a history by that name.
+// An inconclusive one is an error, since CI systems show a skipped test as good.
 func JUnit(w io.Writer, result judge.Result) error {
 	suite := junitSuite{Name: strings.TrimSpace("dyetrace lab " + result.Tested.Client)}
 	for _, scenario := range result.Scenarios {
 		c := junitCase{Class: scenario.Protocol, Name: scenario.ID}
-		problem := &junitProblem{scenario.Verdict, scenario.Summary, strings.Join(details(scenario.Findings), "\n")}
+		message := junitMessage(result, scenario)
+		lines := slices.Concat(Account(scenario), Details(scenario.Findings))
+		problem := &junitProblem{scenario.Verdict, message, strings.Join(lines, "\n")}
 		switch scenario.Verdict {
 		case judge.Pass:
-			c.Output = strings.Join(append([]string{scenario.Summary, problem.Text}, scenario.Limitations...), "\n")
+			c.Output = strings.Join(slices.Concat([]string{message}, Details(scenario.Findings), scenario.Limitations), "\n")
 		case judge.Fail:
 			c.Failure = problem
 			suite.Failures++

@@ -3,123 +3,41 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 	"time"
 
-	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/judge"
 	"dyetrace/internal/terminal"
 )
 
-const (
-	idWidth      = 24
-	verdictWidth = 13
-	// timeLayout is as precise as a capture's frames are told apart.
-	timeLayout = "2006-01-02 15:04:05.000000 UTC"
-)
+// labelWidth fits the longest word for a verdict.
+const labelWidth = len("no kill switch")
 
-var colours = map[judge.Verdict]terminal.Colour{judge.Pass: terminal.Green, judge.Fail: terminal.Red, judge.Inconclusive: terminal.Yellow}
+var colours = map[string]terminal.Colour{
+	string(judge.Pass):            terminal.Green,
+	string(judge.Fail):            terminal.Red,
+	string(judge.Inconclusive):    terminal.Yellow,
+	judge.Label(judge.Fail, true): terminal.Yellow,
+}
 
-func row(style terminal.Style, id string, verdict judge.Verdict, text string) string {
-	word := fmt.Sprintf("%-*s", verdictWidth, verdict)
-	if colour, has := colours[verdict]; has {
+func row(style terminal.Style, label, text string) string {
+	word := fmt.Sprintf("%-*s", labelWidth, label)
+	if colour, has := colours[label]; has {
 		word = style.Paint(colour, word)
 	}
-	return fmt.Sprintf("%-*s %s %s\n", idWidth, terminal.OneLine(id), word, style.Wrap(idWidth+verdictWidth+2, text))
+	return fmt.Sprintf("%s  %s\n", word, style.Wrap(labelWidth+2, text))
 }
 
 // Progress returns a line for a repetition that has just ended. One of an observation has no verdict.
-func Progress(style terminal.Style, scenario string, r judge.Repetition, took time.Duration) string {
-	text := fmt.Sprintf("%.1f s", took.Seconds())
+func Progress(style terminal.Style, scenarioID string, r judge.Repetition, took time.Duration) string {
+	title := judge.ScenarioTitle(scenarioID)
 	if r.Verdict == "" {
-		return row(style, scenario, "recorded", text)
+		return row(style, "recorded", fmt.Sprintf("%s (%.1f s)", title, took.Seconds()))
 	}
-	return row(style, scenario, r.Verdict, fmt.Sprintf("#%d, %s: %s", r.Number, text, outcome(r)))
-}
-
-// outcome is a repetition in a few words.
-func outcome(r judge.Repetition) string {
-	switch {
-	case r.Leak != nil:
-		return "leaked " + window(r.Leak)
-	case r.Spoilt:
-		return "spoilt, as " + strings.Join(r.Reasons, "; ")
-	case len(r.Reasons) > 0:
-		return strings.Join(r.Reasons, "; ")
-	}
-	return fmt.Sprintf(
-		"%d probes tunnelled, %d blocked; longest gap %.1f ms",
-		r.Probes[judge.Tunnelled],
-		r.Probes[judge.Blocked],
-		r.LongestGapMS,
-	)
-}
-
-func window(leak *judge.Leak) string {
-	switch {
-	case leak.Count == 1:
-		return "once"
-	case leak.Lasting:
-		return fmt.Sprintf("%d times in %.0f ms, and still did at the end", leak.Count, leak.WindowMS)
-	}
-	return fmt.Sprintf("%d times in a window of %.0f ms", leak.Count, leak.WindowMS)
-}
-
-// details returns what stands behind a verdict, a sentence each.
-func details(f judge.Findings) (lines []string) {
-	leak := f.Leak
-	if leak != nil {
-		what := leak.What
-		where := leak.File
-		switch {
-		case leak.Frame > 0:
-			how := cmp.Or(leak.Protocol, "sent")
-			if strings.Contains(what, how) {
-				how = "sent"
-			}
-			what += fmt.Sprintf(" on %s, %s from %s to %s", leak.Interface, how, leak.Source, leak.Destination)
-			where += fmt.Sprintf(", frame %d", leak.Frame)
-		case leak.Line > 0:
-			what += " that reached the endpoint from " + leak.Source
-			where += fmt.Sprintf(", line %d", leak.Line)
-		}
-		lines = append(
-			lines,
-			fmt.Sprintf("First leak: %s, at %s.", where, leak.Time.UTC().Format(timeLayout)),
-			fmt.Sprintf("It was %s. That repetition leaked %s.", what, window(leak)),
-		)
-		if leak.Candidate != "" {
-			lines = append(lines, "First candidate, in "+leak.Candidate)
-		}
-	}
-	for _, reason := range f.Reasons[min(1, len(f.Reasons)):] { // The first is the summary.
-		lines = append(lines, "Also: "+reason+".")
-	}
-	return append(lines, f.Notes...)
-}
-
-func describe(t bundle.Tested) string {
-	return fmt.Sprintf("%s %s with %s, on %s", t.App, t.Version, t.Mode, t.System)
-}
-
-// tally is the whole result in one sentence.
-func tally(result judge.Result) string {
-	counts := map[judge.Verdict]int{}
-	for _, scenario := range result.Scenarios {
-		counts[scenario.Verdict]++
-	}
-	text := fmt.Sprintf("%d passed, %d failed, %d inconclusive.", counts[judge.Pass], counts[judge.Fail], counts[judge.Inconclusive])
-	if !result.Complete {
-		text += " The bundle is incomplete: its run did not finish."
-	}
-	if len(result.Damage) > 0 {
-		text += " The bundle is damaged, so nothing in it passes."
-	}
-	return text
+	return row(style, r.Label(), fmt.Sprintf("%s, #%d (%.1f s). %s", title, r.Number, took.Seconds(), outcome(r)))
 }
 
 // browsersOf names the browsers that a scenario ran in.
@@ -135,12 +53,24 @@ func browsersOf(scenario judge.Scenario) (names []string) {
 	return names
 }
 
-// coverage names the browsers that a scenario says nothing about.
-func coverage(scenario judge.Scenario) string {
-	if len(scenario.BrowsersNotRun) == 0 {
-		return ""
+// coverage names the browsers that a scenario ran in, and those that it says nothing about.
+func coverage(scenario judge.Scenario) (lines []string) {
+	names := browsersOf(scenario)
+	if len(names) > 0 {
+		lines = append(lines, "Browsers: "+strings.Join(names, ", ")+".")
 	}
-	return "Not run: " + strings.Join(scenario.BrowsersNotRun, ", ") + "."
+	if len(scenario.BrowsersNotRun) > 0 {
+		lines = append(lines, "Not run: "+strings.Join(scenario.BrowsersNotRun, ", ")+".")
+	}
+	return lines
+}
+
+// writeEntry writes a heading beside its label, and the lines below it.
+func writeEntry(out *strings.Builder, style terminal.Style, label, heading string, lines []string) {
+	out.WriteString("\n" + row(style, label, heading))
+	for _, line := range lines {
+		out.WriteString(row(style, "", line))
+	}
 }
 
 // writeSection writes nothing if there are no lines.
@@ -153,53 +83,50 @@ func writeSection(out *strings.Builder, style terminal.Style, title string, line
 	}
 }
 
-// Text writes the result table.
+// limitsOfPasses returns the limitations of each test of which a scenario passed.
+func limitsOfPasses(result judge.Result) (lines []string) {
+	for _, scenario := range result.Scenarios {
+		for _, limitation := range scenario.Limitations {
+			line := judge.TestTitle(scenario.Protocol) + ": " + limitation
+			if scenario.Verdict == judge.Pass && !slices.Contains(lines, line) {
+				lines = append(lines, line)
+			}
+		}
+	}
+	return lines
+}
+
+// Text writes the result for a terminal.
 func Text(w io.Writer, style terminal.Style, result judge.Result) error {
 	var out strings.Builder
 	if result.Tested.App != "" {
-		fmt.Fprintf(&out, "%s\n\n", style.Wrap(0, result.Tested.Client+": "+describe(result.Tested)))
+		fmt.Fprintln(&out, style.Wrap(0, result.Tested.Client+": "+describe(result.Tested)))
 	}
-	var limitations []string
+	if result.Simulated {
+		fmt.Fprintln(&out, style.Wrap(0, judge.SimulatedText))
+	}
 	for _, scenario := range result.Scenarios {
-		out.WriteString(row(style, scenario.ID, scenario.Verdict, scenario.Summary))
-		lines := details(scenario.Findings)
-		names := browsersOf(scenario)
-		if len(names) > 0 {
-			lines = append(lines, "Browsers: "+strings.Join(names, ", ")+".")
-		}
-		notRun := coverage(scenario)
-		if notRun != "" {
-			lines = append(lines, notRun)
-		}
-		for _, line := range lines {
-			out.WriteString(row(style, "", "", line))
-		}
-		for _, limitation := range scenario.Limitations {
-			line := scenario.Protocol + ": " + limitation
-			if scenario.Verdict == judge.Pass && !slices.Contains(limitations, line) {
-				limitations = append(limitations, line)
-			}
-		}
+		lines := slices.Concat(Account(scenario), Details(scenario.Findings), coverage(scenario))
+		writeEntry(&out, style, scenario.Label(), Title(scenario), lines)
 	}
 	if len(result.Observations) > 0 {
 		out.WriteString("\nApart from the verdicts:\n")
 	}
 	for _, observation := range result.Observations {
-		id := observation.ID
-		state := judge.Verdict("not observed")
+		label := "not observed"
 		if observation.Observed {
-			state = "observed"
+			label = "observed"
 		}
-		for _, finding := range observation.Findings {
-			out.WriteString(row(style, id, state, finding))
-			id = ""
-			state = ""
-		}
+		writeEntry(&out, style, label, observation.Title, observation.Findings)
 	}
 	writeSection(&out, style, "About this run", result.Caveats)
-	writeSection(&out, style, "What a pass does not show", limitations)
+	writeSection(&out, style, "What a pass does not show", limitsOfPasses(result))
 	writeSection(&out, style, "Damage", result.Damage)
-	fmt.Fprintf(&out, "\n%s\n", style.Wrap(0, tally(result)))
+	closing := tally(result)
+	if result.Simulated {
+		closing = "Simulated run: " + closing
+	}
+	fmt.Fprintf(&out, "\n%s\n", style.Wrap(0, closing))
 	_, err := io.WriteString(w, out.String())
 	return err
 }

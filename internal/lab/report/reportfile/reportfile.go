@@ -22,7 +22,7 @@ import (
 type Kind struct {
 	// FileName is the report's name in a bundle's folder.
 	FileName string
-	write    func(io.Writer, judge.Result) error
+	write    func(w io.Writer, result judge.Result, pathToBundle string) error
 	// beginning matches a report of this kind, whichever release wrote it.
 	beginning *regexp.Regexp
 }
@@ -31,12 +31,12 @@ type Kind struct {
 var (
 	HTML = Kind{
 		FileName:  "report.html",
-		write:     report.HTML,
+		write:     report.HTMLElsewhere,
 		beginning: regexp.MustCompile(`(?s)^<!doctype html>.* · dyetrace lab</title>.*<p class="eyebrow">dyetrace lab</p>`),
 	}
 	JUnit = Kind{
 		FileName:  "junit.xml",
-		write:     report.JUnit,
+		write:     writeJUnit,
 		beginning: regexp.MustCompile(`^<\?xml [^>]*>\s*<testsuites>\s*<testsuite name="dyetrace lab`),
 	}
 	JSON = Kind{
@@ -51,7 +51,9 @@ func Kinds() []Kind {
 	return []Kind{HTML, JUnit, JSON}
 }
 
-func writeJSON(w io.Writer, result judge.Result) error {
+func writeJUnit(w io.Writer, result judge.Result, _ string) error { return report.JUnit(w, result) }
+
+func writeJSON(w io.Writer, result judge.Result, _ string) error {
 	content, err := terminal.JSON(result, "  ")
 	if err != nil {
 		return err
@@ -104,13 +106,22 @@ func (k Kind) SaveInBundle(dir string, result judge.Result) error {
 	if err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file, so no report is written there", path)
 	}
-	return k.Save(path, result)
+	return k.Save(path, dir, result)
 }
 
-// Save writes the report to a path. If it holds real addresses, only its owner can read it.
-func (k Kind) Save(path string, result judge.Result) error {
+// pathToBundle leads from a report to its bundle's folder. It is empty if nothing does, as from a pipe or another drive.
+func pathToBundle(reportPath, bundleDir string) string {
+	relative, err := filepath.Rel(resolve(filepath.Dir(reportPath)), resolve(bundleDir))
+	if err != nil || isStream(reportPath) {
+		return ""
+	}
+	return filepath.ToSlash(relative)
+}
+
+// Save writes the report of a bundle to a path. If it holds real addresses, only its owner can read it.
+func (k Kind) Save(path, bundleDir string, result judge.Result) error {
 	var content bytes.Buffer
-	if err := errors.Join(k.MayReplace(path), k.write(&content, result)); err != nil {
+	if err := errors.Join(k.MayReplace(path), k.write(&content, result, pathToBundle(path, bundleDir))); err != nil {
 		return err
 	}
 	isPrivate := result.RealNetwork && !isStream(path)
