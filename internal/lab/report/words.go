@@ -16,8 +16,8 @@ import (
 const timeLayout = "2006-01-02 15:04:05.000000 UTC"
 
 // ControlProbesText explains the packets that a capture shows in clear, though they are no leak.
-const ControlProbesText = "A capture of the real network begins with control probes: test packets that the lab sends outside the tunnel " +
-	"on purpose, before the VPN connects, to prove that the capture would show a leak. They are not leaks."
+const ControlProbesText = "The packets that a capture shows in clear before the VPN connects are control probes. The lab sends them " +
+	"on purpose, to prove that the capture would show a leak. They are not leaks."
 
 // Title returns what a reader knows a scenario by.
 func Title(scenario judge.Scenario) string { return cmp.Or(scenario.Title, scenario.ID) }
