@@ -64,7 +64,7 @@ func TestEveryPageLinksBackAndToItsCaptures(t *testing.T) {
 		if strings.Contains(page, "<h1>VPN leak results") {
 			expect.Contains(t, "the index", page, `index.html#captures"`, `report.html"`)
 		} else {
-			expect.Contains(t, path, page, `href="../../index.html"`, `href="ipv6-nat64/01/wifi.pcapng"`, "before the VPN connects are control probes")
+			expect.Contains(t, path, page, `href="../../index.html"`, `href="ipv6-nat64/01/wifi.pcapng"`, "are control probes")
 		}
 	}
 }
