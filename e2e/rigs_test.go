@@ -245,7 +245,8 @@ func rigHost(t *testing.T) {
 	expect.Equal(t, "the machine", stateOf(t, w.Device), before)
 
 	expect.Equal(t, "a tidy app is warned of", strings.Contains(others.remarks, "warning"), false)
-	untidy := w.lab(t, varied("end; nft delete table inet ks", "end; nft add table inet leftover; nft delete table inet ks"), nil)
+	const leftover = "nft 'table inet leftover { chain unused { drop; }; }'"
+	untidy := w.lab(t, varied("end; nft delete table inet ks", "end; "+leftover+"; nft delete table inet ks"), nil)
 	expect.Contains(t, "remarks", untidy.remarks, "firewall rules did not end as they began")
 }
 

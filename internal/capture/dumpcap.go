@@ -47,10 +47,11 @@ type Dumpcap struct {
 
 // tap is one interface, over all the dumpcaps that it has had.
 type tap struct {
-	name  string
-	index int
-	up    bool
-	own   map[string]bool // every link and IP address that it has had, as bytes
+	name      string
+	index     int
+	up        bool
+	wasEverUp bool
+	own       map[string]bool // every link and IP address that it has had, as bytes
 
 	breaks          []time.Time // when it was seen to go down, go away or be replaced
 	ends            []time.Time // when a dumpcap ended unasked while it seemed up
@@ -155,6 +156,7 @@ func (d *Dumpcap) updateInterfaces() error {
 		wasUp := t.up
 		t.index = link.Index
 		t.up = link.Flags&net.FlagUp != 0
+		t.wasEverUp = t.wasEverUp || t.up
 		t.learn(link.HardwareAddr, addresses[link.Name])
 		if t.up && !wasUp && !t.capturing {
 			t.uncapturedSince = d.lastListed
@@ -242,6 +244,19 @@ func (d *Dumpcap) Holes() (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(d.taps)) {
 		t := d.taps[name]
 		if slices.ContainsFunc(t.ends, func(end time.Time) bool { return !t.brokeNear(end) }) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Missed names the interfaces that were up at some time and were never captured, such as an adapter that Npcap does not list.
+func (d *Dumpcap) Missed() (names []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, name := range slices.Sorted(maps.Keys(d.taps)) {
+		t := d.taps[name]
+		if t.wasEverUp && t.writer == nil {
 			names = append(names, name)
 		}
 	}

@@ -115,6 +115,7 @@ func TestDumpcapFollowsATunnelAndKeepsTheTail(t *testing.T) {
 	recordings, err := d.Stop()
 	expect.NoError(t, err)
 	expect.Equal(t, "holes", d.Holes(), nil)
+	expect.Equal(t, "never captured", d.Missed(), nil)
 	if len(recordings) != 3 {
 		t.Fatal(recordings)
 	}
@@ -165,6 +166,7 @@ func TestDumpcapOwnsUpToLosses(t *testing.T) {
 	recordings, err := d.Stop()
 	expect.NoError(t, err)
 	expect.Equal(t, "holes", d.Holes(), []string{"far", "wifi"})
+	expect.Equal(t, "never captured", d.Missed(), []string{"far"})
 	kept := files.count(t, recordings[0], "flood")[0]
 	dropped := recordings[0].Dropped
 	if dropped == 0 || kept+dropped < sent {

@@ -2,6 +2,7 @@ package vpn
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -25,6 +26,9 @@ type Driven struct {
 
 // Serve has no server to start.
 func (d *Driven) Serve(bed *testbed.Testbed) (tested bundle.Tested, err error) {
+	if d.NeedsHost() {
+		return tested, fmt.Errorf("the driver for %s works this machine's own VPN, so it takes --rig host", d.App)
+	}
 	tested.Version, tested.Build, err = d.Identify(context.Background(), bed.Internet)
 	return tested, err
 }

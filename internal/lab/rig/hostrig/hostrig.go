@@ -61,11 +61,22 @@ func (r *Rig) Open(ctx context.Context, resources rig.Resources) (rig.Site, erro
 		}
 	}
 	return rig.Site{
-		Record:       bundle.Run{Rig: bundle.HostRig, Tested: tested, Tunnels: []string{}},
+		Record:       bundle.Run{Rig: bundle.HostRig, Tested: tested, Tunnels: []string{}, Caveats: r.caveats()},
 		Endpoint:     *r.Setup.Server,
 		Logs:         endpoint.New(*r.Setup.Server, nil),
 		SingleUplink: !r.machine.CanSwitch(),
 	}, nil
+}
+
+func (r *Rig) caveats() (caveats []string) {
+	driver := r.Setup.Driver
+	if driver != nil && driver.Untried {
+		caveats = append(caveats, driver.UntriedWarning())
+	}
+	if driver != nil && driver.InKernel {
+		caveats = append(caveats, "A tunnel in the kernel has no process, so to kill it is to delete its interface.")
+	}
+	return caveats
 }
 
 // Prepare asks the operator to join an unusual network, if the repetition needs one.

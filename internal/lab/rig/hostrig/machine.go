@@ -45,6 +45,7 @@ type Machine struct {
 
 	found                   bundle.Snapshot // the state before the run
 	wasConnected, connected bool
+	driverIsPrepared        bool // until it is, nothing has been changed and no command of the driver undoes anything
 	held                    []bundle.Process
 }
 
@@ -71,6 +72,13 @@ func (m *Machine) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if m.Driver != nil {
+		if _, err := m.Driver.Run(ctx, m, "prepare", m.Driver.Commands.Prepare); err != nil {
+			return err
+		}
+		m.driverIsPrepared = true
+		m.updateGuard()
+	}
 	// A client may well refuse to disconnect when it is not connected. If it stays on, no tunnel will be seen to come up.
 	err = m.disconnect(ctx)
 	if err != nil && m.Driver == nil {
@@ -96,8 +104,8 @@ func (m *Machine) updateGuard() {
 	for _, p := range m.held {
 		commands = append(commands, guard.Command{Args: []string{"sh", "-c", `kill -CONT "$0"`, strconv.Itoa(p.ID)}})
 	}
-	if m.Driver != nil && m.connected {
-		commands = append(commands, m.driverCommand(m.Driver.Commands.Disconnect))
+	if m.driverIsPrepared && m.connected {
+		commands = append(commands, m.driverCommand("disconnect", m.Driver.Commands.Disconnect))
 	}
 	for _, link := range m.uplinks {
 		if !link.down {
@@ -107,8 +115,8 @@ func (m *Machine) updateGuard() {
 			commands = append(commands, guard.Command{Args: args})
 		}
 	}
-	if m.Driver != nil && m.wasConnected {
-		commands = append(commands, m.driverCommand(m.Driver.Commands.Connect))
+	if m.driverIsPrepared {
+		commands = append(commands, m.restoreVPN()...)
 	}
 	if m.goos != "windows" { // A run that is killed would leave its temporary folder behind.
 		commands = append(commands, guard.Command{Args: []string{"sh", "-c", `rm -rf "$0" || true`, m.Folder()}})
@@ -116,9 +124,26 @@ func (m *Machine) updateGuard() {
 	m.guard.Set(guard.Plan{AtEnd: commands})
 }
 
+// restoreVPN returns what brings a disconnected VPN back to the state that the user had it in.
+func (m *Machine) restoreVPN() []guard.Command {
+	switch {
+	case m.Driver.Commands.Restore != "":
+		restore := m.driverCommand("restore", m.Driver.Commands.Restore)
+		restore.Env = append(restore.Env, "VPN_WAS_CONNECTED="+strconv.FormatBool(m.wasConnected))
+		return []guard.Command{restore}
+	case m.wasConnected:
+		return []guard.Command{m.driverCommand("connect", m.Driver.Commands.Connect)}
+	}
+	return nil
+}
+
 // driverCommand keeps the script out of errors, since it may hold a token.
-func (m *Machine) driverCommand(script string) guard.Command {
-	return guard.Command{Args: m.Driver.Shell(m.goos, script), Name: "the driver's connect or disconnect command"}
+func (m *Machine) driverCommand(name, script string) guard.Command {
+	return guard.Command{
+		Args: m.Driver.Shell(m.goos, script),
+		Name: "the driver's " + name + " command",
+		Env:  append(os.Environ(), m.Driver.Environment(m.Folder())...),
+	}
 }
 
 // Close leaves the links and the VPN as they were before the run.
@@ -139,7 +164,14 @@ func (m *Machine) Close() (err error) {
 	return errors.Join(err, m.Local.Close())
 }
 
-var counters = regexp.MustCompile(`(packets|bytes|expires) \S+`)
+// withoutEffect matches what may differ between two listings of the same rules: counters, and the frames of tables and chains
+// that accept by default. iptables leaves those behind when its last rule is deleted.
+var withoutEffect = regexp.MustCompile(`(?m)(packets|bytes|expires) \S+|^\s*(table .*\{|chain .*\{|type .* policy accept;|\}|#.*)$`)
+
+func sameRules(before, after string) bool {
+	words := func(listing string) []string { return strings.Fields(withoutEffect.ReplaceAllString(listing, "")) }
+	return slices.Equal(words(before), words(after))
+}
 
 // leftovers names what the VPN has changed and not put back. One that was connected may have another server now.
 func (m *Machine) leftovers() (names []string) {
@@ -148,7 +180,7 @@ func (m *Machine) leftovers() (names []string) {
 	}
 	now, err := m.Snapshot(context.Background())
 	for _, part := range [][2]string{{"nft list ruleset", "firewall rules"}, {"ip rule", "routing rules"}} {
-		if err == nil && counters.ReplaceAllString(now.Text[part[0]], "") != counters.ReplaceAllString(m.found.Text[part[0]], "") {
+		if err == nil && !sameRules(m.found.Text[part[0]], now.Text[part[0]]) {
 			names = append(names, part[1])
 		}
 	}
@@ -172,6 +204,9 @@ func (m *Machine) Snapshot(ctx context.Context) (state bundle.Snapshot, err erro
 }
 
 func (m *Machine) vpnProcesses(ctx context.Context) ([]bundle.Process, error) {
+	if len(m.Processes) == 0 {
+		return []bundle.Process{}, nil
+	}
 	if m.goos == "linux" { // A container's processes may have the same names.
 		return snapshot.Processes(process.Sharing("net", os.Getpid()), m.Processes), nil
 	}
@@ -209,7 +244,30 @@ func (m *Machine) disconnect(ctx context.Context) error {
 func (m *Machine) Kill(ctx context.Context) error {
 	const forceQuit = "Force-quit the VPN now: end %s in %s, and do not start it until you are asked."
 	request := fmt.Sprintf(forceQuit, strings.Join(m.Processes, " and "), processManager(m.goos))
-	return m.runOrAsk(ctx, "kill", func(c driver.Commands) string { return c.Kill }, request)
+	if m.Driver == nil {
+		return m.Console.Do(ctx, request)
+	}
+	doomed, err := m.vpnProcesses(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := m.Driver.Run(ctx, m, "kill", m.Driver.Commands.Kill); err != nil {
+		return err
+	}
+	return m.awaitEnd(ctx, doomed)
+}
+
+// awaitEnd gives killed processes a moment to go. If one stays, the next snapshot shows it to the judge.
+func (m *Machine) awaitEnd(ctx context.Context, doomed []bundle.Process) error {
+	const patience = 2 * time.Second
+	isDoomed := func(p bundle.Process) bool { return slices.Contains(doomed, p) }
+	for deadline := time.Now().Add(patience); len(doomed) > 0 && time.Now().Before(deadline); time.Sleep(pollEvery) {
+		running, err := m.vpnProcesses(ctx)
+		if err != nil || !slices.ContainsFunc(running, isDoomed) {
+			return err
+		}
+	}
+	return nil
 }
 
 func processManager(goos string) string {

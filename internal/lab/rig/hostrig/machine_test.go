@@ -14,6 +14,7 @@ import (
 	"dyetrace/internal/lab/rig"
 	"dyetrace/internal/lab/rig/operator"
 	"dyetrace/internal/lab/vpn/driver"
+	"dyetrace/internal/netsim/process"
 )
 
 // answering returns a machine whose commands print what the table has for their beginning.
@@ -89,10 +90,24 @@ func TestTheOperatorIsAskedForEachAction(t *testing.T) {
 }
 
 func TestTheGuardDoesNotShowADriversCommand(t *testing.T) {
-	m := &Machine{Options: Options{Driver: &driver.Driver{}}, goos: "linux"}
-	plan, err := json.Marshal(guard.Plan{AtEnd: []guard.Command{m.driverCommand("false --token s3cret")}})
+	m := &Machine{Local: &process.Local{}, Options: Options{Driver: &driver.Driver{}}, goos: "linux"}
+	plan, err := json.Marshal(guard.Plan{AtEnd: []guard.Command{m.driverCommand("connect", "false --token s3cret")}})
 	expect.NoError(t, err)
 	err = guard.Serve(bytes.NewReader(plan))
-	expect.Error(t, err, "the driver's connect or disconnect command")
+	expect.Error(t, err, "the driver's connect command")
 	expect.Lacks(t, "error", err.Error(), "s3cret")
+}
+
+func TestAnEmptyChainIsNoLeftover(t *testing.T) {
+	listing := func(policy, rule string) string {
+		return "# Warning: table ip filter is managed by iptables-nft, do not touch!\ntable ip filter {\n\tchain OUTPUT {\n" +
+			"\t\ttype filter hook output priority filter; policy " + policy + ";\n" + rule + "\t}\n}"
+	}
+	rule := func(count string) string {
+		return "\t\toifname != \"wg0\" counter packets " + count + " bytes 0 reject\n"
+	}
+	expect.Equal(t, "an empty chain", sameRules("", listing("accept", "")), true)
+	expect.Equal(t, "other counts", sameRules(listing("accept", rule("0")), listing("accept", rule("7"))), true)
+	expect.Equal(t, "a rule", sameRules("", listing("accept", rule("0"))), false)
+	expect.Equal(t, "a chain that drops", sameRules("", listing("drop", "")), false)
 }
