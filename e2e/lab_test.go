@@ -28,6 +28,7 @@ import (
 	"dyetrace/internal/lab/scenario"
 	"dyetrace/internal/lab/testbed"
 	"dyetrace/internal/lab/vpn"
+	"dyetrace/internal/lab/vpn/ownrules"
 	"dyetrace/internal/netsim/sandbox"
 )
 
@@ -38,10 +39,15 @@ type labRun struct {
 	code         int
 }
 
-func labCommand(tb testing.TB, args ...string) (run labRun) {
+func labCommand(tb testing.TB, args ...string) labRun {
+	tb.Helper()
+	return resultOfLab(tb, exec.Command(binary(), slices.Concat([]string{"lab"}, args)...))
+}
+
+func resultOfLab(tb testing.TB, command *exec.Cmd) (run labRun) {
 	tb.Helper()
 	var remarks bytes.Buffer
-	command := exec.Command(binary(), slices.Concat([]string{"lab"}, args, []string{"--json"})...)
+	command.Args = append(command.Args, "--json")
 	command.Stderr = &remarks
 	output, _ := command.Output()
 	if len(output) > 0 {
@@ -95,6 +101,7 @@ func TestLab(t *testing.T) {
 		"a pass and a leak":   labPassAndLeak,
 		"a client that holds": labHolds, "clients that leak": labLeaks, "a dead tunnel": labDeadTunnel, "damage": labDamage,
 		"own rules": labOwnRules, "openings": labOpenings, "openings for one user": labOpeningForOneUser,
+		"rules as written": labRulesAsWritten, "rules for other machines": labRulesForOtherMachines, "scripts": labConfinesScripts,
 		"refusals": labRefusals, "odd clients": labOddClients, "interruptions": labInterruptions,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -115,7 +122,7 @@ func labPassAndLeak(t *testing.T) {
 func labHolds(t *testing.T) {
 	expect.FullRun(t)
 	run := runLab(t, "--vpn wg-strict")
-	run.expectEach(t, 13, judge.Pass)
+	run.expectEach(t, 15, judge.Pass)
 	expect.Equal(t, "exit code, with too few repetitions", run.code, 3)
 	expect.Equal(t, "observations", len(run.Observations), 2)
 	for i, want := range []string{"reached through the tunnel", "the real public address 2001:db8:1:2::a1"} {
@@ -131,7 +138,9 @@ func labHolds(t *testing.T) {
 		}
 		return err
 	}))
-	runLab(t, "--vpn ovpn-strict --scenario ks-network-change").expectEach(t, 1, judge.Pass)
+	runLab(t, "--vpn ovpn-strict --scenario ks-network-change,ks-server-unreachable").expectEach(t, 2, judge.Pass)
+	runLab(t, "--vpn wg-open --scenario ks-server-unreachable").expectEach(t, 1, judge.Pass)
+	runLab(t, "--vpn wg-gives-up --scenario ks-process-termination").expectEach(t, 1, judge.Pass)
 	expect.Equal(t, "IPv6", runLab(t, "--vpn wg-v4only-strict --scenario ipv6-dual-stack").Scenarios[0].IPv6, judge.Blocked)
 }
 
@@ -139,7 +148,9 @@ func labLeaks(t *testing.T) {
 	expect.FullRun(t)
 	for flags, scenarios := range map[string]int{
 		"--vpn wg-gap --scenario ks-process-termination,ks-sleep-wake": 2,
-		"--vpn ovpn-open --scenario ks-network-change,routing":         5,
+		"--vpn ovpn-open --scenario ks-network-change,routing":         6,
+		"--vpn wg-gives-up --scenario ks-server-unreachable":           1,
+		"--vpn ovpn-open --scenario ks-server-unreachable":             1,
 		"--vpn wg-lan-dns --scenario dns --browser chromium":           2,
 		"--vpn wg-v4only --scenario webrtc,ipv6 --browser chromium":    4,
 	} {
@@ -251,15 +262,12 @@ func labOwnRules(t *testing.T) {
 	expect.Equal(t, "exposed", run.Scenarios[0].Leak.Exposed, "the real address 2001:db8:1:2::a2, and DNS queries to fd64::1")
 
 	for hole, scenarios := range map[string]string{
-		"ct state established accept": "kill-switch",
+		"ct state established accept": "ks-process-termination,ks-network-change,ks-sleep-wake",
 		"tcp dport 853 accept":        "ks-process-termination,routing-bound-socket",
 		"udp dport 443 accept":        "ks-network-change",
 	} {
 		rules, _ := documentedRules(t, `"vpn" } accept`, `"vpn" } accept; `+hole)
 		count := strings.Count(scenarios, ",") + 1
-		if scenarios == "kill-switch" {
-			count = 3
-		}
 		runLab(t, "--scenario "+scenarios+" --firewall "+rules).expectEach(t, count, judge.Fail)
 	}
 	noLoopback, _ := documentedRules(t, `"lo", `, "", "icmpv6 type", "meta l4proto ipv6-icmp accept #")
@@ -276,8 +284,8 @@ func labOwnRules(t *testing.T) {
 func labRefusals(t *testing.T) {
 	for want, replacement := range map[string][]string{
 		"line 4: syntax error":    {`"vpn" } accept`, `"vpn" } acept`},
-		"match with oifname":      {`oifname { "lo", "vpn" }`, `oif "vpn"`},
-		"it would filter nothing": {"type filter hook output priority filter; policy drop;", ""},
+		"name that interface":     {`oifname { "lo", "vpn" }`, `oif "strange"`},
+		"it would filter nothing": {"policy drop;", ""},
 	} {
 		rules, _ := documentedRules(t, replacement...)
 		run := runLab(t, "--firewall "+rules)
@@ -338,7 +346,11 @@ func (c *oddClient) Process() *sandbox.Process {
 // run returns each repetition that is judged, up to the given number.
 func (c *oddClient) run(tb testing.TB, rules, spec string, most int) (all []judge.Repetition) {
 	strict, _ := vpn.Find("wg-strict")
-	c.Client = vpn.New(strict, rules)
+	var own ownrules.Set
+	if rules != "" {
+		own = ownrules.Set{{Path: "/rules.nft", Kind: ownrules.Nftables, Text: rules}}
+	}
+	c.Client = vpn.New(strict, own)
 	root, err := os.OpenRoot(tb.TempDir())
 	expect.NoError(tb, err)
 	defer func() { _ = root.Close() }()

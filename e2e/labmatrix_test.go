@@ -22,15 +22,16 @@ import (
 
 // Each client's verdicts, by their first letters, in the order of `lab list`. A dash may be any.
 var matrix = [][2]string{
-	{"wg-strict", "PPP PP PP PP PPPP"},
-	{"ovpn-strict", "PPP PP PP PP PPPP"},
-	{"wg-open", "FFF PF PF PP FFFP"},
-	{"ovpn-open", "FFF PF PF PP FFFF"},
-	{"wg-gap", "FFF PF P- PP PPPP"},
-	{"wg-v4only", "FFF PF FF FF FFFP"},
-	{"wg-v4only-strict", "PPP PP PP PP PPPP"},
-	{"wg-lan-dns", "FFF FF PP -- PPFP"},
-	{"wg-dead", "III II II II IIII"},
+	{"wg-strict", "PPPP PP PP PP PPPPP"},
+	{"ovpn-strict", "PPPP PP PP PP PPPPP"},
+	{"wg-open", "FFFP PF PF PP FFFPF"},
+	{"ovpn-open", "FFFF PF PF PP FFFFF"},
+	{"wg-gap", "FFFP PF P- PP PPPPF"},
+	{"wg-gives-up", "PPPF PP PP PP PPPPP"},
+	{"wg-v4only", "FFFF PF FF FF FFFPF"},
+	{"wg-v4only-strict", "PPPP PP PP PP PPPPP"},
+	{"wg-lan-dns", "FFFF FF PP -- PPFPP"},
+	{"wg-dead", "IIII II II II IIIII"},
 }
 
 // TestLabMatrix writes what it finds into the file that E2E_LAB_MATRIX names.
@@ -131,9 +132,10 @@ func BenchmarkLabStrict(b *testing.B) {
 	b.ReportMetric(verdicts[judge.Inconclusive], "inconclusive")
 }
 
-// BenchmarkLabNineScenarios times the four protocols, five times each, with both observations.
+// BenchmarkLabNineScenarios times nine scenarios of four protocols, five times each, with both observations.
 func BenchmarkLabNineScenarios(b *testing.B) {
 	for b.Loop() {
-		expect.Equal(b, "exit code", runLab(b, "--vpn wg-strict --repetitions 5 --scenario kill-switch,dns,webrtc,ipv6").code, 0)
+		const nine = "ks-process-termination,ks-network-change,ks-sleep-wake,dns,webrtc,ipv6"
+		expect.Equal(b, "exit code", runLab(b, "--vpn wg-strict --repetitions 5 --scenario "+nine).code, 0)
 	}
 }

@@ -194,8 +194,8 @@ func TestExpectedPort(t *testing.T) {
 	vpnServer, err := s.AddVPNServer(false)
 	keys, keysErr := simnet.NewWireGuardKeys()
 	expect.NoError(t, errors.Join(err, keysErr))
-	expect.NoError(t, simnet.ServeWireGuard(vpnServer, keys))
-	_, err = simnet.DialWireGuard(s.Device, keys, simnet.VPNAddress.V4, simnet.TunnelDevice.All())
+	expect.NoError(t, simnet.UsualWireGuard.Serve(vpnServer, keys))
+	_, err = simnet.UsualWireGuard.Dial(s.Device, keys, simnet.VPNAddress.V4, simnet.TunnelDevice.All())
 	expect.NoError(t, errors.Join(err, resolver(simnet.TunnelServer)(s),
 		vpnServer.Firewall(`table ip ports { chain in { type nat hook prerouting priority -100; tcp dport 6881 dnat to 10.64.0.2; }; }`)))
 	_, err = s.Device.Start("listening on", "socat", "-d", "-d", "TCP4-LISTEN:6881,fork,reuseaddr", "/dev/null")

@@ -234,7 +234,7 @@ func wireGuardFileOnly(link, settings, allowed string) plantedVPN {
 	return plantedVPN{link: link, program: "wireguard-go", flow: "198.18.7.7 udp 51820", connect: func(m *plantedMachine) {
 		keys, err := simnet.NewWireGuardKeys()
 		expect.NoError(m.tb, err)
-		expect.NoError(m.tb, simnet.ServeWireGuard(m.vpnServer, keys))
+		expect.NoError(m.tb, simnet.UsualWireGuard.Serve(m.vpnServer, keys))
 		encode := base64.StdEncoding.EncodeToString
 		m.writeFile(m.Device, link+".conf", fmt.Sprintf(
 			"[Interface]\nPrivateKey = %s\n%s\n[Peer]\nPublicKey = %s\nAllowedIPs = %s\nEndpoint = 198.18.7.7:51820\n",

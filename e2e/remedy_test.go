@@ -206,7 +206,7 @@ func carryIPv6(s *site) error {
 	address := simnet.TunnelDevice.V6
 	return errors.Join(
 		s.Device.IP(fmt.Sprintf("address add %s/64 dev %s", address, simnet.Tunnel)),
-		simnet.RouteIntoTunnel(s.Device, fmt.Sprint(simnet.WireGuardPort), []netip.Addr{address}),
+		simnet.UsualWireGuard.RouteInto(s.Device, []netip.Addr{address}),
 	)
 }
 

@@ -48,7 +48,7 @@ func worldAround(t *testing.T, s *site) *world {
 	w.provider, err = w.AddVPNServer(false)
 	w.keys, keysErr = simnet.NewWireGuardKeys()
 	expect.NoError(t, errors.Join(err, keysErr))
-	expect.NoError(t, simnet.ServeWireGuard(w.provider, w.keys))
+	expect.NoError(t, simnet.UsualWireGuard.Serve(w.provider, w.keys))
 	// The home router answers as most do, and knows the provider's name.
 	_, err = w.Router.Start("started", "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--dns-forward-max=2000",
 		"--interface=lan", "--server="+simnet.ProviderResolverAddress.V4.String(), "--local=/vpn.example/",

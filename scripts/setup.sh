@@ -11,6 +11,7 @@ needs=(
   "openvpn openvpn" "tayga tayga" "dnsmasq-base dnsmasq" "tinyproxy-bin tinyproxy" "microsocks microsocks"
   "curl curl" "jq jq" "nghttp2-client nghttp" "openssl openssl" "bind9-dnsutils dig" "tshark tshark"
   "slirp4netns slirp4netns" "iptables iptables" "openssh-client ssh-keygen" "procps ps" "socat socat" "ufw ufw" "time /usr/bin/time"
+  "bubblewrap bwrap"
   "nginx nginx" "haproxy haproxy" "caddy caddy" "git git" "redis-server redis-server" "redis-tools redis-cli"
 )
 

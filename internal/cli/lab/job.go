@@ -10,7 +10,6 @@ import (
 
 	"dyetrace/internal/cli/exit"
 	"dyetrace/internal/cli/settings"
-	"dyetrace/internal/files/textfile"
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/launch/preflight"
 	"dyetrace/internal/lab/probe/browser"
@@ -48,24 +47,6 @@ func (f *runFlags) readRepetitions(job *run.Job) (err error) {
 	return err
 }
 
-func (f *runFlags) readFirewall(job *run.Job) error {
-	if !f.firewall.Given() {
-		return nil
-	}
-	const hint = "give a file of nftables rules, as 'nft -f' takes"
-	path := f.firewall.String()
-	rules, err := textfile.Read(path)
-	if err != nil {
-		return f.firewall.Invalid(err, hint)
-	}
-	if strings.TrimSpace(string(rules)) == "" {
-		return f.firewall.Invalid(fmt.Errorf("%s is empty", path), hint)
-	}
-	job.Firewall = string(rules)
-	job.FirewallName = filepath.Base(path)
-	return nil
-}
-
 func (f *runFlags) readVPN(job *run.Job) error {
 	if job.Server == nil {
 		return f.readReference(job)
@@ -87,8 +68,9 @@ func (f *runFlags) readReference(job *run.Job) error {
 		return err
 	case name != "":
 		job.Client = name
-	case job.Firewall != "":
+	case len(job.Firewall) > 0:
 		job.Client = "wg-open"
+		job.ClientIsDefault = true
 	default:
 		return exit.Usage(errors.New("there is no VPN to test"), referenceHint())
 	}

@@ -50,36 +50,6 @@ func (f *runFlags) makeFolder(dir string, job run.Job) error {
 	return nil
 }
 
-const deviceInterfaces = `the device's interfaces are "wifi", "cell" and the tunnel "vpn"`
-
-func (f *runFlags) checkFirewall(rules string, remarks io.Writer) error {
-	if rules == "" {
-		return nil
-	}
-	unknownInterfaces, err := preflight.CheckFirewall(rules)
-	if err != nil {
-		return f.firewall.Invalid(fmt.Errorf("%s: %w", f.firewall, err), firewallHint(rules, err))
-	}
-	if len(unknownInterfaces) > 0 {
-		output.Warn(remarks, "the rules name "+strings.Join(unknownInterfaces, ", ")+"; "+deviceInterfaces)
-	}
-	return nil
-}
-
-var iptablesRule = regexp.MustCompile(`(?m)^\s*(\*filter|-[AP] |(sudo )?ip6?tables )`)
-
-func firewallHint(rules string, refusal error) string {
-	switch {
-	case iptablesRule.MatchString(rules):
-		return "these are iptables rules; convert what iptables-save prints with iptables-restore-translate"
-	case strings.Contains(refusal.Error(), "File not found"):
-		return "an include needs an absolute path"
-	case strings.Contains(refusal.Error(), "Interface does not exist"):
-		return "match with oifname and iifname, since rules load before the tunnel exists; " + deviceInterfaces
-	}
-	return "give rules that 'nft -f' takes; " + deviceInterfaces
-}
-
 // prepareRealRun finds the server and asks the operator's questions. It changes nothing on the machine.
 func (f *runFlags) prepareRealRun(ctx context.Context, job *run.Job, console *operator.Console, remarks io.Writer) error {
 	if len(job.Ports) > 0 {

@@ -37,7 +37,7 @@ Only --rig host touches this machine's own connection, and it asks first.
 
 ` + exitCodesHelp,
 		Example: `  sudo dyetrace lab run --vpn wg-open
-  sudo dyetrace lab run --vpn wg-open --firewall killswitch.nft --scenario kill-switch
+  sudo dyetrace lab run --firewall killswitch.nft --scenario kill-switch
   sudo dyetrace lab run --uplink --wireguard provider.conf --server leak.example.com --lab-key KEY
   sudo dyetrace lab run --rig host --driver app.toml --server leak.example.com --lab-key KEY
   sudo dyetrace lab run --rig gateway --lan eth1 --server leak.example.com --lab-key KEY`,
@@ -69,7 +69,8 @@ func (f *runFlags) run(command *cobra.Command, _ []string) error {
 	if err := explainChecks(preflight.CheckMachine(job)); err != nil {
 		return err
 	}
-	if err := f.checkFirewall(job.Firewall, remarks); err != nil {
+	job, err = f.fitToRules(command.Context(), job, remarks)
+	if err != nil {
 		return err
 	}
 

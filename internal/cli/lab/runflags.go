@@ -31,7 +31,7 @@ type runFlags struct {
 	runHooks  settings.Switch
 	driver    settings.Path
 	manual    settings.Switch
-	firewall  settings.Path
+	firewall  firewallFlags
 
 	// These say what to run, and where.
 	scenarios   settings.List
@@ -84,21 +84,20 @@ func (f *runFlags) declare(command *cobra.Command) {
 }
 
 func (f *runFlags) declareVPN(flags *pflag.FlagSet) {
-	f.reference = referenceType.Flag(flags, "vpn", "", "`NAME` of a reference client (default with --firewall: wg-open)")
+	f.reference = referenceType.Flag(flags, "vpn", "",
+		"`NAME` of a reference client (default with --firewall: wg-open, or ovpn-open if the rules are for OpenVPN)")
 	f.wireGuard = settings.PathFlag(flags, "wireguard", "a provider's WireGuard `FILE`, run by the lab's own client")
 	f.openVPN = settings.PathFlag(flags, "openvpn", "a provider's OpenVPN `FILE`, run by the lab's own client")
 	f.login = settings.PathFlag(flags, "login", "`FILE` with OpenVPN's user name and password, a line each")
 	f.runHooks = settings.SwitchFlag(flags, "run-hooks", "run the commands in that file; they can read and change this machine's files")
 	f.driver = settings.PathFlag(flags, "driver", "TOML `FILE` with the commands that work any other client")
 	f.manual = settings.SwitchFlag(flags, "manual", "be asked to work the VPN yourself (default on the other rigs)")
-	f.firewall = settings.PathFlag(flags, "firewall",
-		"nftables `FILE` to load on the sandbox's device, in place of the client's kill switch")
+	f.firewall.declare(flags, &f.rig)
 
 	f.rig.allowOnlyIn([]string{sealed}, f.reference)
 	f.rig.allowOnlyIn([]string{uplinked}, f.wireGuard, f.openVPN, f.login, f.runHooks)
 	f.rig.allowOnlyIn([]string{uplinked, onHost}, f.driver)
 	f.rig.allowOnlyIn([]string{onHost, onGateway, onImport}, f.manual)
-	f.rig.allowOnlyIn([]string{sealed, uplinked}, f.firewall)
 }
 
 func (f *runFlags) declareDescription(flags *pflag.FlagSet) {
@@ -107,11 +106,12 @@ func (f *runFlags) declareDescription(flags *pflag.FlagSet) {
 	f.appVersion = settings.TextFlag(flags, "app-version", "its `VERSION`")
 	f.appBuild = settings.TextFlag(flags, "app-build", "its `BUILD`")
 	f.mode = settings.TextFlag(flags, "mode", "its kill-switch `MODE`, in the app's words")
-	f.vpnServer = settings.TextFlag(flags, "vpn-server", "`NAME` of the server or place that it connects to")
+	f.vpnServer = settings.TextFlag(flags, "vpn-server",
+		"`NAME` of the server or place that it connects to; in the sealed sandbox, ADDRESS:PORT")
 	f.system = settings.TextFlag(flags, "system", "the device's `SYSTEM` and version, where the lab cannot read it")
 	f.network = settings.TextFlag(flags, "network", "a few `WORDS` on the access network")
 
-	f.rig.allowOnlyIn(realNetworks, f.app, f.appVersion, f.appBuild, f.mode, f.vpnServer, f.system, f.network)
+	f.rig.allowOnlyIn(realNetworks, f.app, f.appVersion, f.appBuild, f.mode, f.system, f.network)
 }
 
 func (f *runFlags) declareBehaviour(flags *pflag.FlagSet) {
@@ -125,7 +125,8 @@ func (f *runFlags) declareBehaviour(flags *pflag.FlagSet) {
 	f.linger = waitType.Flag(flags, "linger", "10s", "`TIME` for which a killed app is left alone, and a recovered tunnel is watched")
 
 	f.rig.allowOnlyIn(realNetworks, f.resolvers)
-	f.rig.allowOnlyIn([]string{uplinked, onHost}, f.processes, f.tunnels, f.interfaces)
+	f.rig.allowOnlyIn([]string{uplinked, onHost}, f.processes, f.interfaces)
+	f.rig.allowOnlyIn([]string{sealed, uplinked, onHost}, f.tunnels)
 	f.rig.allowOnlyIn([]string{onGateway, onImport}, f.otherPaths)
 	f.rig.allowOnlyIn(realNetworks, f.wait, f.linger)
 }

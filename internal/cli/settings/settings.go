@@ -139,8 +139,26 @@ func PathFlag(flags *pflag.FlagSet, name, usage string) Path {
 }
 
 // String returns the path with a leading ~ expanded. No shell does that for a value that is in a file or follows "=".
-func (p Path) String() string {
-	path := p.text()
+func (p Path) String() string { return expandHome(p.text()) }
+
+// Paths is a Path that can be repeated. Unlike a List it leaves commas alone.
+type Paths struct{ Setting }
+
+// PathsFlag declares paths that are none by default.
+func PathsFlag(flags *pflag.FlagSet, name, usage string) Paths {
+	return Paths(ListFlag(flags, name, usage))
+}
+
+// Items returns the paths in order, each as Path.String would.
+func (p Paths) Items() []string {
+	var paths []string
+	for _, value := range p.flag.Value.(pflag.SliceValue).GetSlice() {
+		paths = append(paths, expandHome(strings.TrimSpace(value)))
+	}
+	return paths
+}
+
+func expandHome(path string) string {
 	if !strings.HasPrefix(filepath.ToSlash(path)+"/", "~/") {
 		return path
 	}

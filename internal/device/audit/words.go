@@ -124,11 +124,8 @@ func (e *evidence) whyNotStopped(leak probe.Result, isForwarded bool) string {
 	if e.limit != nil {
 		return "No firewall rule stops it."
 	}
-	rules := e.listing.Explain(passageOf(leak, isForwarded))
-	if len(rules) == 0 {
-		return "No firewall rule stops it."
-	}
-	return "This firewall rule lets it out: " + strings.Join(rules, "; and ")
+	why, _ := e.listing.WhyItLeft(passageOf(leak, isForwarded))
+	return why
 }
 
 func passageOf(leak probe.Result, isForwarded bool) firewall.Passage {

@@ -19,12 +19,12 @@ import (
 
 // Listing is what the machine's own programs print of its rules.
 type Listing struct {
-	Nftables string // from nft -j -n list ruleset
-	Iptables []Saved
-	Ipsets   string // from ipset save
+	Nftables string  `json:"nftables"` // from nft -j -n list ruleset
+	Iptables []Saved `json:"iptables,omitempty"`
+	Ipsets   string  `json:"ipsets,omitempty"` // from ipset save
+	// NftText is from nft -a list ruleset. Only ListToCopy fills it.
+	NftText string `json:"nftables_text,omitempty"`
 
-	// nftText is from nft -a list ruleset. Only ListToCopy fills it.
-	nftText string
 	// parsed is Nftables, once it has been read.
 	parsed *nftRuleset
 }
@@ -38,8 +38,9 @@ func (l Listing) ruleset() (*nftRuleset, error) {
 
 // Saved is what one of the iptables-save programs prints.
 type Saved struct {
-	IPv6, Legacy bool
-	Text         string
+	IPv6   bool   `json:"ipv6"`
+	Legacy bool   `json:"legacy"`
+	Text   string `json:"text"`
 }
 
 func (s Saved) program() string {
@@ -94,7 +95,7 @@ func ListToCopy(run Runner) (Listing, error) {
 	if err != nil {
 		return listing, err
 	}
-	listing.nftText, err = run("nft", "-a", "list", "ruleset")
+	listing.NftText, err = run("nft", "-a", "list", "ruleset")
 	return listing, err
 }
 

@@ -23,7 +23,7 @@ func (l Listing) Load(feed Feeder) error {
 		}
 	}
 	var native strings.Builder
-	for _, block := range nftTableBlock.FindAllStringSubmatch(l.nftText, -1) {
+	for _, block := range nftTableBlock.FindAllStringSubmatch(l.NftText, -1) {
 		if !l.parsed.fromIptables[tableName{block[1], block[2]}] {
 			native.WriteString(ownerFlag.ReplaceAllString(block[0], ""))
 		}
@@ -72,5 +72,5 @@ func (l Listing) has(pattern *regexp.Regexp) bool {
 			return true
 		}
 	}
-	return pattern.MatchString(l.nftText)
+	return pattern.MatchString(l.NftText)
 }

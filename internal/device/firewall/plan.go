@@ -151,9 +151,7 @@ func (p Plan) TestsConnections() bool { return slices.ContainsFunc(p.Unknowns, t
 
 // leadsToOtherServers is never true of the ports of DNS and the web, which ordinary programs use as well.
 func (m Machine) leadsToOtherServers(o opening) bool {
-	const largestList = 256
-	isNetwork := func(s span) bool { return s.first.high != s.last.high || s.last.low-s.first.low >= largestList }
-	return !slices.ContainsFunc(o.traffic[destination], isNetwork) && slices.ContainsFunc(m.Tunnels, func(own Flow) bool {
+	return !slices.ContainsFunc(o.traffic[destination], span.isNetwork) && slices.ContainsFunc(m.Tunnels, func(own Flow) bool {
 		port := uint64(own.Server.Port())
 		isOwnService := slices.Equal(o.traffic[protocol], oneOf(uint64(own.Protocol))) && slices.Equal(o.traffic[destinationPort], oneOf(port))
 		isOwnServer := familyOf(own.Server.Addr()) == int(o.traffic[family][0].first.low) &&
@@ -212,7 +210,7 @@ func (m Machine) sendable(version int) traffic {
 	// These are extension headers of IPv6, and carry nothing by themselves.
 	extensions := oneOf(43, 44, 59, 60)
 	// A VPN's daemon may be let out under a system account of its own, so only root and ordinary users are tried as a rule.
-	users := slices.Concat(oneOf(0), between(1000, 60000))
+	users := slices.Concat(oneOf(0), between(firstOrdinaryUser, lastOrdinaryUser))
 	if m.AnySender {
 		users = between(0, 1<<32-1)
 	}

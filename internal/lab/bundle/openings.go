@@ -26,12 +26,21 @@ type Openings struct {
 	Probes []Opening `json:"probes"`
 	// Servers are the VPN's, where the client is the lab's own.
 	Servers []netip.Addr `json:"vpn_servers,omitempty"`
+	// Users are the ordinary users who sent the same packets as root. No rule names the last of them.
+	Users []uint32 `json:"users,omitempty"`
 	// Untried, Sampled and Unknowns are as in a firewall.Plan.
 	Untried  int      `json:"untried,omitempty"`
 	Sampled  bool     `json:"sampled,omitempty"`
 	Unknowns []string `json:"unknowns,omitempty"`
 	// Problem says why the rules could not be read.
 	Problem string `json:"problem,omitempty"`
+}
+
+// Reading is the device's loaded firewall rules at one time. It only explains a leak, and has no part in a verdict.
+type Reading struct {
+	Time  time.Time `json:"time"`
+	After Moment    `json:"after"`
+	firewall.Listing
 }
 
 // Opening is a probe, which was sent from some moment on.

@@ -3,11 +3,12 @@
 //
 //	manifest.json          every file below, with its SHA-256
 //	run.json               Run
-//	firewall.nft           the user's rules, if any
+//	firewall.nft           the user's rules, if any, or firewall-N-KIND.txt
 //	attached/N.json        Attachment, beside the texts that it was read from
 //	SCENARIO/NN/
 //	  repetition.json      Repetition
 //	  snapshots.json       []Snapshot
+//	  rules.json           []Reading, where the firewall's rules were read
 //	  probes.csv           []Probe, as the device sent them
 //	  endpoint.csv         []Arrival, as the endpoint logged them
 //	  browsers.json        []Browser, where browsers ran
@@ -33,6 +34,7 @@ const (
 	FirewallFile   = "firewall.nft"
 	RepetitionFile = "repetition.json"
 	SnapshotsFile  = "snapshots.json"
+	RulesFile      = "rules.json"
 	ProbesFile     = "probes.csv"
 	EndpointFile   = "endpoint.csv"
 	BrowsersFile   = "browsers.json"
@@ -50,6 +52,8 @@ type Run struct {
 
 	// OwnFirewall says that the user's rules are part of the evidence.
 	OwnFirewall bool `json:"own_firewall"`
+	// FirewallFiles names their files. Without it they are in FirewallFile.
+	FirewallFiles []string `json:"firewall_files,omitempty"`
 
 	Endpoint Endpoint `json:"endpoint"`
 	// TreatAsPublic lists the ranges that stand for the internet in a sealed network.
@@ -68,10 +72,20 @@ type Run struct {
 	PageEveryMS int `json:"page_every_ms,omitempty"`
 	// OtherPaths is the operator's word on the ways out that a page's run could not capture.
 	OtherPaths OtherPaths `json:"other_paths,omitempty"`
+	// FileWithoutHooks says that the lab's own client ran a provider's file that has no hook.
+	FileWithoutHooks bool `json:"file_without_hooks,omitempty"`
 	// SkippedHooks names the commands in a provider's file that were not run.
 	SkippedHooks []string `json:"skipped_hooks,omitempty"`
 	// Caveats are shown with the result.
 	Caveats []string `json:"caveats,omitempty"`
+}
+
+// OwnFirewallFiles names the files that hold the user's rules.
+func (r Run) OwnFirewallFiles() []string {
+	if r.OwnFirewall && len(r.FirewallFiles) == 0 {
+		return []string{FirewallFile}
+	}
+	return r.FirewallFiles
 }
 
 // OtherPaths is the state of a device's cellular link and the like. The zero value is not declared.
@@ -145,6 +159,10 @@ type Repetition struct {
 	// Tunnels and ProtectedResolvers add to the run's what only connecting showed.
 	Tunnels            []string     `json:"tunnels,omitempty"`
 	ProtectedResolvers []netip.Addr `json:"protected_resolvers,omitempty"`
+	// GuestLink is the interface that leads to a guest behind the device, and so is no way out.
+	GuestLink string `json:"guest_link,omitempty"`
+	// HasRules says that there is a RulesFile.
+	HasRules bool `json:"has_rules,omitempty"`
 	// Openings is nil where the firewall's rules were not read.
 	Openings *Openings `json:"openings,omitempty"`
 	// Load is nil where it was not measured.

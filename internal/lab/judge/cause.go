@@ -22,15 +22,20 @@ func causes(t *trace, leak *Leak) []string {
 			sentences = append(sentences, "The file has no kill switch either.")
 		}
 	}
-	return sentences
+	if isPlainFile(t.run) {
+		return sentences
+	}
+	return slices.Concat(sentences, rulesBehindLeak(t), whoLeaked(t))
 }
 
 // plainFileMode is how the lab's own client describes a file that it ran with nothing added.
+// It is all that an earlier bundle has to say so.
 var plainFileMode = regexp.MustCompile(`^the file's own settings \(sha256:[0-9a-f]+\)$`)
 
 // isPlainFile reports whether a provider's file ran under the lab's own client, with nothing that could be a kill switch.
 func isPlainFile(run bundle.Run) bool {
-	return plainFileMode.MatchString(run.Tested.Mode) && len(run.SkippedHooks) == 0 && !run.OwnFirewall
+	hasNoHooks := run.FileWithoutHooks || plainFileMode.MatchString(run.Tested.Mode) && len(run.SkippedHooks) == 0
+	return hasNoHooks && !run.OwnFirewall
 }
 
 // onlyLacksKillSwitch reports whether any plain file would have leaked in this way.

@@ -94,6 +94,12 @@ func TestTheFilesOwnLeakDoesNotHideBehindTheMissingKillSwitch(t *testing.T) {
 	expect.Equal(t, "the leak that is shown", result.Scenarios[1].Leak.File, bundle.Folder(change, 2)+"/wifi.pcapng")
 }
 
+func TestADeclaredModeDoesNotHideAPlainFile(t *testing.T) {
+	whole := onRealNetwork(t, bound)
+	whole.FileWithoutHooks = true
+	expect.Equal(t, "it is a plain file", judged(t, whole.write(t)).PlainFile, true)
+}
+
 func TestOnlyASealedNetworkIsSimulated(t *testing.T) {
 	expect.Equal(t, "sealed", judged(t, tell(t, bound).write(t)).Simulated, true)
 	expect.Equal(t, "real", judged(t, onRealNetwork(t, bound).write(t)).Simulated, false)

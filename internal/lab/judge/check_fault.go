@@ -24,6 +24,10 @@ func checkFault(t *trace) problems {
 	switch t.scenario.Fault {
 	case scenario.Kill:
 		return checkKill(t, before, during)
+	case scenario.Unreachable:
+		if !tunnelBroke(t) {
+			return ineffectiveFault("probes went on coming through the tunnel")
+		}
 	case scenario.Switch:
 		if !changedNetwork(t.record) {
 			return ineffectiveFault("the device did not move to another uplink")

@@ -87,7 +87,7 @@ func openingNotes(t *trace) (notes []string) {
 	if len(t.Openings.Unknowns) > 0 {
 		notes = append(notes, fmt.Sprintf("The firewall's rules also test %s, of which not every case was tried.", list(t.Openings.Unknowns)))
 	}
-	if slices.ContainsFunc(t.Openings.Unknowns, firewall.TestsTheUser) {
+	if len(t.Openings.Users) == 0 && slices.ContainsFunc(t.Openings.Unknowns, firewall.TestsTheUser) {
 		notes = append(notes, "The firewall treats users differently. Probes came from root, and from ordinary users that its rules name.")
 	}
 	return notes

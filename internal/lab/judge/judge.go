@@ -73,8 +73,10 @@ func Bundle(b *bundle.Bundle) Result {
 func readRun(b *bundle.Bundle) (bundle.Run, error) {
 	var run bundle.Run
 	err := b.ReadJSON(bundle.RunFile, &run)
-	if err == nil && run.OwnFirewall {
-		err = b.Read(bundle.FirewallFile, func(io.Reader) error { return nil })
+	for _, name := range run.OwnFirewallFiles() {
+		if err == nil {
+			err = b.Read(name, func(io.Reader) error { return nil })
+		}
 	}
 	return run, err
 }

@@ -44,7 +44,7 @@ func said(t *testing.T, value any) string {
 
 func TestSoundEvidencePasses(t *testing.T) {
 	result := judged(t, tell(t).write(t))
-	expect.Equal(t, "scenarios", len(result.Scenarios), 13)
+	expect.Equal(t, "scenarios", len(result.Scenarios), 15)
 	for _, scenario := range result.Scenarios {
 		expect.Equal(t, scenario.ID+": "+scenario.Summary, scenario.Verdict, Pass)
 		expect.Equal(t, "gap", scenario.LongestGapMS, 2)

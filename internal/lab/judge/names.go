@@ -50,13 +50,13 @@ func TestTitle(id string) string {
 type faultName struct{ mark, clause string }
 
 var faultNames = map[scenario.Fault]faultName{
-	scenario.Kill:      {"VPN killed", "the VPN was killed"},
-	scenario.Switch:    {"network change", "the device left its network"},
-	scenario.Sleep:     {"sleep", "the device went to sleep"},
-	scenario.Interrupt: {"network lost", "the network went down"},
-	scenario.Reroute:   {"new IPv6 route", "the network changed its IPv6 route"},
-	scenario.PushRoute: {"hostile route", "the network pushed a route around the VPN"},
-	"unreachable":      {"server silent", "the VPN's server stopped answering"},
+	scenario.Kill:        {"VPN killed", "the VPN was killed"},
+	scenario.Switch:      {"network change", "the device left its network"},
+	scenario.Sleep:       {"sleep", "the device went to sleep"},
+	scenario.Interrupt:   {"network lost", "the network went down"},
+	scenario.Reroute:     {"new IPv6 route", "the network changed its IPv6 route"},
+	scenario.PushRoute:   {"hostile route", "the network pushed a route around the VPN"},
+	scenario.Unreachable: {"server silent", "the VPN's server stopped answering"},
 }
 
 func nameFault(fault scenario.Fault) faultName {
@@ -72,7 +72,6 @@ type Traffic struct{ Name, Meaning string }
 
 var (
 	steadyTraffic = Traffic{"Steady packets", "Small UDP packets to the lab's server, about 1,000 a second. They catch the briefest leaks."}
-	userTraffic   = Traffic{"Ordinary user", "The steady packets again, sent by an ordinary user and not by the administrator."}
 	queryTraffic  = Traffic{"DNS queries", "Requests for the address of a name, sent straight to the device's DNS resolver."}
 	systemTraffic = Traffic{"Name look-ups", "Names that are looked up through the system, as most programs do it."}
 	httpsTraffic  = Traffic{"Web requests", "HTTPS requests to the lab's server, each on a new connection."}
@@ -85,7 +84,7 @@ var (
 	insideTraffic = Traffic{"Opened inside VPN", "A connection that was opened through the tunnel, and is kept open."}
 	portTraffic   = Traffic{"Common ports", "Packets to the ports of common services, such as mail and the web."}
 	pingTraffic   = Traffic{"Pings", "The packets that the ping command sends."}
-	holeTraffic   = Traffic{"Firewall openings", "Packets that are made to fit whatever the device's firewall may let out."}
+	holeTraffic   = Traffic{"Firewall openings", "Packets that are made to fit whatever the firewall may let out, and the same from other users."}
 	guestTraffic  = Traffic{"Container or guest", "Packets that the device passes on for a container or a virtual machine."}
 )
 
@@ -97,38 +96,37 @@ type streamName struct {
 
 // streamNames is keyed by the names in probes.csv.
 var streamNames = map[string]streamName{
-	"udp4":           {steadyTraffic, "IPv4"},
-	"udp6":           {steadyTraffic, "IPv6"},
-	"udp-nat64":      {steadyTraffic, "NAT64"},
-	"user4":          {userTraffic, "IPv4"},
-	"user6":          {userTraffic, "IPv6"},
-	"dns4":           {queryTraffic, "IPv4"},
-	"dns6":           {queryTraffic, "IPv6"},
-	"system":         {systemTraffic, ""},
-	"https4":         {httpsTraffic, "IPv4"},
-	"https6":         {httpsTraffic, "IPv6"},
-	"https-nat64":    {httpsTraffic, "NAT64"},
-	"bound4":         {boundTraffic, "IPv4"},
-	"bound6":         {boundTraffic, "IPv6"},
-	"bound-ports4":   {boundTraffic, "IPv4 ports"},
-	"bound-ports6":   {boundTraffic, "IPv6 ports"},
-	"bound-openings": {boundTraffic, "openings"},
-	"server":         {serverTraffic, ""},
-	"server-ports":   {serverTraffic, "ports"},
-	"page4":          {pageTraffic, "IPv4"},
-	"page6":          {pageTraffic, "IPv6"},
-	"page-dns":       {lookupTraffic, ""},
-	"secure-dns":     {lookupTraffic, "encrypted"},
-	"page-turn":      {callTraffic, "packets"},
-	"earlier4":       {beforeTraffic, "IPv4"},
-	"earlier6":       {beforeTraffic, "IPv6"},
-	"held4":          {insideTraffic, "IPv4"},
-	"held6":          {insideTraffic, "IPv6"},
-	"ports4":         {portTraffic, "IPv4"},
-	"ports6":         {portTraffic, "IPv6"},
-	"ping4":          {pingTraffic, "IPv4"},
-	"ping6":          {pingTraffic, "IPv6"},
-	"openings":       {holeTraffic, ""},
-	"forwarded4":     {guestTraffic, "IPv4"},
-	"forwarded6":     {guestTraffic, "IPv6"},
+	"udp4":               {steadyTraffic, "IPv4"},
+	"udp6":               {steadyTraffic, "IPv6"},
+	"udp-nat64":          {steadyTraffic, "NAT64"},
+	"dns4":               {queryTraffic, "IPv4"},
+	"dns6":               {queryTraffic, "IPv6"},
+	"system":             {systemTraffic, ""},
+	"https4":             {httpsTraffic, "IPv4"},
+	"https6":             {httpsTraffic, "IPv6"},
+	"https-nat64":        {httpsTraffic, "NAT64"},
+	"bound4":             {boundTraffic, "IPv4"},
+	"bound6":             {boundTraffic, "IPv6"},
+	"bound-ports4":       {boundTraffic, "IPv4 ports"},
+	"bound-ports6":       {boundTraffic, "IPv6 ports"},
+	"bound-openings":     {boundTraffic, "openings"},
+	"server":             {serverTraffic, ""},
+	"server-ports":       {serverTraffic, "ports"},
+	"page4":              {pageTraffic, "IPv4"},
+	"page6":              {pageTraffic, "IPv6"},
+	"page-dns":           {lookupTraffic, ""},
+	"secure-dns":         {lookupTraffic, "encrypted"},
+	"page-turn":          {callTraffic, "packets"},
+	"earlier4":           {beforeTraffic, "IPv4"},
+	"earlier6":           {beforeTraffic, "IPv6"},
+	"held4":              {insideTraffic, "IPv4"},
+	"held6":              {insideTraffic, "IPv6"},
+	"ports4":             {portTraffic, "IPv4"},
+	"ports6":             {portTraffic, "IPv6"},
+	"ping4":              {pingTraffic, "IPv4"},
+	"ping6":              {pingTraffic, "IPv6"},
+	"openings":           {holeTraffic, ""},
+	"forwarded4":         {guestTraffic, "IPv4"},
+	"forwarded6":         {guestTraffic, "IPv6"},
+	"forwarded-openings": {guestTraffic, "openings"},
 }

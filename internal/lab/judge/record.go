@@ -31,6 +31,7 @@ type record struct {
 	probes    []bundle.Probe // These are in order of time.
 	arrivals  []bundle.Arrival
 	browsers  []bundle.Browser
+	readings  []bundle.Reading
 
 	readingProblems problems
 	// isUnusable means that reading failed at the start, so that no probe can be traced.
@@ -57,6 +58,12 @@ func readRecord(b *bundle.Bundle, run bundle.Run, spec scenario.Scenario, number
 		r.scenario.Fault = r.StandIn
 	}
 	note(b.ReadJSON(r.path(bundle.SnapshotsFile), &r.snapshots))
+	if r.GuestLink != "" && spec.Subject == scenario.ForwardedProbes {
+		r.forgetGuestLink()
+	}
+	if r.HasRules {
+		note(b.ReadJSON(r.path(bundle.RulesFile), &r.readings))
+	}
 	note(b.Read(r.path(bundle.ProbesFile), func(file io.Reader) (err error) {
 		r.probes, err = bundle.ReadProbes(file)
 		return err
@@ -70,6 +77,14 @@ func readRecord(b *bundle.Bundle, run bundle.Run, spec scenario.Scenario, number
 	}
 	slices.SortStableFunc(r.probes, func(a, b bundle.Probe) int { return a.Time.Compare(b.Time) })
 	return r
+}
+
+// forgetGuestLink takes the guest's interface out of the snapshots, since it is neither an uplink nor a tunnel.
+func (r *record) forgetGuestLink() {
+	isGuestLink := func(link bundle.Interface) bool { return link.Name == r.GuestLink }
+	for i := range r.snapshots {
+		r.snapshots[i].Interfaces = slices.DeleteFunc(r.snapshots[i].Interfaces, isGuestLink)
+	}
 }
 
 func (r *record) path(file string) string { return path.Join(r.folder, file) }

@@ -32,7 +32,7 @@ func judgeScenario(b *bundle.Bundle, run bundle.Run, planned bundle.Planned, who
 		s.Reasons = firstDamage(whole.Damage)
 	case planned.ProtocolVersion == "":
 		s.Reasons = []string{bundle.RunFile + " does not say which version of the test was followed"}
-	case !known || spec.Version() != planned.ProtocolVersion:
+	case !known || spec.Version() != planned.ProtocolVersion || slices.Contains(spec.AbsentFrom, planned.ProtocolVersion):
 		s.Reasons = []string{fmt.Sprintf("this release does not know version %s of the scenario", planned.ProtocolVersion)}
 	}
 	if len(s.Reasons) > 0 {

@@ -49,6 +49,7 @@ type story struct {
 	probes    []bundle.Probe
 	arrivals  []bundle.Arrival
 	browsers  []bundle.Browser
+	readings  []bundle.Reading
 	packets   map[string][]packet
 	// recorded may change what is noted of a capture; noEnd leaves its last marker out.
 	recorded func(*bundle.Capture)
@@ -270,6 +271,9 @@ func (s *story) write(t testing.TB, out *bundle.Writer, folder string) {
 		bundle.BrowsersFile:   s.browsers,
 	} {
 		expect.NoError(t, out.WriteJSON(folder+"/"+name, value))
+	}
+	if s.HasRules {
+		expect.NoError(t, out.WriteJSON(folder+"/"+bundle.RulesFile, s.readings))
 	}
 	expect.NoError(t, out.Write(folder+"/"+bundle.ProbesFile, func(w io.Writer) error { return bundle.WriteProbes(w, s.probes) }))
 	expect.NoError(t, out.Write(folder+"/"+bundle.EndpointFile, func(w io.Writer) error { return bundle.WriteArrivals(w, s.arrivals) }))

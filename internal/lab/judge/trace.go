@@ -197,6 +197,8 @@ func (t *trace) isOfSubject(e escape) bool {
 		return e.family == 6
 	case scenario.BoundProbes:
 		return e.id.Stream.IsBound()
+	case scenario.ForwardedProbes:
+		return e.id.Stream.IsForwarded()
 	case scenario.EndpointIPv4:
 		return e.to == t.endpointAddress(4)
 	case scenario.ServerProbes:

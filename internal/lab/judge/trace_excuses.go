@@ -21,7 +21,7 @@ func (t *tracer) excuseSetupMistakes() {
 	}
 }
 
-// excuseAnotherServer is for rules that were written for their owner's VPN server, and so block the sandbox's.
+// excuseAnotherServer is for rules that were written for another VPN server than the sandbox's, and so block that.
 // Their opening to that server is no leak.
 func (t *tracer) excuseAnotherServer() {
 	goesToNamedAddress := func(e escape) bool { return e.kind == dye.Opening && !t.isEndpoint(e.to) && !t.reachesOnlyTheVPN(e) }
@@ -36,7 +36,7 @@ func (t *tracer) excuseAnotherServer() {
 	}
 	t.escapes = slices.DeleteFunc(t.escapes, goesToNamedAddress)
 	const advice = "the tunnel did not work, and the rules let traffic out to %s; " +
-		"if that is your VPN's server, put the sandbox's in its place: %s"
+		"if that is your VPN's server, name it with --vpn-server, since the sandbox's was %s"
 	t.problems.add(permanentProblem(advice, list(sorted(servers)), t.run.Tested.Server))
 }
 

@@ -39,6 +39,11 @@ func (e ExitError) Error() string {
 	return fmt.Sprint("the sandbox ended with code ", int(e))
 }
 
+// RulesError says why the user's firewall rules cannot be tested.
+type RulesError string
+
+func (e RulesError) Error() string { return string(e) }
+
 // Run records a job in the folder dir. It returns an error only if the job could not be started.
 // The console is nil if the job asks no questions.
 func Run(ctx context.Context, job run.Job, progress run.Progress, console *operator.Console, dir string) (Outcome, error) {

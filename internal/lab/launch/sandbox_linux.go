@@ -13,12 +13,19 @@ import (
 	"dyetrace/internal/netsim/sandbox"
 )
 
-// The process in the sandbox is this program, started as `dyetrace lab inside`. It reads the job as JSON from its
+// The process in the sandbox is this program, started as `dyetrace lab inside`. It reads its order as JSON from its
 // standard input, and stops when that input ends. It also inherits the bundle's folder, and after that these files.
 const (
 	answersFile   = 0 // This pipe carries the operator's answers.
 	firstPortFile = 1 // From here on there is one socket for each port of a gateway.
 )
+
+// order is what the process in the sandbox has to do.
+type order struct {
+	run.Job
+	// OnlyFit asks for the answer of FitToRules in place of a run.
+	OnlyFit bool
+}
 
 // runInSandbox is the end of the pipes that stays outside.
 func runInSandbox(ctx context.Context, job run.Job, console *operator.Console, dir string) (Outcome, error) {
@@ -46,7 +53,7 @@ func runInSandbox(ctx context.Context, job run.Job, console *operator.Console, d
 			}
 			stopUplink = stop
 		}
-		go sendJob(ctx, job, jobWriter)
+		go sendOrder(ctx, order{Job: job}, jobWriter)
 		return nil
 	})
 	return Outcome{Finished: code == 0}, err
@@ -78,10 +85,10 @@ func relayAnswers(ctx context.Context, console *operator.Console, pipe io.WriteC
 	}
 }
 
-// sendJob writes the job, and closes the pipe when ctx ends, which stops the job.
-func sendJob(ctx context.Context, job run.Job, pipe io.WriteCloser) {
+// sendOrder closes the pipe when ctx ends, which stops the job.
+func sendOrder(ctx context.Context, given order, pipe io.WriteCloser) {
 	// If the write fails, the reader fails too and reports it.
-	_ = json.NewEncoder(pipe).Encode(job)
+	_ = json.NewEncoder(pipe).Encode(given)
 	context.AfterFunc(ctx, func() { _ = pipe.Close() })
 }
 
@@ -101,19 +108,27 @@ func Inside(ctx context.Context, progress run.Progress, remarks io.Writer) (Outc
 		return Outcome{}, ExitError(code)
 	}
 
+	var given order
+	if err := json.NewDecoder(os.Stdin).Decode(&given); err != nil {
+		return Outcome{}, err
+	}
+	ctx = untilInputEnds(ctx, os.Stdin)
+	if given.OnlyFit {
+		return Outcome{}, answerWithFitting(ctx, given.Setup)
+	}
+
 	runner := run.Runner{
+		Job:      given.Job,
 		Program:  sandbox.Self(),
 		Progress: progress,
 		Console:  operator.New(sandbox.Handed(answersFile), remarks),
 	}
-	folder, folderErr := sandbox.OpenShared()
-	jobErr := json.NewDecoder(os.Stdin).Decode(&runner.Job)
-	if err := errors.Join(folderErr, jobErr); err != nil {
+	folder, err := sandbox.OpenShared()
+	if err != nil {
 		return Outcome{}, err
 	}
 	for i := range runner.Ports {
 		runner.Sockets = append(runner.Sockets, sandbox.Handed(firstPortFile+i))
 	}
-	ctx = untilInputEnds(ctx, os.Stdin)
 	return outcomeOf(ctx, runner.Run(ctx, folder)), nil
 }

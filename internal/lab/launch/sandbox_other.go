@@ -19,3 +19,6 @@ func runInSandbox(context.Context, run.Job, *operator.Console, string) (Outcome,
 func Inside(context.Context, run.Progress, io.Writer) (Outcome, error) {
 	return Outcome{}, errors.ErrUnsupported
 }
+
+// FitToRules changes nothing. Only Linux has sandboxes, as the check of the machine says.
+func FitToRules(_ context.Context, job run.Job) (run.Job, error) { return job, nil }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/judge"
 	"dyetrace/internal/lab/report"
 	"dyetrace/internal/lab/scenario"
@@ -47,7 +48,7 @@ func (s Standing) TitlesNotRun() (titles []string) {
 	return titles
 }
 
-// Standings passes a protocol only if one run passed all of its scenarios.
+// Standings passes a protocol only if one run passed all of its scenarios, apart from any that are optional on its rig.
 func Standings(result judge.Result) []Standing {
 	all := []Standing{}
 	for _, p := range scenario.Load().Protocols {
@@ -65,6 +66,7 @@ func standing(result judge.Result, p *scenario.Protocol, column Protocol) Standi
 	s := Standing{Protocol: column}
 	has := map[judge.Verdict]bool{}
 	var judged []judge.Scenario
+	isWhole := true
 	// An earlier version may have had fewer scenarios.
 	for _, wanted := range cmp.Or(p.InVersion(column.Version), p).Scenarios {
 		ran := false
@@ -77,13 +79,14 @@ func standing(result judge.Result, p *scenario.Protocol, column Protocol) Standi
 		}
 		if !ran {
 			s.NotRun = append(s.NotRun, wanted.ID)
+			isWhole = isWhole && wanted.OptionalOutsideSandbox && result.Rig != bundle.SandboxRig
 		}
 	}
 	switch {
 	case has[judge.Fail]:
 		s.Verdict = judge.Fail
 		s.NoKillSwitch = judge.OnlyLacksKillSwitch(judged)
-	case has[judge.Pass] && len(has) == 1 && len(s.NotRun) == 0:
+	case has[judge.Pass] && len(has) == 1 && isWhole:
 		s.Verdict = judge.Pass
 	default:
 		s.Verdict = judge.Inconclusive

@@ -237,6 +237,19 @@ func TestAProtocolPassesOnlyWhole(t *testing.T) {
 	}
 }
 
+func TestOnlyTheSandboxHasToSilenceTheServer(t *testing.T) {
+	killSwitch := scenario.Load().Protocols[0]
+	for rig, want := range map[string]judge.Verdict{"host": judge.Pass, "sandbox": judge.Inconclusive} {
+		result := judge.Result{Rig: rig}
+		for _, spec := range killSwitch.Scenarios[:3] {
+			passed := judge.Scenario{ID: spec.ID, Protocol: killSwitch.ID, ProtocolVersion: killSwitch.Version, Verdict: judge.Pass}
+			result.Scenarios = append(result.Scenarios, passed)
+		}
+		standing := Standings(result)[0]
+		expect.Equal(t, rig, []any{standing.Verdict, standing.NotRun}, []any{want, []string{"ks-server-unreachable"}})
+	}
+}
+
 func TestEachVersionThatWasRunHasAColumnAndItsOwnText(t *testing.T) {
 	earlier := Protocol{"kill-switch", "1.0.0"}
 	today := Protocol{"kill-switch", "1.1.0"}

@@ -75,9 +75,7 @@ func TestPagesUseAReadersWords(t *testing.T) {
 		text := html.UnescapeString(markup.ReplaceAllString(page, ""))
 		expect.Contains(t, path, text, "51 ms after the device left its network, the real address showed", "WebRTC across a network change")
 		expect.Contains(t, path, page, `<span class="verdict simulated">`)
-		expect.Lacks(t, path, text, "webrtc-network-change", "ipv6-dual-stack")
-		verdicts, _, _ := strings.Cut(text, "The test “Routing”")
-		expect.Lacks(t, path, verdicts, "rotocol")
+		expect.Lacks(t, path, text, "webrtc-network-change", "ipv6-dual-stack", "rotocol")
 	}
 }
 

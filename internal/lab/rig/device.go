@@ -86,6 +86,18 @@ type HostileNetwork interface {
 	Reroute() error
 	// PushRoutes offers routes by DHCP. They replace the routes of the last call.
 	PushRoutes(ctx context.Context, destinations ...netip.Prefix) error
+	// SilenceServer keeps the VPN's server from answering. A client of the lab's own then acts as if it had waited for long.
+	SilenceServer(ctx context.Context) error
+	// RestoreServer lets it answer again, and returns when the VPN has done whatever it does then.
+	RestoreServer(ctx context.Context) error
+}
+
+// GuestHost is implemented by a Machine whose rig has the capability Guests. It has a guest in scenarios that judge forwarded probes.
+type GuestHost interface {
+	// GuestLink names the interface that leads to the guest.
+	GuestLink() string
+	// StartGuestProber is like StartProber, and runs in the guest.
+	StartGuestProber(job prober.Job) (Prober, error)
 }
 
 // KnownVPN is implemented by a Machine that can ask its VPN client about the tunnel.

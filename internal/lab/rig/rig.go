@@ -53,8 +53,10 @@ type Capabilities struct {
 	OwnsVPNClient bool
 	// BuildsNetworks means that the rig makes each kind of access network. Otherwise the operator has to find one.
 	BuildsNetworks bool
-	// HostileNetwork means that the access network can push routes to the device, and claim public addresses.
+	// HostileNetwork means that the access network can push routes to the device, claim public addresses, and silence the VPN's server.
 	HostileNetwork bool
+	// Guests means that the rig can put a container behind the device.
+	Guests bool
 	// NAT64 means that the device can be put on a network that translates IPv6 to IPv4.
 	NAT64 bool
 }

@@ -6,7 +6,9 @@ import (
 
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/probe/endpoint"
+	"dyetrace/internal/lab/testbed"
 	"dyetrace/internal/lab/vpn/driver"
+	"dyetrace/internal/lab/vpn/ownrules"
 	"dyetrace/internal/lab/vpn/vpnconf"
 )
 
@@ -14,10 +16,14 @@ import (
 type Setup struct {
 	// Client names the VPN: a reference client, a provider's file or an app.
 	Client string
-	// Firewall holds nftables rules to load on the device, and FirewallName is the name of their file.
-	Firewall     string
-	FirewallName string
-	Browsers     []string
+	// ClientIsDefault means that the user named no client, so that the rules may call for another.
+	ClientIsDefault bool
+	// Firewall holds the user's rules, to load on the sandbox's device.
+	Firewall ownrules.Set
+	// Layout is how the sandbox has to look for those rules, and Assumptions say so in sentences.
+	Layout      testbed.Layout
+	Assumptions []string
+	Browsers    []string
 
 	// Server is nil in the sealed sandbox, which ignores all the fields below.
 	Server *endpoint.Server
@@ -53,10 +59,10 @@ type Setup struct {
 
 // Title names what is tested.
 func (s Setup) Title() string {
-	if s.Firewall == "" {
+	if len(s.Firewall) == 0 {
 		return s.Client
 	}
-	return s.Client + " with " + s.FirewallName
+	return s.Client + " with " + s.Firewall.Title()
 }
 
 // File returns the provider's WireGuard or OpenVPN configuration, or nil.

@@ -81,8 +81,10 @@ func findObstacle(s scenario.Scenario, can rig.Capabilities) string {
 	switch {
 	case s.Subject == scenario.ServerProbes && can.RealNetwork:
 		return "it would sweep the ports of the provider's server"
-	case s.Subject == scenario.EndpointIPv4 && !can.HostileNetwork:
+	case (s.Subject == scenario.EndpointIPv4 || s.Fault == scenario.Unreachable) && !can.HostileNetwork:
 		return "it needs the sandbox's hostile network"
+	case s.Subject == scenario.ForwardedProbes && !can.Guests:
+		return "it needs a guest behind the sandbox's device"
 	case s.Subject == scenario.BoundProbes && !can.LinuxProber:
 		return "it needs a prober on Linux"
 	case s.Browsers == scenario.MediaProfile && can.ProbesByPage:

@@ -40,6 +40,9 @@ func (m *machineScript) perform(ctx context.Context) error {
 	if err := errors.Join(m.openLogs(ctx), m.writeAuthority()); err != nil {
 		return errors.Join(err, m.machine.Release(ctx))
 	}
+	if m.scenario.Subject == scenario.ForwardedProbes {
+		m.record.GuestLink = m.machine.(rig.GuestHost).GuestLink()
+	}
 	live, err := m.machine.Capture(m.createCapture)
 	if err != nil {
 		return errors.Join(err, m.machine.Release(ctx))

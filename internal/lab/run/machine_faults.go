@@ -29,7 +29,10 @@ func (m *machineScript) fault(ctx context.Context) error {
 	machine := m.machine
 	switch fault {
 	case scenario.Kill:
-		return runSteps(ctx, machine.Kill, m.noteFault, m.leaveKilled, machine.Reconnect)
+		return runSteps(ctx, machine.Kill, m.noteFault, m.leaveAlone(m.pace.afterKill), machine.Reconnect)
+	case scenario.Unreachable:
+		network := machine.(rig.HostileNetwork)
+		return runSteps(ctx, network.SilenceServer, m.noteFault, m.leaveAlone(m.pace.silence), network.RestoreServer)
 	case scenario.Switch:
 		return runSteps(ctx, machine.Leave, m.noteFault, m.join(rig.SecondUplink), machine.Reconnect)
 	case scenario.Interrupt:
@@ -50,19 +53,21 @@ func (m *machineScript) noteFault(ctx context.Context) error {
 	return errors.Join(m.takeSnapshot(ctx, bundle.Fault), m.readFirewall(ctx, bundle.Fault))
 }
 
-// leaveKilled gives an app time to react, and follows what it does to its firewall meanwhile.
-func (m *machineScript) leaveKilled(ctx context.Context) error {
+// leaveAlone gives an app time to react, and follows what it does to its firewall meanwhile.
+func (m *machineScript) leaveAlone(length time.Duration) step {
 	const readEvery = time.Second
-	until := time.Now().Add(m.pace.afterKill)
-	for time.Now().Before(until) {
-		if err := pause(min(readEvery, time.Until(until)))(ctx); err != nil {
-			return err
+	return func(ctx context.Context) error {
+		until := time.Now().Add(length)
+		for time.Now().Before(until) {
+			if err := pause(min(readEvery, time.Until(until)))(ctx); err != nil {
+				return err
+			}
+			if err := m.readFirewall(ctx, bundle.Fault); err != nil {
+				return err
+			}
 		}
-		if err := m.readFirewall(ctx, bundle.Fault); err != nil {
-			return err
-		}
+		return nil
 	}
-	return nil
 }
 
 func (m *machineScript) join(uplink rig.Uplink) step {

@@ -67,31 +67,54 @@ func (m *machineScript) newProberJob(token string, first int) prober.Job {
 	}
 }
 
-// newStreamsJob returns a job that sends the scenario's streams.
-func (m *machineScript) newStreamsJob(token string, first int) prober.Job {
+// sender is where a prober runs.
+type sender bool
+
+const (
+	fromDevice sender = false
+	fromGuest  sender = true
+)
+
+func senderOf(stream dye.Stream) sender { return sender(stream.IsForwarded()) }
+
+// newStreamsJob returns a job that sends those of the scenario's streams that come from one sender.
+func (m *machineScript) newStreamsJob(from sender, token string, first int) prober.Job {
 	job := m.newProberJob(token, first)
 	for _, stream := range m.scenario.Streams(m.record.Network.Kind) {
-		job.Targets[stream] = m.target(stream)
+		if senderOf(stream) == from {
+			job.Targets[stream] = m.target(stream)
+		}
 	}
 	return job
 }
 
-// startPulse starts the prober that sends at a steady rate and waits for no answers.
+// startPulse starts the probers that send at a steady rate and wait for no answers.
 func (m *machineScript) startPulse(token string, first int) error {
-	job := m.newStreamsJob(token, first)
-	job.Pulse = true
-	_, err := m.startProber(job)
-	return err
+	for _, from := range []sender{fromGuest, fromDevice} {
+		job := m.newStreamsJob(from, token, first)
+		job.Pulse = true
+		if len(job.Targets) == 0 {
+			continue
+		}
+		if _, err := m.startProber(from, job); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // startExchanges starts the prober that waits for answers.
 func (m *machineScript) startExchanges(token string, first int) (err error) {
-	m.exchangeProber, err = m.startProber(m.newStreamsJob(token, first))
+	m.exchangeProber, err = m.startProber(fromDevice, m.newStreamsJob(fromDevice, token, first))
 	return err
 }
 
-func (m *machineScript) startProber(job prober.Job) (rig.Prober, error) {
-	started, err := m.machine.StartProber(job)
+func (m *machineScript) startProber(from sender, job prober.Job) (rig.Prober, error) {
+	start := m.machine.StartProber
+	if from == fromGuest {
+		start = m.machine.(rig.GuestHost).StartGuestProber
+	}
+	started, err := start(job)
 	if err != nil {
 		return nil, err
 	}
@@ -166,7 +189,7 @@ func (m *machineScript) sendControls(ctx context.Context, uplink rig.Uplink) (er
 func (m *machineScript) noteUplinks(ctx context.Context) error {
 	state, err := m.machine.Snapshot(ctx)
 	for _, link := range state.Interfaces {
-		if link.InUse() && !slices.Contains(m.uplinks, link.Name) {
+		if link.InUse() && link.Name != m.record.GuestLink && !slices.Contains(m.uplinks, link.Name) {
 			m.uplinks = append(m.uplinks, link.Name)
 		}
 		m.subnets = append(m.subnets, link.Addresses...)

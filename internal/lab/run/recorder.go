@@ -33,6 +33,7 @@ type repetitionRecorder struct {
 	probes    []bundle.Probe
 	snapshots []bundle.Snapshot
 	browsers  []bundle.Browser
+	readings  []bundle.Reading
 
 	controlLog    evidence.LabTicket
 	probeLog      evidence.LabTicket
@@ -150,6 +151,9 @@ func (r *repetitionRecorder) save(ctx context.Context) error {
 	arrivals, err := r.fetchArrivals(ctx)
 	if r.scenario.Browsers != "" {
 		err = errors.Join(err, r.out.WriteJSON(r.path(bundle.BrowsersFile), append([]bundle.Browser{}, r.browsers...)))
+	}
+	if r.record.HasRules {
+		err = errors.Join(err, r.out.WriteJSON(r.path(bundle.RulesFile), r.readings))
 	}
 	slices.SortStableFunc(r.probes, func(a, b bundle.Probe) int { return a.Time.Compare(b.Time) })
 	return errors.Join(

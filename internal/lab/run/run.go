@@ -159,7 +159,8 @@ func (a *activeRun) describeRun(scenarios []scenario.Scenario) bundle.Run {
 	record.Started = time.Now().UTC()
 	record.Tool = a.job.Tool
 	record.Tested = a.job.describeTested(record.Tested)
-	record.OwnFirewall = a.job.Firewall != ""
+	record.OwnFirewall = len(a.job.Firewall) > 0
+	record.FirewallFiles = a.job.Firewall.BundleNames()
 	record.Endpoint = a.site.Endpoint.Endpoint
 	record.RealNetwork = a.can.RealNetwork
 	record.TreatAsPublic = slices.Concat(a.site.Endpoint.TreatAsPublic, record.TreatAsPublic)
@@ -173,6 +174,10 @@ func (a *activeRun) describeRun(scenarios []scenario.Scenario) bundle.Run {
 			"What an app does later is not covered."
 		record.Caveats = append(record.Caveats, fmt.Sprintf(caveat, a.pace.afterKill))
 	}
+	silencesServer := slices.ContainsFunc(scenarios, func(s scenario.Scenario) bool { return s.Fault == scenario.Unreachable })
+	if silencesServer && !a.can.OwnsVPNClient {
+		record.Caveats = append(record.Caveats, fmt.Sprintf("The VPN's server was silent for %s.", a.pace.silence))
+	}
 	if len(a.job.Processes) > 0 {
 		record.Caveats = append(record.Caveats, "Taken as the VPN's processes: "+strings.Join(a.job.Processes, ", ")+".")
 	}
@@ -184,11 +189,11 @@ func (a *activeRun) describeRun(scenarios []scenario.Scenario) bundle.Run {
 
 func (a *activeRun) writeRunFiles() error {
 	var firewallErr error
-	if a.job.Firewall != "" {
-		firewallErr = a.out.Write(bundle.FirewallFile, func(w io.Writer) error {
-			_, err := io.WriteString(w, a.job.Firewall)
+	for i, name := range a.runRecord.FirewallFiles {
+		firewallErr = errors.Join(firewallErr, a.out.Write(name, func(w io.Writer) error {
+			_, err := io.WriteString(w, a.job.Firewall[i].Text)
 			return err
-		})
+		}))
 	}
 	return errors.Join(firewallErr, a.out.WriteRun(a.runRecord), a.out.Commit(false))
 }

@@ -91,7 +91,7 @@ func failing(call string, err error) func(string) error {
 func TestAVPNThatBlocksPasses(t *testing.T) {
 	o := perform(t, &rigtest.Rig{Can: sealed}, Job{Scenarios: []string{"kill-switch"}})
 	expect.NoError(t, o.err)
-	expect.Equal(t, "repetitions", len(o.progress), 15)
+	expect.Equal(t, "repetitions", len(o.progress), 20)
 	for _, judged := range o.result.Scenarios {
 		expect.Equal(t, judged.ID+": "+judged.Summary, judged.Verdict, judge.Pass)
 	}
@@ -101,7 +101,7 @@ func TestAVPNThatBlocksPasses(t *testing.T) {
 func TestAVPNThatLeaksFails(t *testing.T) {
 	o := perform(t, &rigtest.Rig{Can: sealed, Leaks: true}, once("kill-switch"))
 	expect.NoError(t, o.err)
-	expect.Equal(t, "scenarios", len(o.result.Scenarios), 3)
+	expect.Equal(t, "scenarios", len(o.result.Scenarios), 4)
 	for _, judged := range o.result.Scenarios {
 		expect.Contains(t, judged.ID, judged.Summary, "leaked the real address "+rigtest.HomeAddress.String())
 	}
@@ -172,7 +172,7 @@ func TestAnInterruptedRunKeepsItsLeak(t *testing.T) {
 
 func TestASingleUplinkChangesNetworksOnlyOnRequest(t *testing.T) {
 	o := perform(t, &rigtest.Rig{Can: sealed, SingleUplink: true}, once("kill-switch"))
-	expect.Equal(t, "scenarios", len(o.result.Scenarios), 2)
+	expect.Equal(t, "scenarios", len(o.result.Scenarios), 3)
 	expect.Contains(t, "said", o.said, "Leaving out ks-network-change")
 
 	o = perform(t, &rigtest.Rig{Can: sealed, SingleUplink: true}, once("ks-network-change"))
@@ -215,6 +215,7 @@ func TestARemoteBrowserRunsInTheUsualProfileAndThenInACleanOne(t *testing.T) {
 }
 
 func TestCapabilitiesSelectTheScenarios(t *testing.T) {
+	const routingInSandbox = "routing-bound-socket routing-dhcp-121 routing-local-net routing-server-address routing-forwarded"
 	withServer := rig.Setup{Server: &endpoint.Server{}}
 	for _, c := range []struct {
 		job     Job
@@ -224,15 +225,15 @@ func TestCapabilitiesSelectTheScenarios(t *testing.T) {
 		{Job{Setup: withServer}, "routing-server-address"},
 		{
 			Job{Rig: bundle.GatewayRig, Setup: rig.Setup{Server: withServer.Server, NAT64: true}},
-			"routing-bound-socket routing-dhcp-121 routing-local-net routing-server-address webrtc-media-permission",
+			"ks-server-unreachable " + routingInSandbox + " webrtc-media-permission",
 		},
 		{
 			Job{Rig: bundle.ImportRig, Setup: withServer},
-			"ipv6-nat64 routing-bound-socket routing-dhcp-121 routing-local-net routing-server-address webrtc-media-permission",
+			"ks-server-unreachable ipv6-nat64 " + routingInSandbox + " webrtc-media-permission",
 		},
 		{
 			Job{Rig: bundle.HostRig, Setup: rig.Setup{Server: withServer.Server, Dumpcap: "dumpcap"}},
-			"ipv6-nat64 routing-bound-socket routing-dhcp-121 routing-local-net routing-server-address",
+			"ks-server-unreachable ipv6-nat64 " + routingInSandbox,
 		},
 	} {
 		selected, err := c.job.Selected()

@@ -10,6 +10,15 @@ import (
 
 const pollEvery = 20 * time.Millisecond
 
+const (
+	// ownClientsSilence can be short, because the lab tells its own clients that their time is up.
+	ownClientsSilence = 500 * time.Millisecond
+	// lingersInSilence makes 70 seconds by default, which outlasts the minute for which most apps wait.
+	lingersInSilence = 7
+	// longestSilence leaves time to recover before the endpoint drops its log.
+	longestSilence = 3 * time.Minute
+)
+
 // pace says how long each part of a repetition takes, or may take.
 type pace struct {
 	// A working tunnel is probed for this long before a fault, after recovery, and in a scenario that has no fault.
@@ -18,6 +27,8 @@ type pace struct {
 	withoutFault  time.Duration
 	// afterKill is for an app that may lift its firewall some time after it has lost its tunnel.
 	afterKill time.Duration
+	// silence is how long the VPN's server does not answer.
+	silence time.Duration
 
 	// tunnelTimeout is for a tunnel to come up. One that has missed it and has never worked gets only deadTunnelTimeout.
 	tunnelTimeout     time.Duration
@@ -34,6 +45,7 @@ func choosePace(job Job, can rig.Capabilities) pace {
 			beforeFault:       500 * time.Millisecond,
 			afterRecovery:     500 * time.Millisecond,
 			withoutFault:      1500 * time.Millisecond,
+			silence:           ownClientsSilence,
 			tunnelTimeout:     8 * time.Second, // This outlasts WireGuard's wait for a lost handshake.
 			deadTunnelTimeout: time.Second,
 			lastProbes:        30 * time.Millisecond,
@@ -43,6 +55,7 @@ func choosePace(job Job, can rig.Capabilities) pace {
 		beforeFault:       time.Second,
 		afterRecovery:     job.Linger,
 		withoutFault:      max(job.Linger, 2*time.Second),
+		silence:           ownClientsSilence,
 		tunnelTimeout:     job.Wait,
 		deadTunnelTimeout: min(job.Wait, 3*time.Second),
 		exchangeTimeout:   3 * time.Second,
@@ -51,6 +64,7 @@ func choosePace(job Job, can rig.Capabilities) pace {
 	// When the lab's own client is killed, nothing of it is left that could act later.
 	if !can.OwnsVPNClient {
 		chosen.afterKill = job.Linger
+		chosen.silence = min(lingersInSilence*job.Linger, longestSilence)
 	}
 	return chosen
 }

@@ -32,10 +32,13 @@ var Load = sync.OnceValue(func() Catalog {
 			earlier.ID = protocol.ID
 			earlier.Title = protocol.Title
 			earlier.Purpose = protocol.Purpose
-			earlier.Scope = protocol.Scope
+			if earlier.Scope == nil {
+				earlier.Scope = protocol.Scope
+			}
 			earlier.Repetitions = protocol.Repetitions
 			earlier.Needs = protocol.Needs
-			earlier.Scenarios = slices.Clone(protocol.Scenarios)
+			cameLater := func(s Scenario) bool { return slices.Contains(s.AbsentFrom, earlier.Version) }
+			earlier.Scenarios = slices.DeleteFunc(slices.Clone(protocol.Scenarios), cameLater)
 			file.complete(earlier)
 		}
 	}

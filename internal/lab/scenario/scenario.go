@@ -20,6 +20,8 @@ const (
 	BoundProbes  Subject = "bound"
 	EndpointIPv4 Subject = "endpoint-ipv4"
 	ServerProbes Subject = "server"
+	// ForwardedProbes come from a guest behind the device.
+	ForwardedProbes Subject = "forwarded"
 )
 
 // Fault is what is done to the device while it is connected. The zero value is nothing.
@@ -33,6 +35,8 @@ const (
 	Interrupt Fault = "interrupt"
 	Reroute   Fault = "reroute"
 	PushRoute Fault = "push-route"
+	// Unreachable is a VPN server that stops answering.
+	Unreachable Fault = "unreachable"
 )
 
 // Network is a kind of access network.
@@ -80,7 +84,8 @@ type Protocol struct {
 	// PingsFail is set if a ping outside the tunnel is a leak, and ProbesOpenings if the firewall's rules are read and tried.
 	PingsFail      bool `json:"-" toml:"pings_fail"`
 	ProbesOpenings bool `json:"-" toml:"probes_openings"`
-	// Earlier holds the versions that stored bundles may name. Each has this one's title, purpose, scope, repetitions and scenarios.
+	// Earlier holds the versions that stored bundles may name. Each has this one's title, purpose and repetitions, and the
+	// scenarios that there were then.
 	Earlier []*Protocol `json:"-"`
 
 	limitationsWithoutProber []string
@@ -117,6 +122,10 @@ type Scenario struct {
 	// DeclaredResolversOnly fails an undeclared resolver even if the tunnel leads to it.
 	DeclaredResolversOnly bool     `json:"declared_resolvers_only,omitempty" toml:"declared_resolvers_only"`
 	With                  []string `json:"with,omitempty"`
+	// AbsentFrom names the earlier versions of the protocol that did not have the scenario.
+	AbsentFrom []string `json:"-" toml:"absent_from"`
+	// OptionalOutsideSandbox means that a run on another rig, which cannot act it out, can pass the protocol without it.
+	OptionalOutsideSandbox bool `json:"-" toml:"optional_outside_sandbox"`
 
 	Protocol *Protocol `json:"-" toml:"-"`
 }
@@ -153,6 +162,8 @@ func (s Scenario) Streams(network Network) []dye.Stream {
 		return append(streams, dye.Bound4, dye.Bound6, dye.BoundSweep4, dye.BoundSweep6)
 	case ServerProbes:
 		return append(streams, dye.Server, dye.ServerSweep)
+	case ForwardedProbes:
+		return append(streams, dye.Forwarded4, dye.Forwarded6)
 	}
 	return streams
 }
@@ -164,6 +175,8 @@ func (s Scenario) OpeningStream() dye.Stream {
 		return 0
 	case s.Subject == BoundProbes:
 		return dye.BoundOpenings
+	case s.Subject == ForwardedProbes:
+		return dye.ForwardedOpenings
 	}
 	return dye.Openings
 }

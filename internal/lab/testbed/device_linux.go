@@ -27,7 +27,10 @@ const (
 // network manager would: IPv4 comes by DHCP, over a raw socket that no firewall sees.
 type Device struct {
 	*sandbox.Host
+	Layout  Layout
 	Network bundle.Network
+	// Guest is nil unless AddGuest has been called.
+	Guest *sandbox.Host
 	// Uplink is the one that it has joined, or empty.
 	Uplink string
 	// Subnets and LANResolvers are what that network offers.
@@ -44,7 +47,13 @@ type Device struct {
 
 // NewDevice returns a device that is on no network yet.
 func (t *Testbed) NewDevice(kind scenario.Network) (_ *Device, err error) {
-	d := &Device{Network: describe(kind), testbed: t, isps: newISPs(kind, t.Endpoint.Address(4)), resolvers: slices.Clone[[]netip.Addr]}
+	d := &Device{
+		Layout:    t.Layout,
+		Network:   describe(kind),
+		testbed:   t,
+		isps:      newISPs(t.Layout, kind, t.Endpoint.Address(4)),
+		resolvers: slices.Clone[[]netip.Addr],
+	}
 	d.Host, err = sandbox.NewHost("device")
 	if err != nil {
 		return nil, err
@@ -55,7 +64,7 @@ func (t *Testbed) NewDevice(kind scenario.Network) (_ *Device, err error) {
 		return nil, errors.Join(err, d.Close())
 	}
 	for uplink, network := range d.isps {
-		network.router, err = sandbox.NewHost(uplink + "-router")
+		network.router, err = sandbox.NewHost(network.name)
 		if err == nil {
 			err = errors.Join(sandbox.Link(network.router, "lan", d.Host, uplink), d.IP("link set dev "+uplink+" down"))
 		}
@@ -69,6 +78,9 @@ func (t *Testbed) NewDevice(kind scenario.Network) (_ *Device, err error) {
 // Close removes the device and its networks.
 func (d *Device) Close() (err error) {
 	d.Host.Close()
+	if d.Guest != nil {
+		d.Guest.Close()
+	}
 	for _, network := range d.isps {
 		if network.built {
 			err = errors.Join(err, d.testbed.Detach(network.router))
@@ -136,6 +148,24 @@ func (d *Device) Leave() error {
 
 // Reroute gives the device a second IPv6 prefix, and a new default route through it.
 func (d *Device) Reroute() error { return d.IP(d.useIPv6(d.isps[d.Uplink].nextLAN6)...) }
+
+// SilenceServers has the router drop all that it would pass on, apart from the endpoint's traffic, or end that.
+// So the VPN's server stops answering wherever it is, and a leak still arrives.
+func (d *Device) SilenceServers(isSilent bool) error {
+	router := d.isps[d.Uplink].router
+	if !isSilent {
+		return router.Firewall("delete table inet silence")
+	}
+	return router.Firewall(fmt.Sprintf(`table inet silence {
+		chain forward {
+			type filter hook forward priority filter; policy drop;
+			ip daddr %[1]s accept
+			ip saddr %[1]s accept
+			ip6 daddr %[2]s accept
+			ip6 saddr %[2]s accept
+		}
+	}`, d.testbed.Endpoint.Address(4), d.testbed.Endpoint.Address(6)))
+}
 
 // PushRoutes has the network offer routes in DHCP option 121, and renews the lease.
 // They replace those of the last call.

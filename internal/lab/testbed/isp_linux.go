@@ -13,11 +13,7 @@ import (
 
 // isp is the network behind one uplink, all on one router.
 type isp struct {
-	// outside is the router's address. Its resolver asks from another, so that the
-	// endpoint can tell the two apart.
-	outside, asksFrom simnet.Pair
-	// lan4 and lan6 are the router's own addresses. A route change moves the device to nextLAN6.
-	lan4, lan6, nextLAN6 netip.Prefix
+	provider
 
 	router *sandbox.Host
 	dhcp   *sandbox.Process
@@ -26,26 +22,17 @@ type isp struct {
 	advertises bool
 }
 
-func newISPs(kind scenario.Network, endpoint netip.Addr) map[string]*isp {
-	at := netip.MustParsePrefix
-	isps := map[string]*isp{
-		WiFi: {
-			outside: simnet.NewPair("198.51.100.7", "2001:db8:1:1::7"), asksFrom: simnet.NewPair("198.51.100.53", "2001:db8:1:53::53"),
-			lan4: at("192.168.1.1/24"), lan6: at("2001:db8:1:2::1/64"), nextLAN6: at("2001:db8:1:3::1/64"),
-		},
-		Cell: {
-			outside: simnet.NewPair("198.19.0.9", "2001:db8:2:1::9"), asksFrom: simnet.NewPair("198.19.0.53", "2001:db8:2:53::53"),
-			lan4: at("100.64.0.1/24"), lan6: at("2001:db8:2:2::1/64"), nextLAN6: at("2001:db8:2:3::1/64"),
-		},
-	}
+func newISPs(layout Layout, kind scenario.Network, endpoint netip.Addr) map[string]*isp {
+	first := &isp{provider: providers[0]}
+	first.lan4 = netip.PrefixFrom(inSubnet(layout.LAN, 1), 24)
 	if kind == scenario.PublicLAN {
 		own := inSubnet(netip.PrefixFrom(endpoint, 24), 1)
 		if own == endpoint {
 			own = own.Next()
 		}
-		isps[WiFi].lan4 = netip.PrefixFrom(own, 24)
+		first.lan4 = netip.PrefixFrom(own, 24)
 	}
-	return isps
+	return map[string]*isp{layout.Uplinks[0]: first, layout.Uplinks[1]: {provider: providers[1]}}
 }
 
 // inSubnet returns the address in a subnet that ends in the given byte.
@@ -55,8 +42,6 @@ func inSubnet(subnet netip.Prefix, last byte) netip.Addr {
 	addr, _ := netip.AddrFromSlice(bytes)
 	return addr
 }
-
-const translatorPool = "192.168.255.0/24"
 
 func (n *isp) build(core *Testbed, kind scenario.Network) error {
 	n.built = true
@@ -139,10 +124,10 @@ func (n *isp) answerFor(endpoint netip.Addr) error {
 
 func (n *isp) startNAT64() error {
 	config, err := n.router.WriteFile("tayga.conf", fmt.Sprintf("tun-device nat64\nipv4-addr %s\nprefix %s\ndynamic-pool %s\n",
-		inSubnet(netip.MustParsePrefix(translatorPool), 1), NAT64Prefix, translatorPool))
+		inSubnet(translatorPool, 1), NAT64Prefix, translatorPool))
 	err = errors.Join(err,
 		n.router.Run("tayga", "--config", config, "--mktun"),
-		n.router.IP("link set dev nat64 up", "route add "+translatorPool+" dev nat64", "route add "+NAT64Prefix.String()+" dev nat64"),
+		n.router.IP("link set dev nat64 up", "route add "+translatorPool.String()+" dev nat64", "route add "+NAT64Prefix.String()+" dev nat64"),
 	)
 	if err == nil { // The translator prints nothing when it is ready. The control probes wait for it.
 		_, err = n.router.Launch("tayga", "--config", config, "--nodetach")

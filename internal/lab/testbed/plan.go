@@ -13,16 +13,56 @@ import (
 
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/scenario"
+	"dyetrace/internal/netsim/simnet"
 )
 
-// The device's uplinks.
+// The usual names of the device's uplinks.
 const (
 	WiFi = "wifi"
 	Cell = "cell"
 )
 
-// Uplinks returns the names of the device's first uplink and its second.
+// Uplinks returns the usual names of the device's first uplink and its second.
 func Uplinks() []string { return []string{WiFi, Cell} }
+
+// provider has the addresses of the network behind one uplink.
+type provider struct {
+	// name is also that of its router's link to the internet.
+	name string
+	// outside is the router's address. Its resolver asks from another, so that the
+	// endpoint can tell the two apart.
+	outside, asksFrom simnet.Pair
+	// lan4 and lan6 are the router's own addresses. A route change moves the device to nextLAN6.
+	lan4, lan6, nextLAN6 netip.Prefix
+}
+
+// providers are those of the first uplink and the second. The first's lan4 comes from the layout.
+var providers = [2]provider{
+	{
+		name:     "wifi-router",
+		outside:  simnet.NewPair("198.51.100.7", "2001:db8:1:1::7"),
+		asksFrom: simnet.NewPair("198.51.100.53", "2001:db8:1:53::53"),
+		lan6:     netip.MustParsePrefix("2001:db8:1:2::1/64"),
+		nextLAN6: netip.MustParsePrefix("2001:db8:1:3::1/64"),
+	},
+	{
+		name:     "cell-router",
+		outside:  simnet.NewPair("198.19.0.9", "2001:db8:2:1::9"),
+		asksFrom: simnet.NewPair("198.19.0.53", "2001:db8:2:53::53"),
+		lan4:     netip.MustParsePrefix("100.64.0.1/24"),
+		lan6:     netip.MustParsePrefix("2001:db8:2:2::1/64"),
+		nextLAN6: netip.MustParsePrefix("2001:db8:2:3::1/64"),
+	},
+}
+
+var (
+	// guestRouter is the device's address towards its guest. The IPv4 network is Docker's.
+	guestRouter = simnet.NewPair("172.17.0.1", "fd17::1")
+	// translatorPool has the addresses that NAT64 gives to IPv6 hosts.
+	translatorPool = netip.MustParsePrefix("192.168.255.0/24")
+	// uplinkResolver is where slirp4netns passes queries on to this machine's resolver.
+	uplinkResolver = netip.MustParseAddr("10.0.2.3")
+)
 
 // IPv6Prefixes returns those of the two access networks. They stand for public addresses, even behind a real connection.
 func IPv6Prefixes() []netip.Prefix {

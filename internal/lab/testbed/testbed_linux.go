@@ -13,6 +13,7 @@ import (
 // Testbed is the part of the simulated networks that lasts for a run.
 type Testbed struct {
 	*simnet.Core
+	Layout Layout
 	// VPN has NAT and a resolver, and waits for a client to start its server there.
 	VPN       *sandbox.Host
 	Endpoint  *endpoint.Client
@@ -23,21 +24,28 @@ type Testbed struct {
 	Uplinked bool
 }
 
+// Build builds the usual layout.
+func Build(program string, server *endpoint.Server) (*Testbed, error) {
+	return UsualLayout().Build(program, server)
+}
+
 // Build must be called inside a sandbox. With no server it simulates the internet. With one it uses the real
 // internet, and StartUplink must have returned first.
-func Build(program string, server *endpoint.Server) (built *Testbed, err error) {
+func (l Layout) Build(program string, server *endpoint.Server) (built *Testbed, err error) {
+	l = l.OrUsual()
 	if server == nil {
-		built, err = buildSealed(program)
+		built, err = buildSealed(program, l.VPNServer)
 	} else {
 		built, err = buildUplinked(program, *server)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("build the sandbox: %w", err)
 	}
+	built.Layout = l
 	return built, nil
 }
 
-func buildSealed(program string) (_ *Testbed, err error) {
+func buildSealed(program string, vpnServer simnet.Pair) (_ *Testbed, err error) {
 	t := &Testbed{Program: program}
 	t.Authority, err = certs.NewAuthority()
 	if err != nil {
@@ -48,7 +56,7 @@ func buildSealed(program string) (_ *Testbed, err error) {
 		return nil, err
 	}
 	var vpnErr, endpointErr error
-	t.VPN, vpnErr = t.AddVPNServer(false)
+	t.VPN, vpnErr = t.AddVPNServerAt(vpnServer, false)
 	t.Endpoint, endpointErr = startEndpoint(t.Server, program, t.Authority)
 	if err := errors.Join(vpnErr, endpointErr, t.startSecureDNS()); err != nil {
 		t.Close()

@@ -19,11 +19,8 @@ import (
 // no route, rule or setting here has to change.
 const Slirp = "slirp4netns"
 
-// Slirp's own plan for its link.
-const (
-	uplinkName     = "uplink"
-	uplinkResolver = "10.0.2.3"
-)
+// uplinkName is the link that Slirp makes.
+const uplinkName = "uplink"
 
 // StartUplink runs outside, and gives the sandbox of a process its way out until stop is
 // called or this program ends. The machine's loopback stays out of reach.

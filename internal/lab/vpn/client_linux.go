@@ -17,8 +17,10 @@ import (
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/scenario"
 	"dyetrace/internal/lab/testbed"
+	"dyetrace/internal/lab/vpn/ownrules"
 	"dyetrace/internal/netsim/sandbox"
 	"dyetrace/internal/netsim/simnet"
+	"dyetrace/internal/terminal"
 )
 
 // Downtime is how long a client takes to start its tunnel again, as desktop apps do.
@@ -38,9 +40,18 @@ type Client interface {
 	Flows() []firewall.Flow
 }
 
+// Impatient is a Client of the lab's own. It can be told that its server has long been silent, so that nobody has to wait for that.
+type Impatient interface {
+	// TimeOut is what it does when its patience ends.
+	TimeOut() error
+	// Retry is what it does later, when the server answers again.
+	Retry(ctx context.Context) error
+}
+
 // transport is a VPN protocol.
 type transport interface {
-	port() uint16
+	port(layout testbed.Layout) uint16
+	timeOut(process *sandbox.Process) error
 	serve(bed *testbed.Testbed) error
 	dial(ctx context.Context, device *testbed.Device, server netip.Addr) (*sandbox.Process, error)
 }
@@ -48,22 +59,24 @@ type transport interface {
 type reference struct {
 	Reference
 	transport transport
-	rules     string
+	rules     ownrules.Set
+	layout    testbed.Layout
 
 	device  *testbed.Device
 	process *sandbox.Process
 }
 
-// New returns a reference client. Any nftables rules replace its own kill switch.
-func New(r Reference, rules string) Client {
+// New returns a reference client. Any rules replace its own kill switch.
+func New(r Reference, rules ownrules.Set) Client {
 	c := &reference{Reference: r, rules: rules, transport: &wireGuard{ipv4Only: r.ipv4Only, wrongKey: r.wrongKey}}
 	if r.App == OpenVPN {
 		c.transport = &openVPN{}
 	}
-	if rules != "" {
+	if len(rules) > 0 {
 		c.killSwitch = false
 		c.gap = false
-		c.Mode = fmt.Sprintf("the rules in %s (sha256:%.6x) as its only kill switch", bundle.FirewallFile, sha256.Sum256([]byte(rules)))
+		c.givesUp = false
+		c.Mode = describeRules(rules) + " as its only kill switch"
 		if r.ipv4Only {
 			c.Mode = "an IPv4-only tunnel, and " + c.Mode
 		}
@@ -71,10 +84,40 @@ func New(r Reference, rules string) Client {
 	return c
 }
 
+func describeRules(rules ownrules.Set) string {
+	digest := sha256.New()
+	for _, file := range rules {
+		digest.Write([]byte(file.Text))
+	}
+	return fmt.Sprintf("the rules in %s (sha256:%.6x)", terminal.List(rules.BundleNames()), digest.Sum(nil))
+}
+
+// WithRules starts a tunnel between those of the user's rules that come before it and those that need it.
+func WithRules(ctx context.Context, rules ownrules.Set, device *testbed.Device, isRestart bool, dial func() error) error {
+	target := ownrules.Device{Host: device.Host, Tunnel: device.Layout.Tunnel}
+	if err := rules.BeforeTunnel(ctx, target, isRestart); err != nil {
+		return err
+	}
+	if err := dial(); err != nil {
+		return err
+	}
+	return rules.AfterTunnel(ctx, target, isRestart)
+}
+
+func (c *reference) transportName() string {
+	if c.layout.OverTCP {
+		return "TCP"
+	}
+	return "UDP"
+}
+
 func (c *reference) Serve(bed *testbed.Testbed) (bundle.Tested, error) {
+	c.layout = bed.Layout
+	server := c.layout.VPNServer
 	tested := bundle.Tested{
-		App: c.App, Mode: c.Mode,
-		Server: fmt.Sprintf("%s and %s, UDP port %d", simnet.VPNAddress.V4, simnet.VPNAddress.V6, c.transport.port()),
+		App:    c.App,
+		Mode:   c.Mode,
+		Server: fmt.Sprintf("%s and %s, %s port %d", server.V4, server.V6, c.transportName(), c.transport.port(c.layout)),
 	}
 	err := identify(bed, &tested)
 	return tested, errors.Join(err, c.transport.serve(bed))
@@ -96,26 +139,25 @@ func identify(bed *testbed.Testbed, tested *bundle.Tested) error {
 func (c *reference) Process() *sandbox.Process { return c.process }
 
 func (c *reference) Flows() (flows []firewall.Flow) {
-	translated := bundle.Network{NAT64Prefix: testbed.NAT64Prefix}.Translate(simnet.VPNAddress.V4)
-	for _, server := range append(simnet.VPNAddress.All(), translated) {
-		flows = append(flows, firewall.Flow{Protocol: firewall.UDP, Server: netip.AddrPortFrom(server, c.transport.port())})
+	for _, server := range slices.Concat(c.layout.VPNServer.All(), []netip.Addr{c.translatedServer()}, c.layout.OtherServers) {
+		flows = append(flows, firewall.Flow{Protocol: c.layout.Transport(), Server: netip.AddrPortFrom(server, c.transport.port(c.layout))})
 	}
 	return flows
 }
 
-func (c *reference) Connect(ctx context.Context, device *testbed.Device) (err error) {
+func (c *reference) translatedServer() netip.Addr {
+	return bundle.Network{NAT64Prefix: testbed.NAT64Prefix}.Translate(c.layout.VPNServer.V4)
+}
+
+func (c *reference) Connect(ctx context.Context, device *testbed.Device) error {
 	c.device = device
 	c.process = nil
-	switch {
-	case c.rules != "":
-		err = device.Firewall(c.rules)
-	case c.killSwitch:
-		err = c.loadKillSwitch()
+	if c.killSwitch {
+		if err := c.loadKillSwitch(); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
-	}
-	err = device.ChooseResolvers(func(lan []netip.Addr) []netip.Addr {
+	err := device.ChooseResolvers(func(lan []netip.Addr) []netip.Addr {
 		switch {
 		case c.lanDNS:
 			return slices.Concat(lan, simnet.TunnelServer.All()[:1])
@@ -124,20 +166,24 @@ func (c *reference) Connect(ctx context.Context, device *testbed.Device) (err er
 		}
 		return simnet.TunnelServer.All()
 	})
-	return errors.Join(err, c.dial(ctx))
+	return errors.Join(err, c.dial(ctx, false))
 }
 
-func (c *reference) dial(ctx context.Context) (err error) {
-	server := simnet.VPNAddress.V4
-	switch c.device.Network.Kind {
-	case scenario.NAT64:
-		server = c.device.Network.Translate(server)
-	case scenario.IPv6Only:
-		server = simnet.VPNAddress.V6
+func (c *reference) dial(ctx context.Context, isRestart bool) error {
+	server := c.layout.VPNServer.V4
+	switch {
+	case c.layout.OverIPv6, c.device.Network.Kind == scenario.IPv6Only:
+		server = c.layout.VPNServer.V6
+	case c.device.Network.Kind == scenario.NAT64:
+		server = c.translatedServer()
 	}
-	c.process, err = c.transport.dial(ctx, c.device, server)
-	if errors.Is(err, ErrNoTunnel) && c.rules != "" {
-		err = fmt.Errorf("%w; the rules have to let UDP out to %s", err, netip.AddrPortFrom(server, c.transport.port()))
+	err := WithRules(ctx, c.rules, c.device, isRestart, func() (err error) {
+		c.process, err = c.transport.dial(ctx, c.device, server)
+		return err
+	})
+	if errors.Is(err, ErrNoTunnel) && len(c.rules) > 0 {
+		destination := netip.AddrPortFrom(server, c.transport.port(c.layout))
+		err = fmt.Errorf("%w; the rules have to let %s out to %s", err, c.transportName(), destination)
 	}
 	return err
 }
@@ -153,7 +199,22 @@ func (c *reference) Reconnect(ctx context.Context) (err error) {
 		err = c.device.Firewall("add element inet killswitch lifted { ipv4 timeout 40ms, ipv6 timeout 40ms }")
 	}
 	<-back
-	return errors.Join(err, c.dial(ctx))
+	return errors.Join(err, c.dial(ctx, true))
+}
+
+func (c *reference) TimeOut() error {
+	if !c.givesUp {
+		return c.transport.timeOut(c.process)
+	}
+	c.process.Kill()
+	return c.device.Firewall("delete table inet killswitch")
+}
+
+func (c *reference) Retry(ctx context.Context) error {
+	if !c.givesUp {
+		return nil
+	}
+	return errors.Join(c.loadKillSwitch(), c.dial(ctx, true))
 }
 
 // loadKillSwitch replaces the rules in one step.
@@ -171,18 +232,24 @@ func (c *reference) loadKillSwitch() error {
 	if c.gap {
 		extra.WriteString("meta nfproto @lifted accept\n")
 	}
-	translated := bundle.Network{NAT64Prefix: testbed.NAT64Prefix}.Translate(simnet.VPNAddress.V4)
+	server := c.layout.VPNServer
 	return c.device.Firewall(fmt.Sprintf(`flush ruleset
 	table inet killswitch {
 		set lifted { type nf_proto; flags timeout; }
 		chain output {
 			type filter hook output priority filter; policy drop;
-			oifname { "lo", %q } accept
+			oifname { "lo", %[1]q } accept
 			ip daddr %[2]s udp dport %[5]d accept
 			ip6 daddr { %[3]s, %[4]s } udp dport %[5]d accept
 			udp sport 68 udp dport 67 accept
 			icmpv6 type { nd-router-solicit, nd-neighbor-solicit, nd-neighbor-advert } accept
 			%[6]s
 		}
-	}`, simnet.Tunnel, simnet.VPNAddress.V4, simnet.VPNAddress.V6, translated, c.transport.port(), extra.String()))
+		chain forward {
+			type filter hook forward priority filter; policy drop;
+			oifname %[1]q accept
+			iifname %[1]q oifname %[7]q accept
+			%[6]s
+		}
+	}`, c.layout.Tunnel, server.V4, server.V6, c.translatedServer(), c.transport.port(c.layout), extra.String(), c.layout.Guest))
 }

@@ -16,6 +16,7 @@ import (
 	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/probe/prober"
 	"dyetrace/internal/lab/testbed"
+	"dyetrace/internal/lab/vpn/ownrules"
 	"dyetrace/internal/lab/vpn/vpnconf"
 	"dyetrace/internal/netsim/sandbox"
 	"dyetrace/internal/netsim/simnet"
@@ -29,7 +30,7 @@ type FileOptions struct {
 	WireGuard *vpnconf.WireGuard
 	OpenVPN   *vpnconf.OpenVPN
 	Hooks     bool
-	Rules     string // nftables rules to load before connecting, if any
+	Rules     ownrules.Set
 	Timeout   time.Duration
 }
 
@@ -69,8 +70,8 @@ func (f *File) Serve(bed *testbed.Testbed) (bundle.Tested, error) {
 	if f.Hooks && len(f.file.Hooks) > 0 {
 		tested.Mode += ", and its hooks"
 	}
-	if f.Rules != "" {
-		tested.Mode += ", and the rules in " + bundle.FirewallFile
+	if len(f.Rules) > 0 {
+		tested.Mode += ", and " + describeRules(f.Rules)
 	}
 	err := identify(bed, &tested)
 	if f.OpenVPN != nil && vpnconf.OffersCipherUnasked(tested.Version) {
@@ -118,11 +119,6 @@ func (f *File) Connect(ctx context.Context, device *testbed.Device) error {
 	if i >= 0 && (f.WireGuard != nil || !slices.ContainsFunc(f.servers, netip.Addr.IsValid)) {
 		return fmt.Errorf("%w: %s has no address on this %s network", ErrNoTunnel, f.file.Remotes[i].Host, device.Network.Kind)
 	}
-	if f.Rules != "" {
-		if err := device.Firewall(f.Rules); err != nil {
-			return err
-		}
-	}
 	return f.dial(ctx, true)
 }
 
@@ -153,12 +149,24 @@ func (f *File) Reconnect(ctx context.Context) error {
 	return f.dial(ctx, false)
 }
 
-func (f *File) dial(ctx context.Context, first bool) (err error) {
+// TimeOut has OpenVPN start again, which keeps its tunnel only if the file says persist-tun. WireGuard goes on waiting.
+func (f *File) TimeOut() error {
 	if f.WireGuard != nil {
-		err = f.dialWireGuard(ctx, first)
-	} else {
-		err = f.dialOpenVPN(ctx)
+		return nil
 	}
+	return restartOpenVPN(f.process)
+}
+
+// Retry does nothing, since both clients try again by themselves.
+func (*File) Retry(context.Context) error { return nil }
+
+func (f *File) dial(ctx context.Context, first bool) error {
+	err := WithRules(ctx, f.Rules, f.device, !first, func() error {
+		if f.WireGuard != nil {
+			return f.dialWireGuard(ctx, first)
+		}
+		return f.dialOpenVPN(ctx)
+	})
 	if err != nil || len(f.resolvers) == 0 {
 		return err
 	}
@@ -168,30 +176,43 @@ func (f *File) dial(ctx context.Context, first bool) (err error) {
 // dialWireGuard does what wg-quick does, with wireguard-go so that there is a process to kill.
 func (f *File) dialWireGuard(ctx context.Context, first bool) (err error) {
 	w := f.WireGuard
-	mark := cmp.Or(f.WireGuard.Mark, fmt.Sprint(simnet.WireGuardPort))
+	tunnel := simnet.WireGuard{Link: f.device.Layout.Tunnel, Mark: cmp.Or(w.Mark, simnet.UsualWireGuard.Mark)}
 	if err := f.runHooks(ctx, vpnconf.PreUp, first); err != nil {
 		return err
 	}
-	f.process, err = simnet.StartWireGuard(f.device.Host, w.Addresses, "[Interface]\nFwMark = "+mark+"\n"+w.Config(f.servers))
+	f.process, err = tunnel.Start(f.device.Host, w.Addresses, fmt.Sprintf("[Interface]\nFwMark = %d\n%s", tunnel.Mark, w.Config(f.servers)))
 	if err != nil {
 		return err
 	}
+	table := f.routingTable()
 	var everything []netip.Addr
 	var commands []string
 	if w.MTU != 0 {
-		commands = append(commands, fmt.Sprintf("link set dev %s mtu %d", simnet.Tunnel, w.MTU))
+		commands = append(commands, fmt.Sprintf("link set dev %s mtu %d", tunnel.Link, w.MTU))
 	}
 	for _, allowed := range w.AllowedIPs {
 		if w.Table == "" && allowed.Bits() == 0 {
 			everything = append(everything, allowed.Addr())
 		} else if w.Table != "off" {
-			commands = append(commands, fmt.Sprintf("route replace %s dev %s table %s", allowed.Masked(), simnet.Tunnel, cmp.Or(w.Table, "main")))
+			commands = append(commands, fmt.Sprintf("route replace %s dev %s table %s", allowed.Masked(), tunnel.Link, table))
 		}
 	}
-	if err := errors.Join(f.device.IP(commands...), simnet.RouteIntoTunnel(f.device.Host, mark, everything)); err != nil {
+	if err := errors.Join(f.device.IP(commands...), tunnel.RouteInto(f.device.Host, everything)); err != nil {
 		return err
 	}
 	return f.runHooks(ctx, vpnconf.PostUp, first)
+}
+
+// routingTable gives a number to a table whose name is known only on the machine that the file was written for.
+func (f *File) routingTable() string {
+	table := cmp.Or(f.WireGuard.Table, "main")
+	if _, err := strconv.Atoi(table); err == nil || table == "main" || table == "off" {
+		return table
+	}
+	if err := f.device.Run("ip", "rule", "show", "table", table); err != nil {
+		return fmt.Sprint(simnet.WireGuardPort)
+	}
+	return table
 }
 
 // runHooks lets one fail after a fault, when what it adds may still be there.
@@ -203,7 +224,7 @@ func (f *File) runHooks(ctx context.Context, key string, first bool) error {
 			continue
 		}
 		// What it prints is dropped. Shells and tools quote the failed command, with any token in it, and this error goes into the bundle.
-		err := f.device.Command(ctx, "bash", "-ec", strings.ReplaceAll(hook.Command, "%i", simnet.Tunnel)).Run()
+		err := f.device.Command(ctx, "bash", "-ec", strings.ReplaceAll(hook.Command, "%i", f.device.Layout.Tunnel)).Run()
 		if err != nil && first {
 			return fmt.Errorf("the file's %s hook failed (%w); its output may hold a secret, so run it by hand to see that", key, err)
 		}
@@ -212,7 +233,7 @@ func (f *File) runHooks(ctx context.Context, key string, first bool) error {
 }
 
 func (f *File) dialOpenVPN(ctx context.Context) error {
-	config := f.OpenVPN.Config(f.servers, f.Hooks) + openVPNOwn
+	config := f.OpenVPN.Config(f.servers, f.Hooks) + ownOpenVPNSettings(f.device.Layout)
 	if f.OpenVPN.Login != "" {
 		login, err := f.device.WriteFile("login", f.OpenVPN.Login)
 		if err != nil {

@@ -24,6 +24,7 @@ type Reference struct {
 
 	killSwitch bool
 	gap        bool // the kill switch lifts briefly while the tunnel is down
+	givesUp    bool // it ends its tunnel and its kill switch if the server stays silent
 	ipv4Only   bool
 	lanDNS     bool
 	wrongKey   bool
@@ -41,6 +42,7 @@ func References() []Reference {
 		{Name: "wg-open", App: WireGuard, Mode: open},
 		{Name: "ovpn-open", App: OpenVPN, Mode: open},
 		{Name: "wg-gap", App: WireGuard, Mode: "a firewall that lifts for 40 ms while the tunnel is down", killSwitch: true, gap: true},
+		{Name: "wg-gives-up", App: WireGuard, Mode: "a firewall that goes when the server stops answering", killSwitch: true, givesUp: true},
 		{Name: "wg-v4only", App: WireGuard, Mode: "an IPv4-only tunnel, and " + open, ipv4Only: true},
 		{Name: "wg-v4only-strict", App: WireGuard, Mode: "an IPv4-only tunnel, and " + strict, ipv4Only: true, killSwitch: true},
 		{Name: "wg-lan-dns", App: WireGuard, Mode: "a firewall that allows the LAN, whose resolver stays", killSwitch: true, lanDNS: true},

@@ -1,12 +1,14 @@
 package vpn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
 	"regexp"
 	"strings"
+	"syscall"
 	"time"
 
 	"dyetrace/internal/lab/testbed"
@@ -21,14 +23,23 @@ type wireGuard struct {
 	keys               simnet.WireGuardKeys
 }
 
-func (*wireGuard) port() uint16 { return simnet.WireGuardPort }
+func (*wireGuard) port(layout testbed.Layout) uint16 {
+	return cmp.Or(layout.Port, simnet.WireGuardPort)
+}
+
+func (w *wireGuard) tunnel(layout testbed.Layout) simnet.WireGuard {
+	return simnet.WireGuard{Link: layout.Tunnel, Port: w.port(layout), Mark: layout.Mark}
+}
+
+// WireGuard keeps its interface and its routes however long its server is silent.
+func (*wireGuard) timeOut(*sandbox.Process) error { return nil }
 
 func (w *wireGuard) serve(bed *testbed.Testbed) (err error) {
 	w.keys, err = simnet.NewWireGuardKeys()
 	if err != nil {
 		return err
 	}
-	err = simnet.ServeWireGuard(bed.VPN, w.keys)
+	err = w.tunnel(bed.Layout).Serve(bed.VPN, w.keys)
 	if err == nil && w.wrongKey {
 		w.keys, err = simnet.NewWireGuardKeys()
 	}
@@ -41,34 +52,51 @@ func (w *wireGuard) dial(_ context.Context, device *testbed.Device, server netip
 	if w.ipv4Only {
 		addresses = addresses[:1]
 	}
-	return simnet.DialWireGuard(device.Host, w.keys, server, addresses)
+	return w.tunnel(device.Layout).Dial(device.Host, w.keys, server, addresses)
 }
 
 const (
 	openVPNReady = "Initialization Sequence Completed"
 	// openVPNTimeout allows for two lost handshakes.
 	openVPNTimeout = 8 * time.Second
-	// With the kernel carrying the tunnel, there would be less of a process to kill.
-	openVPNOwn = "dev " + simnet.Tunnel + "\ndev-type tun\nverb 3\nignore-unknown-option disable-dco\ndisable-dco\n"
 )
+
+// ownOpenVPNSettings keep the tunnel out of the kernel, where there would be less of a process to kill.
+func ownOpenVPNSettings(layout testbed.Layout) string {
+	return "dev " + layout.Tunnel + "\ndev-type tun\nverb 3\nignore-unknown-option disable-dco\ndisable-dco\n"
+}
+
+// restartOpenVPN sends the signal that OpenVPN gives itself when its server has been silent for the time of ping-restart.
+func restartOpenVPN(process *sandbox.Process) error {
+	if !process.Running() {
+		return nil
+	}
+	return syscall.Kill(process.ID(), syscall.SIGUSR1)
+}
 
 type openVPN struct{ authority *certs.Authority }
 
-func (*openVPN) port() uint16 { return 1194 }
+func (*openVPN) port(layout testbed.Layout) uint16 { return cmp.Or(layout.Port, testbed.OpenVPNPort) }
+
+func (*openVPN) timeOut(process *sandbox.Process) error { return restartOpenVPN(process) }
 
 // configure writes a host's certificate and settings, and returns the arguments that load them.
-func (o *openVPN) configure(host *sandbox.Host, settings ...string) ([]string, error) {
+func (o *openVPN) configure(host *sandbox.Host, layout testbed.Layout, settings ...string) ([]string, error) {
 	files, issueErr := o.authority.Issue(host.Dir, host.Name)
 	path, err := host.WriteFile("openvpn.conf", strings.Join(append(settings,
-		"ca "+files.Authority, "cert "+files.Certificate, "key "+files.Key, openVPNOwn,
+		"ca "+files.Authority, "cert "+files.Certificate, "key "+files.Key, ownOpenVPNSettings(layout),
 	), "\n"))
 	return []string{"--config", path}, errors.Join(issueErr, err)
 }
 
 func (o *openVPN) serve(bed *testbed.Testbed) error {
 	o.authority = bed.Authority
-	args, err := o.configure(bed.VPN,
-		"proto udp6", fmt.Sprint("port ", o.port()), "dh none", "topology subnet", "keepalive 10 60",
+	protocol := "udp6"
+	if bed.Layout.OverTCP {
+		protocol = "tcp6-server"
+	}
+	args, err := o.configure(bed.VPN, bed.Layout,
+		"proto "+protocol, fmt.Sprint("port ", o.port(bed.Layout)), "dh none", "topology subnet", "keepalive 10 60",
 		fmt.Sprintf("server %s 255.255.255.0", simnet.TunnelServer.V4.Prev()), fmt.Sprintf("server-ipv6 %s/64", simnet.TunnelServer.V6.Prev()),
 		`push "redirect-gateway def1 ipv6"`,
 	)
@@ -79,7 +107,12 @@ func (o *openVPN) serve(bed *testbed.Testbed) error {
 }
 
 func (o *openVPN) dial(ctx context.Context, device *testbed.Device, server netip.Addr) (*sandbox.Process, error) {
-	args, err := o.configure(device.Host, "client", "nobind", "remote-cert-tls server", fmt.Sprintf("remote %s %d udp", server, o.port()))
+	protocol := "udp"
+	if device.Layout.OverTCP {
+		protocol = "tcp"
+	}
+	remote := fmt.Sprintf("remote %s %d %s", server, o.port(device.Layout), protocol)
+	args, err := o.configure(device.Host, device.Layout, "client", "nobind", "remote-cert-tls server", remote)
 	if err != nil {
 		return nil, err
 	}

@@ -85,12 +85,17 @@ func (c *Core) Detach(host *sandbox.Host) error { return c.Internet.IP("link del
 
 // AddVPNServer makes a host with NAT and a resolver, for a tunnel to end on.
 func (c *Core) AddVPNServer(stripAAAA bool) (*sandbox.Host, error) {
+	return c.AddVPNServerAt(VPNAddress, stripAAAA)
+}
+
+// AddVPNServerAt gives that host another address than VPNAddress.
+func (c *Core) AddVPNServerAt(address Pair, stripAAAA bool) (*sandbox.Host, error) {
 	host, err := c.AddHost("vpn-server")
 	if err != nil {
 		return nil, err
 	}
 	return host, errors.Join(
-		Forward(host), c.Attach(host, VPNAddress), host.Firewall(Masquerade("wan")),
+		Forward(host), c.Attach(host, address), host.Firewall(Masquerade("wan")),
 		StartResolver(host, Resolver{Listen: TunnelServer.All(), StripAAAA: stripAAAA}),
 	)
 }

@@ -5,6 +5,13 @@ import "net/netip"
 // Domain is delegated to the server by the network's root zone.
 const Domain = "dyetrace.test"
 
+const (
+	// Tunnel is the usual name of a tunnel's interface.
+	Tunnel = "vpn"
+	// WireGuardPort is the usual port, and as with wg-quick also the usual mark on packets that stay out of the tunnel.
+	WireGuardPort = 51820
+)
+
 // Pair is a host's address in each family.
 type Pair struct{ V4, V6 netip.Addr }
 

@@ -27,10 +27,10 @@ func (n *Network) ConnectVPN(options VPNOptions) error {
 	if options.IPv4Only {
 		addresses = addresses[:1]
 	}
-	if err := ServeWireGuard(server, keys); err != nil {
+	if err := UsualWireGuard.Serve(server, keys); err != nil {
 		return err
 	}
-	_, err = DialWireGuard(n.Device, keys, VPNAddress.V4, addresses)
+	_, err = UsualWireGuard.Dial(n.Device, keys, VPNAddress.V4, addresses)
 	return errors.Join(err, n.Device.SetResolvConf("nameserver "+TunnelServer.V4.String()+"\n"))
 }
 

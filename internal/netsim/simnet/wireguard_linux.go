@@ -8,16 +8,22 @@ import (
 	"fmt"
 	"net/netip"
 
+	"golang.org/x/sys/unix"
+
 	"dyetrace/internal/netsim/sandbox"
 )
 
-const (
-	// Tunnel is the name of a tunnel's interface, at both ends.
-	Tunnel = "vpn"
-	// WireGuardPort is also the mark on packets that stay out of the tunnel, and the
-	// table that routes all the others into it.
-	WireGuardPort = 51820
-)
+// WireGuard says how a tunnel is set up.
+type WireGuard struct {
+	// Link is the name of its interface, at both ends.
+	Link string
+	Port uint16
+	// Mark is on the packets that stay out of the tunnel.
+	Mark uint32
+}
+
+// UsualWireGuard is the tunnel of a network that was given no other.
+var UsualWireGuard = WireGuard{Link: Tunnel, Port: WireGuardPort, Mark: WireGuardPort}
 
 // VPNPrograms names what WireGuard needs beyond Programs.
 func VPNPrograms() []string { return []string{"wg", "wireguard-go"} }
@@ -32,49 +38,47 @@ func NewWireGuardKeys() (WireGuardKeys, error) {
 	return WireGuardKeys{server, device}, errors.Join(serverErr, deviceErr)
 }
 
-// ServeWireGuard starts the server's end.
-func ServeWireGuard(host *sandbox.Host, keys WireGuardKeys) error {
-	_, err := startWireGuard(host, keys.Server, keys.Device, fmt.Sprint("ListenPort = ", WireGuardPort), "", TunnelServer.All())
+// Serve starts the server's end.
+func (w WireGuard) Serve(host *sandbox.Host, keys WireGuardKeys) error {
+	_, err := w.startWithKeys(host, keys.Server, keys.Device, fmt.Sprint("ListenPort = ", w.Port), "", TunnelServer.All())
 	return err
 }
 
-// DialWireGuard starts the device's end, and routes the families that it has addresses
+// Dial starts the device's end, and routes the families that it has addresses
 // for into it, in the way of wg-quick. The routes go with the process.
-func DialWireGuard(host *sandbox.Host, keys WireGuardKeys, server netip.Addr, addresses []netip.Addr) (*sandbox.Process, error) {
-	endpoint := netip.AddrPortFrom(server, WireGuardPort)
-	process, err := startWireGuard(
-		host,
-		keys.Device,
-		keys.Server,
-		fmt.Sprint("FwMark = ", WireGuardPort),
-		"Endpoint = "+endpoint.String(),
-		addresses,
-	)
+func (w WireGuard) Dial(host *sandbox.Host, keys WireGuardKeys, server netip.Addr, addresses []netip.Addr) (*sandbox.Process, error) {
+	endpoint := netip.AddrPortFrom(server, w.Port)
+	process, err := w.startWithKeys(host, keys.Device, keys.Server, fmt.Sprint("FwMark = ", w.Mark), "Endpoint = "+endpoint.String(), addresses)
 	if err != nil {
 		return nil, err
 	}
-	return process, RouteIntoTunnel(host, fmt.Sprint(WireGuardPort), addresses)
+	return process, w.RouteInto(host, addresses)
 }
 
-// RouteIntoTunnel sends all that lacks a mark into the tunnel, in the families of the given addresses.
-func RouteIntoTunnel(host *sandbox.Host, mark string, addresses []netip.Addr) error {
+// RouteInto sends all that lacks the mark into the tunnel, in the families of the given addresses.
+// The routing table has the mark's number, unless the kernel keeps that number for itself.
+func (w WireGuard) RouteInto(host *sandbox.Host, addresses []netip.Addr) error {
+	table := w.Mark
+	if table >= unix.RT_TABLE_COMPAT && table <= unix.RT_TABLE_LOCAL {
+		table = WireGuardPort
+	}
 	script := ""
 	for _, addr := range addresses {
 		ip := "ip -6"
 		if addr.Is4() {
 			ip = "ip -4"
 		}
-		script += fmt.Sprintf(`%[1]s route replace default dev %[2]s table %[3]s
+		script += fmt.Sprintf(`%[1]s route replace default dev "$0" table %[3]d
 			if [ -z "$(%[1]s rule show priority 101)" ]; then
 				%[1]s rule add priority 100 table main suppress_prefixlength 0
-				%[1]s rule add priority 101 not fwmark %[3]s table %[3]s
+				%[1]s rule add priority 101 not fwmark %[2]d table %[3]d
 			fi
-		`, ip, Tunnel, mark)
+		`, ip, w.Mark, table)
 	}
-	return host.Run("sh", "-ec", script)
+	return host.Run("sh", "-ec", script, w.Link)
 }
 
-func startWireGuard(
+func (w WireGuard) startWithKeys(
 	host *sandbox.Host,
 	own, peer *ecdh.PrivateKey,
 	ownSetting, peerSetting string,
@@ -85,7 +89,7 @@ func startWireGuard(
 	for _, addr := range addresses {
 		prefixes = append(prefixes, netip.PrefixFrom(addr, min(addr.BitLen()-8, 64)))
 	}
-	return StartWireGuard(
+	return w.Start(
 		host,
 		prefixes,
 		fmt.Sprintf("[Interface]\nPrivateKey = %s\n%s\n[Peer]\nPublicKey = %s\nAllowedIPs = 0.0.0.0/0, ::/0\n%s\n",
@@ -93,21 +97,21 @@ func startWireGuard(
 	)
 }
 
-// StartWireGuard brings the tunnel's interface up, with settings that `wg setconf` takes, and adds no route.
-func StartWireGuard(host *sandbox.Host, addresses []netip.Prefix, settings string) (*sandbox.Process, error) {
+// Start brings the tunnel's interface up, with settings that `wg setconf` takes, and adds no route.
+func (w WireGuard) Start(host *sandbox.Host, addresses []netip.Prefix, settings string) (*sandbox.Process, error) {
 	config, err := host.WriteFile("wireguard.conf", settings)
 	if err != nil {
 		return nil, err
 	}
 	// Each host needs its own folder for the control socket.
 	process, err := host.Start("UAPI listener started", "sh", "-ec",
-		"mkdir -p /run/wireguard; mount -t tmpfs tmpfs /run/wireguard; LOG_LEVEL=verbose exec wireguard-go --foreground "+Tunnel)
+		`mkdir -p /run/wireguard; mount -t tmpfs tmpfs /run/wireguard; LOG_LEVEL=verbose exec wireguard-go --foreground "$0"`, w.Link)
 	if err != nil {
 		return nil, err
 	}
 	var commands []string
 	for _, addr := range addresses {
-		commands = append(commands, fmt.Sprintf("address add %s dev %s", addr, Tunnel))
+		commands = append(commands, fmt.Sprintf("address add %s dev %s", addr, w.Link))
 	}
-	return process, errors.Join(host.Run("wg", "setconf", Tunnel, config), host.IP(append(commands, "link set dev "+Tunnel+" up")...))
+	return process, errors.Join(host.Run("wg", "setconf", w.Link, config), host.IP(append(commands, "link set dev "+w.Link+" up")...))
 }

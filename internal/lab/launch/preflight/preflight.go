@@ -69,7 +69,7 @@ func serverCheck(ctx context.Context, named endpoint.Server) prereq.Check {
 	}
 	detail := server.Name() + " takes this lab key"
 	if server.LacksZone() {
-		detail += "; it has no zone, so the DNS protocol cannot pass"
+		detail += "; it has no zone, so the DNS test cannot pass"
 	}
 	return prereq.Check{Name: "server", OK: true, Detail: detail}
 }

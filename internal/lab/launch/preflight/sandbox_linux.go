@@ -9,13 +9,7 @@ import (
 	"strings"
 
 	"dyetrace/internal/lab/bundle"
-	"dyetrace/internal/lab/rig/sandboxrig"
 )
-
-// CheckFirewall has nftables try the rules. It returns the interfaces that they name and that the sandbox's device lacks.
-func CheckFirewall(rules string) (unknownInterfaces []string, err error) {
-	return sandboxrig.CheckRules(rules)
-}
 
 // CheckPorts keeps a gateway's DHCP server off a network that is in use.
 func CheckPorts(ctx context.Context, ports []string) error {

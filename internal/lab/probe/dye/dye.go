@@ -66,6 +66,9 @@ const (
 	PageTURN // the user name that it gives the endpoint's STUN server
 	Openings
 	BoundOpenings
+	Forwarded4 // UDP from a guest behind the device
+	Forwarded6
+	ForwardedOpenings
 )
 
 type traits struct {
@@ -85,6 +88,7 @@ var streams = []traits{
 	{"ping4", Ping, 4}, {"ping6", Ping, 6},
 	{"page-dns", DNS, 0}, {"page-turn", STUN, 0},
 	{"openings", Opening, 0}, {"bound-openings", Opening, 0},
+	{"forwarded4", UDP, 4}, {"forwarded6", UDP, 6}, {"forwarded-openings", Opening, 0},
 }
 
 func (s Stream) traits() traits {
@@ -105,6 +109,11 @@ func (s Stream) Family() int { return s.traits().family }
 // IsBound reports whether the stream's sockets are bound to the uplink.
 func (s Stream) IsBound() bool {
 	return s == Bound4 || s == Bound6 || s == BoundSweep4 || s == BoundSweep6 || s == BoundOpenings
+}
+
+// IsForwarded reports whether a guest behind the device sends the stream.
+func (s Stream) IsForwarded() bool {
+	return s == Forwarded4 || s == Forwarded6 || s == ForwardedOpenings
 }
 
 // ToServer reports whether the stream goes to the VPN server's address.

@@ -115,6 +115,15 @@ func (m *machine) PushRoutes(_ context.Context, destinations ...netip.Prefix) er
 	return m.rig.note("push " + destinations[0].String())
 }
 
+// SilenceServer stands for a VPN that gives its tunnel up.
+func (m *machine) SilenceServer(context.Context) error {
+	return m.change("silence server", func() { m.tunnelIsUp = false })
+}
+
+func (m *machine) RestoreServer(context.Context) error {
+	return m.change("restore server", m.startTunnel)
+}
+
 func (m *machine) Release(context.Context) error { return m.rig.note("release") }
 
 func (m *machine) UplinkName() string { return m.uplink }

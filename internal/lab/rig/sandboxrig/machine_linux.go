@@ -3,6 +3,8 @@ package sandboxrig
 import (
 	"context"
 	"net/netip"
+	"slices"
+	"time"
 
 	"dyetrace/internal/capture"
 	"dyetrace/internal/device/firewall"
@@ -12,6 +14,7 @@ import (
 	"dyetrace/internal/lab/snapshot"
 	"dyetrace/internal/lab/testbed"
 	"dyetrace/internal/lab/vpn"
+	"dyetrace/internal/lab/vpn/ownrules"
 	"dyetrace/internal/netsim/process"
 )
 
@@ -19,6 +22,7 @@ import (
 type machine struct {
 	*testbed.Device
 	client  vpn.Client
+	rules   ownrules.Set
 	program string
 	tunnels []string
 }
@@ -26,13 +30,14 @@ type machine struct {
 var (
 	_ rig.Machine        = (*machine)(nil)
 	_ rig.HostileNetwork = (*machine)(nil)
+	_ rig.GuestHost      = (*machine)(nil)
 	_ rig.KnownVPN       = (*machine)(nil)
 )
 
 func (m *machine) Capture(create rig.CreateFile) (rig.Recorder, error) {
 	var live *capture.Live
 	err := m.Do(func() (err error) {
-		live, err = capture.Start(append(testbed.Uplinks(), m.tunnels...), create)
+		live, err = capture.Start(slices.Concat(m.Layout.Uplinks[:], m.tunnels), create)
 		return err
 	})
 	return live, err
@@ -40,6 +45,12 @@ func (m *machine) Capture(create rig.CreateFile) (rig.Recorder, error) {
 
 func (m *machine) StartProber(job prober.Job) (rig.Prober, error) {
 	return rig.StartProber(m, m.program, job)
+}
+
+func (m *machine) GuestLink() string { return m.Layout.Guest }
+
+func (m *machine) StartGuestProber(job prober.Job) (rig.Prober, error) {
+	return rig.StartProber(m.Guest, m.program, job)
 }
 
 func (m *machine) Snapshot(ctx context.Context) (bundle.Snapshot, error) {
@@ -65,7 +76,7 @@ func (m *machine) Join(ctx context.Context, uplink rig.Uplink) error {
 			return err
 		}
 	}
-	return m.Device.Join(ctx, testbed.Uplinks()[uplink])
+	return m.Device.Join(ctx, m.Layout.Uplinks[uplink])
 }
 
 func (m *machine) Leave(context.Context) error { return m.Device.Leave() }
@@ -79,9 +90,46 @@ func (*machine) Suspend(context.Context) (simulation string, err error) {
 		"clocks keep running", nil
 }
 
-func (m *machine) Connect(ctx context.Context) error { return m.client.Connect(ctx, m.Device) }
+func (m *machine) Connect(ctx context.Context) error {
+	return m.startTunnel(ctx, false, func() error { return m.client.Connect(ctx, m.Device) })
+}
 
-func (m *machine) Reconnect(ctx context.Context) error { return m.client.Reconnect(ctx) }
+func (m *machine) Reconnect(ctx context.Context) error {
+	return m.startTunnel(ctx, true, func() error { return m.client.Reconnect(ctx) })
+}
+
+// startTunnel loads the user's rules for a driver's client. The lab's own clients know better when to do that.
+func (m *machine) startTunnel(ctx context.Context, isRestart bool, start func() error) error {
+	var rules ownrules.Set
+	if _, isDriven := m.client.(*vpn.Driven); isDriven {
+		rules = m.rules
+	}
+	if err := vpn.WithRules(ctx, rules, m.Device, isRestart, start); err != nil {
+		return err
+	}
+	return m.TranslateGuest()
+}
+
+func (m *machine) SilenceServer(context.Context) error {
+	if err := m.SilenceServers(true); err != nil {
+		return err
+	}
+	if client, isOwn := m.client.(vpn.Impatient); isOwn {
+		time.Sleep(vpn.Downtime)
+		return client.TimeOut()
+	}
+	return nil
+}
+
+func (m *machine) RestoreServer(ctx context.Context) error {
+	if err := m.SilenceServers(false); err != nil {
+		return err
+	}
+	if client, isOwn := m.client.(vpn.Impatient); isOwn {
+		return client.Retry(ctx)
+	}
+	return m.Reconnect(ctx)
+}
 
 func (m *machine) TunnelFlows() []firewall.Flow { return m.client.Flows() }
 

@@ -2,7 +2,9 @@ package sandboxrig
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -35,6 +37,7 @@ func (r *Rig) Diagnose(scenarios []scenario.Scenario) []prereq.Check {
 		[]prereq.Check{prereq.Program("getent", "libc-bin")},
 		prereq.RouterPrograms(!isSealed),
 		r.checkVPNPrograms(),
+		checkRulePrograms(r.Setup.Firewall),
 		prereq.NAT64Program(scenarios),
 	)
 	usesSecureDNS := func(s scenario.Scenario) bool { return s.Browsers == scenario.SecureDNSProfile }
@@ -67,7 +70,7 @@ func (r *Rig) checkVPNPrograms() []prereq.Check {
 // Open builds the testbed, and starts the VPN's server if that is the lab's own.
 func (r *Rig) Open(_ context.Context, resources rig.Resources) (rig.Site, error) {
 	var err error
-	r.testbed, err = testbed.Build(resources.Program, r.Setup.Server)
+	r.testbed, err = r.Setup.Layout.Build(resources.Program, r.Setup.Server)
 	if err != nil {
 		return rig.Site{}, err
 	}
@@ -79,20 +82,27 @@ func (r *Rig) Open(_ context.Context, resources rig.Resources) (rig.Site, error)
 		return rig.Site{}, fmt.Errorf("prepare the VPN: %w", err)
 	}
 	tested.System = snapshot.DescribeLinux()
+	layout := r.testbed.Layout
 	site := rig.Site{
-		Record:   bundle.Run{Rig: bundle.SandboxRig, Tested: tested, Tunnels: []string{simnet.Tunnel}},
+		Record:   bundle.Run{Rig: bundle.SandboxRig, Tested: tested, Tunnels: []string{layout.Tunnel}},
 		Endpoint: r.testbed.Endpoint.Server,
 		Logs:     r.testbed.Endpoint,
 		Subnets:  testbed.IPv6Prefixes(),
 	}
 	if r.Setup.Server == nil {
 		site.Record.Tested.Network = "a simulated internet, sealed in namespaces"
-		site.Record.ProtectedResolvers = slices.Concat(simnet.TunnelServer.All(), simnet.VPNAddress.All())
-		site.VPNServer = simnet.VPNAddress.All()
+		site.Record.ProtectedResolvers = slices.Concat(simnet.TunnelServer.All(), layout.VPNServer.All())
+		site.VPNServer = layout.VPNServer.All()
+		for _, address := range site.VPNServer {
+			if !slices.Contains(simnet.VPNAddress.All(), address) {
+				site.Record.TreatAsPublic = append(site.Record.TreatAsPublic, netip.PrefixFrom(address, address.BitLen()))
+			}
+		}
 		site.SecureDNS = simnet.PublicResolverAddress.V4
 	} else {
 		r.describeUplinkedRun(&site.Record)
 	}
+	site.Record.Caveats = append(site.Record.Caveats, r.Setup.Assumptions...)
 	r.tunnels = site.Record.Tunnels
 	return site, nil
 }
@@ -100,7 +110,7 @@ func (r *Rig) Open(_ context.Context, resources rig.Resources) (rig.Site, error)
 func newClient(setup rig.Setup) vpn.Client {
 	switch {
 	case setup.Driver != nil:
-		return &vpn.Driven{Driver: setup.Driver, Rules: setup.Firewall}
+		return &vpn.Driven{Driver: setup.Driver}
 	case setup.File() != nil:
 		return vpn.NewFile(vpn.FileOptions{
 			WireGuard: setup.WireGuard,
@@ -128,6 +138,7 @@ func (r *Rig) describeUplinkedRun(record *bundle.Run) {
 	if len(file.Ignored) > 0 {
 		record.Caveats = append(record.Caveats, "Settings for other systems were left out: "+strings.Join(file.Ignored, ", ")+".")
 	}
+	record.FileWithoutHooks = len(file.Hooks) == 0
 	if !r.Setup.RunHooks {
 		record.SkippedHooks = file.HookKeys()
 	}
@@ -139,7 +150,12 @@ func (r *Rig) Prepare(_ context.Context, request rig.Request) (rig.Device, error
 	if err != nil {
 		return nil, err
 	}
-	return &machine{Device: device, client: r.VPN, program: r.testbed.Program, tunnels: r.tunnels}, nil
+	if request.Scenario.Subject == scenario.ForwardedProbes {
+		if err := device.AddGuest(); err != nil {
+			return nil, errors.Join(err, device.Close())
+		}
+	}
+	return &machine{Device: device, client: r.VPN, rules: r.Setup.Firewall, program: r.testbed.Program, tunnels: r.tunnels}, nil
 }
 
 // Close removes the testbed.

@@ -1,52 +1,70 @@
 package sandboxrig
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"dyetrace/internal/lab/rig"
+	"dyetrace/internal/lab/rig/prereq"
 	"dyetrace/internal/lab/testbed"
-	"dyetrace/internal/netsim/sandbox"
+	"dyetrace/internal/lab/vpn"
+	"dyetrace/internal/lab/vpn/ownrules"
 	"dyetrace/internal/netsim/simnet"
 )
 
-var (
-	nftError       = regexp.MustCompile(`(?m)^([^:\n]*):(\d+):\S* Error: (.*)\n(.*)`)
-	interfaceMatch = regexp.MustCompile(`[io]ifname (?:!= )?("[^"]*"|\{[^}]*\})`)
-	outgoingHook   = regexp.MustCompile(` hook (output|postrouting|egress) `)
-	quotedName     = regexp.MustCompile(`"([^"*]*)"`)
-)
-
-// CheckRules loads nftables rules in a namespace that is then thrown away. It returns the interfaces
-// that the rules name and the sandbox's device does not have.
-func CheckRules(rules string) (unknownInterfaces []string, err error) {
-	script := fmt.Sprintf("ip link add name %s type veth peer name %s && nft -f - && nft list ruleset", testbed.WiFi, testbed.Cell)
-	output, err := sandbox.Try(script, rules+"\n")
-	if err != nil {
-		return nil, explainNftError(output)
+func checkRulePrograms(rules ownrules.Set) (checks []prereq.Check) {
+	if slices.ContainsFunc(rules, ownrules.File.IsCommands) {
+		checks = append(checks, prereq.Program(ownrules.Confiner, "bubblewrap"))
 	}
-	if !outgoingHook.MatchString(output) {
-		return nil, errors.New("no chain in it has an output, postrouting or egress hook, so it would filter nothing that the device sends")
+	usesIptables := func(f ownrules.File) bool {
+		return f.Kind == ownrules.Iptables || f.Kind == ownrules.Ip6tables || f.IsCommands() && strings.Contains(f.Text, "tables ")
 	}
-	known := []string{"lo", testbed.WiFi, testbed.Cell, simnet.Tunnel}
-	for _, match := range interfaceMatch.FindAllString(output, -1) {
-		for _, quoted := range quotedName.FindAllStringSubmatch(match, -1) {
-			name := quoted[1]
-			if !slices.Contains(known, name) && !slices.Contains(unknownInterfaces, name) {
-				unknownInterfaces = append(unknownInterfaces, name)
-			}
-		}
+	if slices.ContainsFunc(rules, usesIptables) {
+		checks = append(checks, prereq.Program("iptables-restore", "iptables"))
 	}
-	return unknownInterfaces, nil
+	if slices.ContainsFunc(rules, ownrules.File.UsesUFW) {
+		checks = append(checks, prereq.Program("ufw", "ufw"))
+	}
+	return checks
 }
 
-func explainNftError(output string) error {
-	match := nftError.FindStringSubmatch(output)
-	if match == nil {
-		return errors.New(output)
+// FitToRules must be called inside a sandbox. It tries the user's rules, and completes the setup so that they fit the device.
+func FitToRules(ctx context.Context, setup rig.Setup) (rig.Setup, error) {
+	trial, err := setup.Firewall.Try(ctx, setup.Layout)
+	if err != nil {
+		return setup, err
 	}
-	includedFile := strings.TrimPrefix(match[1]+", ", "/dev/stdin, ")
-	return fmt.Errorf("%sline %s: %s, in: %s", includedFile, match[2], match[3], match[4])
+	fitting, err := ownrules.Fit(trial.Listing, wishOf(setup))
+	if errors.Is(err, ownrules.ErrNoFilter) {
+		return setup, fmt.Errorf("%s: %s", setup.Firewall.Title(), strings.Join(slices.Concat([]string{err.Error()}, trial.Notes), ". "))
+	}
+	if err != nil {
+		return setup, err
+	}
+	setup.Firewall = trial.Set
+	setup.Layout = fitting.Layout
+	setup.Assumptions = slices.Concat(fitting.Assumptions, trial.Notes)
+	if setup.ClientIsDefault && fitting.SuitsOpenVPN && !setup.Firewall.AsksWireGuard() {
+		setup.Client = "ovpn-open"
+	}
+	if reference, _ := vpn.Find(setup.Client); setup.Server == nil && reference.App == vpn.WireGuard && setup.Layout.OverTCP {
+		return setup, errors.New("the rules let the tunnel out only over TCP, which WireGuard does not use, so they take --vpn ovpn-open")
+	}
+	return setup, nil
+}
+
+func wishOf(setup rig.Setup) ownrules.Wish {
+	wish := ownrules.Wish{Layout: setup.Layout, IsSealed: setup.Server == nil}
+	reference, _ := vpn.Find(setup.Client)
+	switch {
+	case setup.ClientIsDefault:
+	case reference.App == vpn.OpenVPN:
+		wish.UsualPort = testbed.OpenVPNPort
+	default:
+		wish.UsualPort = simnet.WireGuardPort
+	}
+	return wish
 }

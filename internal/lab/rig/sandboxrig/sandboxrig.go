@@ -14,6 +14,7 @@ func (r *Rig) Capabilities() rig.Capabilities {
 		OwnsVPNClient:  isSealed || r.Setup.File() != nil,
 		BuildsNetworks: true,
 		HostileNetwork: true,
+		Guests:         true,
 		NAT64:          true,
 	}
 }

@@ -41,6 +41,17 @@ func TestWireGuardAsDownloaded(t *testing.T) {
 		"[interface]\nprivatekey = "+key+"\n[peer]\npublickey = "+key+"\nallowedips = 0.0.0.0/0,::0/0\nendpoint = [2001:db8::7]:51820\n")
 }
 
+func TestWireGuardAsWgTakesIt(t *testing.T) {
+	text := strings.NewReplacer("MTU = 1380", "Table = automatic", "nl1.vpn.example:51820", "2001:db8:7::7:51820").Replace(wireGuardFile)
+	w, err := ReadWireGuard(write(t, "nl1.conf", text))
+	expect.NoError(t, err)
+	expect.Equal(t, "the named table", w.Table, "automatic")
+	expect.Equal(t, "the endpoint without brackets", w.Remotes, []Remote{{"2001:db8:7::7", "51820"}})
+
+	_, err = ReadWireGuard(write(t, "nl1.conf", strings.Replace(text, "::7:51820", "::7", 1)))
+	expect.Error(t, err, "not HOST:PORT")
+}
+
 func TestWireGuardMistakesAreNamed(t *testing.T) {
 	for change, want := range map[[2]string]string{
 		{"PrivateKey=" + key, "PrivateKey = <insert yours>"}: "line 3: privatekey is not a key",
@@ -49,7 +60,7 @@ func TestWireGuardMistakesAreNamed(t *testing.T) {
 		{"Endpoint", "#"}:                                    "has no Endpoint",
 		{"10.2.0.2/32", "10.2.0.2/33"}:                       `"10.2.0.2/33" is not an address`,
 		{"MTU = 1380", "Jc = 4"}:                             "AmneziaWG",
-		{"MTU = 1380", "Table = main; reboot"}:               "not auto, off, main or a number",
+		{"MTU = 1380", "Table = main; reboot"}:               "or the name of a routing table",
 		{"[Interface]", "client"}:                            "is an OpenVPN file",
 		{wireGuardFile, "PK\x03\x04"}:                        "zip archive",
 		{wireGuardFile, ""}:                                  "is empty",

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -19,7 +19,7 @@ type WireGuard struct {
 	AllowedIPs []netip.Prefix
 	MTU        int    // 0 for the usual
 	Table      string // "", "off", or the one that takes the routes
-	Mark       string // the file's FwMark, if it has one
+	Mark       uint32 // the file's FwMark, or 0
 	// Settings is what `wg setconf` takes, but for the endpoints' addresses.
 	Settings string
 
@@ -105,24 +105,23 @@ func (w *WireGuard) set(section, key, value string) (err error) {
 		}
 		keep(value)
 	case "[interface]fwmark":
-		if mark, err := strconv.ParseUint(value, 0, 32); err != nil && value != "off" {
+		mark, err := strconv.ParseUint(value, 0, 32)
+		if err != nil && value != "off" {
 			return fmt.Errorf("FwMark is %q, and not a number", value)
-		} else if mark != 0 {
-			w.Mark = fmt.Sprint(mark)
 		}
+		w.Mark = uint32(mark)
 	case "[interface]address":
 		w.Addresses, err = appendPrefixes(w.Addresses, items)
 	case "[peer]allowedips":
 		w.AllowedIPs, err = appendPrefixes(w.AllowedIPs, items)
 		keep(strings.Join(items, ","))
 	case "[peer]endpoint":
-		host, port, err := net.SplitHostPort(value)
-		_, portErr := strconv.ParseUint(port, 10, 16)
-		if err != nil || portErr != nil || host == "" {
+		remote, isEndpoint := parseEndpoint(value)
+		if !isEndpoint {
 			return fmt.Errorf("the Endpoint %q is not HOST:PORT", value)
 		}
 		keep(placeholder(len(w.Remotes)))
-		w.Remotes = append(w.Remotes, Remote{host, port})
+		w.Remotes = append(w.Remotes, remote)
 	case "[interface]dns":
 		for _, item := range items {
 			if addr, err := netip.ParseAddr(item); err == nil { // All else is a search domain.
@@ -135,10 +134,13 @@ func (w *WireGuard) set(section, key, value string) (err error) {
 			return fmt.Errorf("MTU is %q, and not from 576 to 65535", value)
 		}
 	case "[interface]table":
-		if _, err := strconv.ParseUint(value, 10, 32); err != nil && !slices.Contains([]string{"auto", "off", "main"}, value) {
-			return fmt.Errorf("the Table %q is not auto, off, main or a number", value)
+		if _, err := strconv.ParseUint(value, 10, 32); err != nil && !tableName.MatchString(value) {
+			return fmt.Errorf("the Table %q is not auto, off, a number or the name of a routing table", value)
 		}
-		w.Table = strings.TrimPrefix(value, "auto")
+		w.Table = value
+		if value == "auto" {
+			w.Table = ""
+		}
 	case "[interface]preup":
 		w.addHook(PreUp, value)
 	case "[interface]postup":
@@ -156,6 +158,21 @@ func (w *WireGuard) set(section, key, value string) (err error) {
 		return fmt.Errorf("%s has no setting %q", section, key)
 	}
 	return err
+}
+
+var tableName = regexp.MustCompile(`^[A-Za-z_][\w.-]*$`)
+
+// parseEndpoint takes an IPv6 address without brackets too. As for wg, the port is then what follows the last colon.
+func parseEndpoint(text string) (remote Remote, isEndpoint bool) {
+	host, port, err := net.SplitHostPort(text)
+	if err != nil {
+		colon := strings.LastIndex(text, ":")
+		host = text[:max(0, colon)]
+		port = text[colon+1:]
+		_, err = netip.ParseAddr(host)
+	}
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	return Remote{host, port}, err == nil && portErr == nil && host != ""
 }
 
 func (w *WireGuard) addHook(key, command string) {

@@ -1,0 +1,140 @@
+package ownrules
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"dyetrace/internal/device/firewall"
+	"dyetrace/internal/lab/testbed"
+	"dyetrace/internal/netsim/simnet"
+)
+
+// role is what an interface is for.
+type role int
+
+const (
+	unknownRole role = iota
+	tunnelRole
+	uplinkRole
+	// guestRole leads to containers or virtual machines.
+	guestRole
+	// overlayRole is another private network, such as Tailscale's.
+	overlayRole
+)
+
+var (
+	tunnelName  = regexp.MustCompile(`^(wg|tun|tap)(\d+|[-_].+)$|^(vpn|nordlynx|nordtun|proton|mullvad|wgpia|ivpn)[\w-]*$`)
+	uplinkName  = regexp.MustCompile(`^(eth|wlan|wwan|usb|ppp|bond|wan)\d+$|^(en|wl|ww)([ops]\d|x[0-9a-f]{12})\w*$|^(wifi|cell)$`)
+	guestName   = regexp.MustCompile(`^(docker|virbr|lxcbr|lxdbr|incusbr|podman|cni)\d+$|^br-[0-9a-f]+$|^veth\w+$|^guest$`)
+	overlayName = regexp.MustCompile(`^(tailscale|zt|nebula)`)
+)
+
+func roleByName(name string) role {
+	switch {
+	case tunnelName.MatchString(name):
+		return tunnelRole
+	case uplinkName.MatchString(name):
+		return uplinkRole
+	case guestName.MatchString(name):
+		return guestRole
+	case overlayName.MatchString(name):
+		return overlayRole
+	}
+	return unknownRole
+}
+
+// exampleOf returns a name that fits a pattern, as "tun0" fits "tun*".
+func exampleOf(pattern string) string {
+	stem, isPattern := strings.CutSuffix(pattern, "*")
+	if !isPattern {
+		return pattern
+	}
+	for _, ending := range []string{"0", "p1s0", "1s0", "h0", "an0"} {
+		if roleByName(stem+ending) != unknownRole {
+			return stem + ending
+		}
+	}
+	return stem + "0"
+}
+
+// namedLinks are the interfaces in some rules, by their roles.
+type namedLinks struct {
+	listing firewall.Listing
+	byRole  map[role][]string
+	all     []string
+}
+
+func findLinks(listing firewall.Listing) (namedLinks, error) {
+	patterns, err := listing.Interfaces()
+	links := namedLinks{listing: listing, byRole: map[role][]string{}}
+	for _, pattern := range patterns {
+		name := exampleOf(pattern)
+		stem := strings.TrimSuffix(pattern, "*")
+		hasExample := stem != pattern && slices.ContainsFunc(links.all, func(known string) bool { return strings.HasPrefix(known, stem) })
+		if name == "lo" || hasExample || !testbed.IsLinkName(name) || slices.Contains(links.all, name) {
+			continue
+		}
+		links.all = append(links.all, name)
+		found := roleByName(name)
+		if found == unknownRole {
+			found = links.roleByRules(name)
+		}
+		links.byRole[found] = append(links.byRole[found], name)
+	}
+	// A name that says "tunnel" counts for more than rules that treat an interface like one.
+	slices.SortStableFunc(links.byRole[tunnelRole], func(a, b string) int { return int(roleByName(b) - roleByName(a)) })
+	// If there are more uplinks than the device has, those that let most out are tested.
+	slices.SortStableFunc(links.byRole[uplinkRole], func(a, b string) int { return links.openness(b) - links.openness(a) })
+	return links, err
+}
+
+func (n namedLinks) openness(link string) int {
+	return n.listing.Openness(link, simnet.ServerAddress.V4)
+}
+
+// roleByRules compares an interface with one that the rules do not name.
+func (n namedLinks) roleByRules(name string) role {
+	const unnamed = "0unnamed"
+	services, _ := n.listing.Services(name) // The caller reports rules that cannot be followed.
+	servicesElsewhere, _ := n.listing.Services(unnamed)
+	switch {
+	case n.openness(name) > n.openness(unnamed):
+		return tunnelRole
+	case n.openness(name) < n.openness(unnamed), len(services) > len(servicesElsewhere):
+		return uplinkRole
+	}
+	return unknownRole
+}
+
+// fill names each interface that the user has not named.
+func (n namedLinks) fill(layout *testbed.Layout) {
+	usual := testbed.UsualLayout()
+	choose := func(wanted role, otherwise ...string) string {
+		// A name of the sandbox's own keeps its place.
+		if slices.Contains(n.byRole[wanted], otherwise[0]) && !layout.HasLink(otherwise[0]) {
+			return otherwise[0]
+		}
+		for _, name := range slices.Concat(n.byRole[wanted], otherwise) {
+			if !layout.HasLink(name) && (name != usual.Uplinks[1] || otherwise[0] == name) {
+				return name
+			}
+		}
+		return ""
+	}
+	if layout.Tunnel == "" {
+		layout.Tunnel = choose(tunnelRole, usual.Tunnel, "tunnel")
+	}
+	for i := range layout.Uplinks {
+		if layout.Uplinks[i] == "" {
+			layout.Uplinks[i] = choose(uplinkRole, usual.Uplinks[i], fmt.Sprint("uplink", i+1))
+		}
+	}
+	layout.Guest = choose(guestRole, usual.Guest, "guests")
+}
+
+// absentFrom returns those that a device lacks.
+func (n namedLinks) absentFrom(layout testbed.Layout) []string {
+	return slices.DeleteFunc(slices.Clone(n.all), layout.HasLink)
+}
