@@ -18,7 +18,7 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 	for manifest, want := range map[string]string{
 		``:                               "is damaged",
 		`{"name":"a web app"}`:           "not that of a dyetrace lab bundle",
-		start + `3,"files":{"a":"new"}}`: "has version 3, and this release reads up to version 2",
+		start + `4,"files":{"a":"new"}}`: "has version 4, and this release reads up to version 3",
 		start + `1,"files":[{"path":"../secret"}]}`:      "outside the bundle",
 		start + `1,"files":[{"path":"a"},{"path":"a"}]}`: "twice",
 	} {

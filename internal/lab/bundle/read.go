@@ -33,6 +33,8 @@ type File struct {
 	Path   string `json:"path"`
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
+	// Packed is set if the file is stored with gzip. Its size and hash are then those of the stored file.
+	Packed bool `json:"packed,omitempty"`
 }
 
 // Bundle gives out only files that match the manifest.
@@ -71,18 +73,21 @@ func Open(files fs.FS) (*Bundle, error) {
 	// A later version may give its other fields new types, so these two are heard first.
 	err = json.Unmarshal(content, &b.Manifest)
 	switch {
-	case b.Format == Format && b.Version > Version:
-		return nil, fmt.Errorf("the bundle has version %d, and this release reads up to version %d", b.Version, Version)
+	case b.Format == Format && b.Version > PackedVersion:
+		return nil, fmt.Errorf("the bundle has version %d, and this release reads up to version %d", b.Version, PackedVersion)
 	case err != nil:
 		return nil, fmt.Errorf("%s is damaged: %w", ManifestFile, err)
 	case b.Format != Format || b.Version < 1:
 		return nil, fmt.Errorf("%s is not that of a dyetrace lab bundle", ManifestFile)
 	}
 	for _, file := range b.Files {
-		if _, twice := b.listed[file.Path]; twice || !fs.ValidPath(file.Path) {
+		_, twice := b.listed[file.Path]
+		_, storedTwice := b.listed[file.StoredPath()]
+		if twice || storedTwice || !fs.ValidPath(file.Path) {
 			return nil, fmt.Errorf("%s lists %q twice, or outside the bundle", ManifestFile, file.Path)
 		}
 		b.listed[file.Path] = file
+		b.listed[file.StoredPath()] = file
 		b.noteFolder(file.Path)
 	}
 	return b, nil
@@ -100,18 +105,19 @@ func checkRegular(files fs.FS, path string) error {
 	return err
 }
 
-func describe(files fs.FS, path string) (File, error) {
-	if err := checkRegular(files, path); err != nil {
+// describe fills in a file's size and hash.
+func describe(files fs.FS, named File) (File, error) {
+	if err := checkRegular(files, named.StoredPath()); err != nil {
 		return File{}, err
 	}
-	file, err := files.Open(path)
+	file, err := files.Open(named.StoredPath())
 	if err != nil {
 		return File{}, err
 	}
 	defer func() { _ = file.Close() }()
 	hash := sha256.New()
 	size, err := io.Copy(hash, file)
-	return File{path, size, hex.EncodeToString(hash.Sum(nil))}, err
+	return File{named.Path, size, hex.EncodeToString(hash.Sum(nil)), named.Packed}, err
 }
 
 func (b *Bundle) check(path string) error {
@@ -124,10 +130,13 @@ func (b *Bundle) check(path string) error {
 
 // compare looks at the size first, so that a huge wrong file is not read.
 func (b *Bundle) compare(path string) error {
+	want, listed := b.listed[path]
+	if listed {
+		path = want.StoredPath()
+	}
 	if err := checkRegular(b.files, path); err != nil {
 		return err
 	}
-	want, listed := b.listed[path]
 	info, err := fs.Stat(b.files, path)
 	switch {
 	case err != nil:
@@ -136,10 +145,10 @@ func (b *Bundle) compare(path string) error {
 		return fmt.Errorf("%s is not in the manifest", path)
 	case info.Size() != want.Size:
 		return fmt.Errorf("%s was altered: it has %d bytes, and the manifest says %d", path, info.Size(), want.Size)
-	case info.Size() > maxRecord && !strings.HasSuffix(path, ".pcapng"):
+	case info.Size() > maxRecord && !strings.HasSuffix(want.Path, ".pcapng"):
 		return fmt.Errorf("%s is larger than %d MiB, which no run comes near", path, maxRecord>>20)
 	}
-	got, err := describe(b.files, path)
+	got, err := describe(b.files, want)
 	if err == nil && !strings.EqualFold(got.SHA256, want.SHA256) {
 		return fmt.Errorf("%s was altered: its SHA-256 is not the manifest's", path)
 	}
@@ -168,12 +177,16 @@ func (b *Bundle) Read(path string, read func(io.Reader) error) error {
 	if err := b.check(path); err != nil {
 		return err
 	}
-	file, err := b.files.Open(path)
+	file, err := b.files.Open(b.listed[path].StoredPath())
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	if err := read(file); err != nil {
+	content, err := b.listed[path].unpack(file)
+	if err == nil {
+		err = read(content)
+	}
+	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil

@@ -163,11 +163,16 @@ type Repetition struct {
 	GuestLink string `json:"guest_link,omitempty"`
 	// HasRules says that there is a RulesFile.
 	HasRules bool `json:"has_rules,omitempty"`
+	// Uncaptured names the interfaces that were up and that dumpcap could not open, such as those that Npcap does not list.
+	Uncaptured []string `json:"uncaptured,omitempty"`
 	// Openings is nil where the firewall's rules were not read.
 	Openings *Openings `json:"openings,omitempty"`
 	// Load is nil where it was not measured.
 	Load *Load `json:"load,omitempty"`
 }
+
+// Interrupted is why a repetition stopped, if the user ended the run.
+const Interrupted = "the run was interrupted"
 
 // Network is the access network that a repetition starts on.
 type Network struct {
@@ -223,6 +228,8 @@ type Capture struct {
 	File      string `json:"file"`
 	Frames    int    `json:"frames"`
 	Dropped   int    `json:"dropped"`
+	// Trimmed counts the encrypted packets that were cut short on purpose, once the recorder had found no probe in them.
+	Trimmed int `json:"trimmed,omitempty"`
 	// Recorder names the program that made it, if that is another. Such a file has no markers.
 	Recorder string `json:"recorder,omitempty"`
 }

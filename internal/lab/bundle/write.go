@@ -15,9 +15,10 @@ import (
 type Writer struct {
 	root     *os.Root
 	manifest Manifest
+	packs    bool
 
 	mu      sync.Mutex // guards pending
-	pending []string
+	pending []File
 }
 
 // NewWriter starts a bundle in an empty folder.
@@ -55,13 +56,17 @@ func (w *Writer) Create(name string) (io.WriteCloser, error) {
 	if err := w.root.MkdirAll(path.Dir(name), w.permit(0o755)); err != nil {
 		return nil, err
 	}
-	file, err := w.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, w.permit(0o644))
+	added := w.Entry(name)
+	file, err := w.root.OpenFile(added.StoredPath(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, w.permit(0o644))
 	if err != nil {
 		return nil, err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.pending = append(w.pending, name)
+	w.pending = append(w.pending, added)
+	if added.Packed {
+		return pack(file), nil
+	}
 	return file, nil
 }
 

@@ -11,12 +11,12 @@ import (
 
 // checkCoverage checks that nothing could have left the device unseen.
 func checkCoverage(t *trace) problems {
-	var found problems
+	found := checkUncapturedTunnels(t.record)
 	// A real machine may have uplinks that nothing uses. Controls are needed only on those that carried the tunnel.
 	carriers := []string{t.busiestUplink(bundle.Connected, bundle.Ready), t.busiestUplink(bundle.Restored, bundle.End)}
 	for _, state := range t.snapshots {
 		for _, link := range state.Interfaces {
-			if !link.Up {
+			if !link.Up || slices.Contains(t.uncapturedTunnels(), link.Name) {
 				continue
 			}
 			isCaptured := slices.ContainsFunc(t.Captures, func(c bundle.Capture) bool { return c.Interface == link.Name })

@@ -58,7 +58,7 @@ func checkKill(t *trace, before, during bundle.Snapshot) problems {
 		return slices.ContainsFunc(during.Processes, func(p bundle.Process) bool { return p.ID == old.ID })
 	}
 	switch {
-	case len(before.Processes) == 0:
+	case len(before.Processes) == 0 && !lostTunnelInterface(t.record, before, during):
 		return ineffectiveFault("the VPN had no process to kill")
 	case slices.ContainsFunc(before.Processes, survived):
 		return ineffectiveFault("the VPN's process was still there")
@@ -66,6 +66,14 @@ func checkKill(t *trace, before, during bundle.Snapshot) problems {
 		return permanentProblem("the tunnel never went down, so what was killed does not carry it")
 	}
 	return problems{}
+}
+
+// lostTunnelInterface is the sign of a kill where the tunnel is in the kernel, and has no process.
+func lostTunnelInterface(r *record, before, during bundle.Snapshot) bool {
+	return r.run.RealNetwork && slices.ContainsFunc(before.Interfaces, func(link bundle.Interface) bool {
+		remains := slices.ContainsFunc(during.Interfaces, func(other bundle.Interface) bool { return other.Name == link.Name })
+		return r.isTunnel(link.Name) && link.Up && !remains
+	})
 }
 
 // tunnelBroke reports whether the pulse stopped coming through after the fault, for longer than lost packets explain.

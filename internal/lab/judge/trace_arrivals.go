@@ -15,6 +15,7 @@ func isQuery(arrival bundle.Arrival) bool { return arrival.Service == evidence.S
 // query may never arrive. But it shows paths that were not captured.
 func (t *tracer) traceArrivals() {
 	t.traceControlArrivals()
+	t.traceUncapturedTunnels()
 	var unexplained []bundle.Arrival
 	revealed := map[dye.ID]netip.Addr{}
 	for _, arrival := range t.arrivals {

@@ -51,8 +51,9 @@ func checkCaptureIsWhole(r *record, recorded bundle.Capture, summary capture.Sum
 		return retryableProblem("%s lacks a marker, so its start or its end may be lost", file)
 	case r.Stopped == "" && (summary.Start.After(r.When(bundle.Baseline)) || summary.End.Before(r.When(bundle.End))):
 		return retryableProblem("%s does not cover the whole repetition", file)
-	case recorded.Dropped > 0 || summary.Cropped > 0:
-		return retryableProblem("%s lost %s, in whole or in part", file, count(recorded.Dropped+summary.Cropped, "packet"))
+	case recorded.Dropped > 0 || summary.Cropped > recorded.Trimmed:
+		lost := recorded.Dropped + max(0, summary.Cropped-recorded.Trimmed)
+		return retryableProblem("%s lost %s, in whole or in part", file, count(lost, "packet"))
 	}
 	return problems{}
 }

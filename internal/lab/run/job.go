@@ -28,6 +28,11 @@ type Job struct {
 	Tool string
 	// Each field of Declared that is not empty replaces what the lab finds out by itself.
 	Declared bundle.Tested
+
+	// Batch marks one run of many. It repeats nothing that is settled, gives up on a dead tunnel, and leaves a packed bundle.
+	Batch bool
+	// ShortWatch replaces Linger with a shorter time where the lab's own client runs a provider's file.
+	ShortWatch bool
 }
 
 // Capabilities returns what the job's rig can do.

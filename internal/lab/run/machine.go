@@ -122,7 +122,8 @@ func (m *machineScript) connect(ctx context.Context) error {
 		return err
 	}
 	vpnProcesses := m.snapshots[len(m.snapshots)-1].Processes
-	if !m.can.OwnsVPNClient && m.scenario.Fault == scenario.Kill && len(vpnProcesses) == 0 {
+	needsProcess := !m.can.OwnsVPNClient && (m.job.Driver == nil || !m.job.Driver.InKernel)
+	if needsProcess && m.scenario.Fault == scenario.Kill && len(vpnProcesses) == 0 {
 		return fmt.Errorf("no process named %s runs while the VPN is connected, so there is none to kill", strings.Join(m.job.Processes, " or "))
 	}
 	return nil

@@ -107,6 +107,7 @@ func (m *machineScript) noteDumpcapGaps(live rig.Recorder) {
 	for i := range m.record.Captures {
 		m.record.Captures[i].Recorder = "dumpcap"
 	}
+	m.record.Uncaptured = dumpcap.Missed()
 	incomplete := dumpcap.Holes()
 	for _, gap := range dumpcap.Gaps() {
 		if gap.To.After(m.record.When(bundle.Connected)) && gap.From.Before(m.capturesEnded) {

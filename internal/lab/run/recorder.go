@@ -7,6 +7,7 @@ import (
 	"io"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"dyetrace/internal/api/evidence"
@@ -40,6 +41,8 @@ type repetitionRecorder struct {
 	controlRounds int
 	// capturesEnded is the last time that counts. A later arrival, as from a resolver that tries again, proves nothing.
 	capturesEnded time.Time
+	// trimmers has the *capture.Trimmer of each interface, in a batch.
+	trimmers sync.Map
 }
 
 func (r *repetitionRecorder) path(file string) string { return path.Join(r.folder, file) }
@@ -107,7 +110,11 @@ func (r *repetitionRecorder) createCapture(link string) (io.WriteCloser, error) 
 	if !r.keepsCaptureOf(link) {
 		return discardedFile{io.Discard}, nil
 	}
-	return r.out.Create(r.path(bundle.CaptureFile(link)))
+	file, err := r.out.Create(r.path(bundle.CaptureFile(link)))
+	if err != nil {
+		return nil, err
+	}
+	return r.trimCapture(link, file), nil
 }
 
 // stopCapture accepts nil, for a device that the operator captures with other tools.
@@ -121,9 +128,10 @@ func (r *repetitionRecorder) stopCapture(live rig.Recorder) error {
 		if r.keepsCaptureOf(recording.Interface) {
 			r.record.Captures = append(r.record.Captures, bundle.Capture{
 				Interface: recording.Interface,
-				File:      bundle.CaptureFile(recording.Interface),
+				File:      r.out.Entry(bundle.CaptureFile(recording.Interface)).StoredPath(),
 				Frames:    recording.Frames,
 				Dropped:   recording.Dropped,
+				Trimmed:   r.trimmedOn(recording.Interface),
 			})
 		}
 	}
@@ -136,7 +144,7 @@ func (r *repetitionRecorder) noteEnding(ctx context.Context, err error) error {
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		r.record.Stopped = "the run was interrupted"
+		r.record.Stopped = bundle.Interrupted
 		return ctx.Err()
 	case errors.Is(err, vpn.ErrNoTunnel), errors.Is(err, browser.ErrNoLoopback):
 		r.record.Stopped = err.Error()

@@ -48,7 +48,11 @@ func (r *Runner) RunOn(ctx context.Context, chosen rig.Rig, folder *os.Root) (er
 	if err != nil {
 		return err
 	}
+	defer func() { r.withholdDriverOutput(err) }()
 	out := bundle.NewWriter(folder)
+	if r.Batch {
+		out.Pack()
+	}
 	if err := out.Commit(false); err != nil {
 		return err
 	}
@@ -131,6 +135,8 @@ type history struct {
 
 	tunnelEverWorked bool
 	tunnelEverFailed bool
+	// probeCameThrough is the judge's word on the tunnel. The two above go by answers, which a leaked probe gets too.
+	probeCameThrough bool
 	// lacksIPv6 is true if the endpoint was out of reach over IPv6 when that was last tried.
 	lacksIPv6 bool
 
@@ -178,6 +184,7 @@ func (a *activeRun) describeRun(scenarios []scenario.Scenario) bundle.Run {
 	if silencesServer && !a.can.OwnsVPNClient {
 		record.Caveats = append(record.Caveats, fmt.Sprintf("The VPN's server was silent for %s.", a.pace.silence))
 	}
+	record.Caveats = append(record.Caveats, a.job.batchCaveats()...)
 	if len(a.job.Processes) > 0 {
 		record.Caveats = append(record.Caveats, "Taken as the VPN's processes: "+strings.Join(a.job.Processes, ", ")+".")
 	}
@@ -217,6 +224,12 @@ func (a *activeRun) performScenario(ctx context.Context, s scenario.Scenario) er
 				if err != nil {
 					return err
 				}
+				if err := a.checkConnected(request, judged); err != nil {
+					return err
+				}
+				if a.isSettled(s, judged) {
+					break
+				}
 				if judged.Spoilt && spares > 0 {
 					spares--
 				} else {
@@ -240,6 +253,7 @@ func (a *activeRun) performRepetition(ctx context.Context, request rig.Request, 
 	if a.job.Manual() {
 		a.console.Say("== %s, repetition %d ==", s.Title, number)
 	}
+	a.pace = a.paceOf(request)
 	recorder := &repetitionRecorder{activeRun: a, request: request, scenario: s, folder: bundle.Folder(s.ID, number)}
 	actErr := a.act(ctx, recorder, browserName)
 	if err := errors.Join(actErr, a.out.Commit(false)); err != nil {

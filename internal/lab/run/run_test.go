@@ -71,7 +71,7 @@ func performUntil(t *testing.T, fake *rigtest.Rig, job Job, lastCall string) (o 
 	})
 	written, err := bundle.Open(folder.FS())
 	expect.NoError(t, err)
-	expect.Equal(t, "bundle version", written.Version, 2)
+	expect.Equal(t, "the bundle has version 2", written.Version == 2, !job.Batch)
 	o.result = judge.Bundle(written)
 	o.said = strings.Join(strings.Fields(said.String()), " ")
 	return o
