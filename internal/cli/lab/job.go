@@ -89,7 +89,9 @@ func (f *runFlags) readRealVPN(job *run.Job) error {
 		return exit.Usage(fmt.Errorf("--%s and --%s each name the VPN to test", given[0], given[1]), "pass one of them")
 	case len(given) == 0 && !job.Capabilities().AllowsManualVPN:
 		return exit.Usage(errors.New("there is no VPN to test"), "pass --wireguard, --openvpn or --driver")
-	case f.login.Given() && !f.openVPN.Given():
+	case f.profile.Given() && !f.driver.Given():
+		return f.profile.Invalid(errors.New("only a driver has a profile"), "pass --driver too; 'dyetrace lab drivers' lists them")
+	case f.login.Given() && !f.openVPN.Given() && !f.driver.Given():
 		return f.login.Invalid(errors.New("only OpenVPN has a login"), "leave it out")
 	}
 
@@ -133,16 +135,6 @@ func (f *runFlags) readOpenVPN(job *run.Job) error {
 	}
 	job.OpenVPN = config
 	job.Client = filepath.Base(f.openVPN.String())
-	return nil
-}
-
-func (f *runFlags) readDriver(job *run.Job) error {
-	file, err := driver.Read(f.driver.String())
-	if err != nil {
-		return f.driver.Invalid(err, "a driver is TOML with app, processes, and connect, disconnect, kill and version under [commands]")
-	}
-	job.Driver = file
-	job.Client = file.App
 	return nil
 }
 

@@ -30,6 +30,7 @@ type runFlags struct {
 	login     settings.Path
 	runHooks  settings.Switch
 	driver    settings.Path
+	profile   settings.Path
 	manual    settings.Switch
 	firewall  firewallFlags
 
@@ -90,13 +91,14 @@ func (f *runFlags) declareVPN(flags *pflag.FlagSet) {
 	f.openVPN = settings.PathFlag(flags, "openvpn", "a provider's OpenVPN `FILE`, run by the lab's own client")
 	f.login = settings.PathFlag(flags, "login", "`FILE` with OpenVPN's user name and password, a line each")
 	f.runHooks = settings.SwitchFlag(flags, "run-hooks", "run the commands in that file; they can read and change this machine's files")
-	f.driver = settings.PathFlag(flags, "driver", "TOML `FILE` with the commands that work any other client")
+	f.driver = settings.PathFlag(flags, "driver", "`NAME` of a driver in 'lab drivers', or a TOML file with the commands that work a client")
+	f.profile = settings.PathFlag(flags, "profile", "the `FILE` or connection name that the driver asks for")
 	f.manual = settings.SwitchFlag(flags, "manual", "be asked to work the VPN yourself (default on the other rigs)")
 	f.firewall.declare(flags, &f.rig)
 
 	f.rig.allowOnlyIn([]string{sealed}, f.reference)
-	f.rig.allowOnlyIn([]string{uplinked}, f.wireGuard, f.openVPN, f.login, f.runHooks)
-	f.rig.allowOnlyIn([]string{uplinked, onHost}, f.driver)
+	f.rig.allowOnlyIn([]string{uplinked}, f.wireGuard, f.openVPN, f.runHooks)
+	f.rig.allowOnlyIn([]string{uplinked, onHost}, f.driver, f.profile, f.login)
 	f.rig.allowOnlyIn([]string{onHost, onGateway, onImport}, f.manual)
 }
 

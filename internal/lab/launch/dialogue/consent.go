@@ -30,6 +30,9 @@ func AnnounceDisruption(job run.Job, console *operator.Console) {
 	console.Say("- All of its traffic is captured into the bundle, in clear where it enters the tunnel. " +
 		"'dyetrace lab publish' leaves that out.")
 	console.Say("Whatever the lab changes by itself, it puts back at the end, even if it is killed.")
+	if job.Driver != nil && job.Driver.Untried {
+		console.Say("%s Check the app's settings afterwards.", job.Driver.UntriedWarning())
+	}
 }
 
 // AskConsent returns nil only if the operator says yes.
