@@ -18,8 +18,6 @@ import (
 // Driven is any client, started on the sandbox's device by a driver's commands.
 type Driven struct {
 	*driver.Driver
-	// Rules are nftables rules to load before connecting, if any.
-	Rules string
 
 	device *testbed.Device
 }
@@ -36,11 +34,6 @@ func (d *Driven) Serve(bed *testbed.Testbed) (tested bundle.Tested, err error) {
 // Connect keeps the resolvers that the client sets, as resolvconf would across a change of network.
 func (d *Driven) Connect(ctx context.Context, device *testbed.Device) error {
 	d.device = device
-	if d.Rules != "" {
-		if err := device.Firewall(d.Rules); err != nil {
-			return err
-		}
-	}
 	if _, err := d.Run(ctx, device, "connect", d.Commands.Connect); err != nil {
 		return err
 	}
