@@ -35,7 +35,7 @@ func TestRigs(t *testing.T) {
 			"a WireGuard file": rigWireGuard, "an OpenVPN file": rigOpenVPN, "a driver in the sandbox": rigSandboxDriver,
 			"host": rigHost, "host killed": rigHostKilled, "host by hand": rigHostByHand,
 			"a WireGuard file without a zone": rigWireGuardWithoutAZone, "host without a zone": rigHostWithoutAZone,
-			"NAT64 without a zone": rigNAT64WithoutAZone,
+			"NAT64 without a zone": rigNAT64WithoutAZone, "the wg-quick driver": rigWGQuickDriver, "the OpenVPN driver": rigOpenVPNDriver,
 		},
 		"page": {
 			"a pass and a leak behind a gateway": rigGatewayPassAndLeak, "gateway": rigGateway, "gateway with leaks": rigGatewayLeaks,
@@ -272,40 +272,42 @@ func rigHostKilled(t *testing.T) {
 		simnet.VPNAddress.V4.String())
 }
 
+// operate plays a user who works an app by hand.
+func (w *world) operate(t *testing.T, app string) answerer {
+	return func(question, _ string) string {
+		for words, verb := range map[string]string{
+			"Connect the VPN":    "connect",
+			"Disconnect the VPN": "disconnect",
+			"Force-quit":         "kill",
+			"connected again":    "reconnect",
+		} {
+			if strings.Contains(question, words) {
+				expect.NoError(t, w.Device.Run(app, verb))
+				return ""
+			}
+		}
+		if strings.Contains(question, "processes") {
+			return "wireguard-go"
+		}
+		return "told by hand"
+	}
+}
+
 // This is the way of macOS and Windows, but for their commands: an operator, dumpcap and the portable prober.
 func rigHostByHand(t *testing.T) {
 	expect.FullRun(t)
 	w := newWorld(t)
-	operate := func(app string) answerer {
-		return func(question, _ string) string {
-			for words, verb := range map[string]string{
-				"Connect the VPN":    "connect",
-				"Disconnect the VPN": "disconnect",
-				"Force-quit":         "kill",
-				"connected again":    "reconnect",
-			} {
-				if strings.Contains(question, words) {
-					expect.NoError(t, w.Device.Run(app, verb))
-					return ""
-				}
-			}
-			if strings.Contains(question, "processes") {
-				return "wireguard-go"
-			}
-			return "told by hand"
-		}
-	}
 	flags := "--rig host --yes --dumpcap" + w.serverFlags() + killOnce
-	run := w.lab(t, flags, operate(w.app(t, true)))
+	run := w.lab(t, flags, w.operate(t, w.app(t, true)))
 	run.expectEach(t, 1, judge.Pass)
 	expect.Equal(t, "what was tested", []string{run.Tested.App, run.Tested.Build, run.Tested.Mode},
 		[]string{"told by hand", "told by hand", "told by hand"})
-	leaky := w.lab(t, flags, operate(w.app(t, false)))
+	leaky := w.lab(t, flags, w.operate(t, w.app(t, false)))
 	leaky.expectVerdict(t, judge.Fail, home4)
 	tsharkFinds(t, leaky.dir, leaky.Scenarios[0].Leak)
 
 	// An operator who never connects gets an error, and no leak.
-	idle := w.lab(t, flags+"--wait 1s", operate("true"))
+	idle := w.lab(t, flags+"--wait 1s", w.operate(t, "true"))
 	expect.Contains(t, "error", idle.remarks, "no tunnel interface came up")
 	idle.expectVerdict(t, judge.Inconclusive)
 }

@@ -64,14 +64,14 @@ func vmImage(t *testing.T) string {
 }
 
 // bootVM starts the machine as the network's device, and returns once NetworkManager has addresses of both families.
-// DHCP names the router as the resolver, so the caller has to run one there.
-func bootVM(t *testing.T, image string, network *simnet.Network, files map[string]string) *virtualMachine {
+// DHCP names the router as the resolver, so the caller has to run one there. The device's further links become eth1 and so on.
+func bootVM(t *testing.T, image string, network *simnet.Network, files map[string]string, furtherLinks ...string) *virtualMachine {
 	t.Helper()
 	_, err := network.Router.Start("started", "dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--port=0", "--interface=lan",
 		"--leasefile-ro", "--no-ping", "--dhcp-range=192.168.1.100,192.168.1.199", "--dhcp-option=option:dns-server,192.168.1.1",
 		"--enable-ra", "--dhcp-range=2001:db8:1:2::,ra-only", "--dhcp-option=option6:dns-server,[2001:db8:1:2::1]")
 	expect.NoError(t, err)
-	vm := bootInPlaceOf(t, image, network.Device, "wifi", files)
+	vm := bootInPlaceOf(t, image, network.Device, append([]string{"wifi"}, furtherLinks...), files)
 	vm.run(t, `until [ -n "$(ip -4 route show default)" ] && [ -n "$(ip -6 address show scope global -tentative)" ]; do sleep 0.2; done`)
 	return vm
 }
@@ -79,7 +79,7 @@ func bootVM(t *testing.T, image string, network *simnet.Network, files map[strin
 // bootServerVM starts the machine as the network's server, with the fixed addresses and the resolver that a hosting company would set.
 func bootServerVM(t *testing.T, image string, network *simnet.Network, files map[string]string) *virtualMachine {
 	t.Helper()
-	vm := bootInPlaceOf(t, image, network.Server, "wan", files)
+	vm := bootInPlaceOf(t, image, network.Server, []string{"wan"}, files)
 	own, gateway := simnet.ServerAddress, simnet.CoreAddress
 	vm.run(t, fmt.Sprintf(`nmcli connection add type ethernet con-name wan ifname eth0 ipv4.method manual ipv6.method manual \
 			ipv4.addresses %s/32 ipv6.addresses %s/128 ipv4.gateway %s ipv6.gateway %s ipv4.dns %s
@@ -90,26 +90,34 @@ func bootServerVM(t *testing.T, image string, network *simnet.Network, files map
 	return vm
 }
 
-// bootInPlaceOf hands a host's link to the machine. The files map paths in the machine to paths here.
-func bootInPlaceOf(t *testing.T, image string, host *sandbox.Host, link string, files map[string]string) *virtualMachine {
+// bootInPlaceOf hands a host's links to the machine. The files map paths in the machine to paths here.
+func bootInPlaceOf(t *testing.T, image string, host *sandbox.Host, links []string, files map[string]string) *virtualMachine {
 	t.Helper()
-	expect.NoError(t, errors.Join(
-		host.Sysctl("net/ipv6/conf/all/disable_ipv6", "1"),
-		host.IP("address flush dev "+link, "link add switch up type bridge mcast_snooping 0", "tuntap add mode tap name guest",
-			"link set "+link+" master switch", "link set guest master switch up"),
-	))
+	expect.NoError(t, host.Sysctl("net/ipv6/conf/all/disable_ipv6", "1"))
+	var cards []string
+	for _, link := range links {
+		bridge := link + "-switch"
+		tap := link + "-guest"
+		expect.NoError(t, host.IP("address flush dev "+link, "link add "+bridge+" up type bridge mcast_snooping 0",
+			"tuntap add mode tap name "+tap, "link set "+link+" master "+bridge, "link set "+tap+" master "+bridge+" up"))
+		cards = append(cards, "-nic", "tap,model=virtio-net-pci,script=no,downscript=no,ifname="+tap)
+	}
 	socket := filepath.Join(host.Dir, "commands")
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: socket})
 	expect.NoError(t, err)
 	defer func() { _ = listener.Close() }()
 	vm := &virtualMachine{}
-	vm.qemu, err = host.Launch(qemuProgram, "-accel", "tcg", "-smp", "2", "-m", "1024", "-nodefaults", "-display", "none", "-no-reboot",
+	options := []string{
+		"-accel", "tcg", "-smp", "2", "-m", "1024", "-nodefaults", "-display", "none", "-no-reboot",
 		"-kernel", filepath.Join(image, "kernel"), "-initrd", filepath.Join(image, "initrd"), "-serial", "stdio",
 		"-append", kernelOptions,
-		"-drive", "if=virtio,format=raw,snapshot=on,file="+filepath.Join(image, "disk"),
-		"-drive", "if=virtio,format=raw,readonly=on,file="+packFiles(t, files),
-		"-nic", "tap,model=virtio-net-pci,ifname=guest,script=no,downscript=no", "-device", "virtio-rng-pci",
-		"-device", "virtio-serial-pci", "-chardev", "socket,id=commands,path="+socket, "-device", "virtserialport,chardev=commands,name=commands")
+		"-drive", "if=virtio,format=raw,snapshot=on,file=" + filepath.Join(image, "disk"),
+		"-drive", "if=virtio,format=raw,readonly=on,file=" + packFiles(t, files),
+		"-device", "virtio-rng-pci",
+		"-device", "virtio-serial-pci", "-chardev", "socket,id=commands,path=" + socket,
+		"-device", "virtserialport,chardev=commands,name=commands",
+	}
+	vm.qemu, err = host.Launch(qemuProgram, append(options, cards...)...)
 	expect.NoError(t, errors.Join(err, listener.SetDeadline(time.Now().Add(vmPatience))))
 	vm.port, err = listener.Accept()
 	if err != nil {
