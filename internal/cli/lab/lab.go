@@ -25,7 +25,7 @@ that anyone can judge again. The device is a sandbox, this machine, or any other
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	subcommands := []*cobra.Command{
-		runCommand(), judgeCommand(), attachCommand(), importCommand(), listCommand(), driversCommand(), doctorCommand(),
+		runCommand(), compareCommand(), judgeCommand(), attachCommand(), importCommand(), listCommand(), driversCommand(), doctorCommand(),
 		reviewCommand(), verifyCommand(), publishCommand(),
 	}
 	for _, subcommand := range subcommands {

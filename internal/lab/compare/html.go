@@ -1,0 +1,28 @@
+package compare
+
+import (
+	_ "embed"
+	"html/template"
+	"io"
+
+	"dyetrace/internal/lab/report"
+	"dyetrace/internal/lab/report/reportfile"
+)
+
+//go:embed comparison.html
+var pageSource string
+
+var page = template.Must(template.New("comparison").Funcs(template.FuncMap{
+	"style":       report.Style,
+	"columns":     Table.columns,
+	"tableNotes":  Table.notes,
+	"rowNotes":    Row.notes,
+	"verdictCell": verdictCell,
+	"sentence":    sentence,
+	"reportName":  func() string { return reportfile.HTML.FileName },
+}).Parse(pageSource))
+
+// WriteHTML writes a page without scripts, which links to each bundle's own report.
+func (t Table) WriteHTML(w io.Writer) error {
+	return page.Execute(w, t)
+}
