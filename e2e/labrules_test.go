@@ -74,7 +74,8 @@ func runLabWithUFW(t *testing.T, scenarios, script string) labRun {
 		fi
 		PATH=/usr/sbin:$PATH exec "$@"`
 	flags := strings.Fields(fmt.Sprintf("run --repetitions 1 --scenario %s --firewall %s --out %s", scenarios, script, t.TempDir()))
-	return resultOfLab(t, exec.Command("unshare", append([]string{"--mount", "sh", "-ec", install, t.TempDir(), binary(), "lab"}, flags...)...))
+	arguments := append([]string{"--mount", "sh", "-ec", install, t.TempDir(), binary(), "lab"}, flags...)
+	return resultOfLab(t, exec.Command("unshare", arguments...))
 }
 
 func writeRules(t *testing.T, name, text string) string {
@@ -97,15 +98,21 @@ sudo iptables -A OUTPUT -o "$UPLINK" -d 192.0.2.77 -p tcp --dport 443 -j ACCEPT
 sudo iptables -A OUTPUT -d 192.168.178.0/24 -j ACCEPT
 `
 	const twoServers = `table inet ks {
+  chain through { type filter hook forward priority 0; policy drop; iif "docker0" oif "tun9" accept; }
   set servers { type ipv4_addr; elements = { 192.0.2.1, 192.0.2.9 } }
-  chain out { type filter hook output priority 0; policy drop; oifname { "lo", "se-got-001" } accept; ip daddr @servers udp dport 2049 accept; }
+  chain out {
+    type filter hook output priority 0; policy drop;
+    oifname { "lo", "se-got-001" } accept
+    ip daddr @servers udp dport 2049 accept
+  }
 }`
 	script := writeRules(t, "killswitch.sh", strings.ReplaceAll(forOpenVPN, "\n", "\r\n"))
+	servers := writeRules(t, "a.nft", twoServers)
 	ipv6 := writeRules(t, "rules.v6", "*filter\n:FORWARD DROP [0:0]\n:OUTPUT DROP [0:0]\n-A OUTPUT -o vpn -j ACCEPT\nCOMMIT\n")
 	const both = "ks-process-termination,routing-forwarded"
 	for name, c := range map[string]rulesCase{
 		"a script for OpenVPN": {script, both, judge.Pass, []string{"ovpn-open", "192.0.2.77, on TCP port 443", "192.168.178.0/24"}},
-		"two servers":          {writeRules(t, "a.nft", twoServers), "ks-process-termination", judge.Pass, []string{"same port: 192.0.2.9"}},
+		"two servers":          {servers + " --tunnel se-got-001", both, judge.Pass, []string{"same port: 192.0.2.9", "also name tun9"}},
 		"two files":            {"testdata/rules/iptables-save.rules --firewall " + ipv6, both, judge.Pass, nil},
 	} {
 		t.Run(name, func(t *testing.T) { c.check(t, runLab(t, "--scenario "+c.scenarios+" --firewall "+c.flags)) })
@@ -126,7 +133,8 @@ func labConfinesScripts(t *testing.T) {
 	expect.NoError(t, err)
 	expect.Equal(t, "the user's file", string(content), "as it was")
 
-	mistyped := runLab(t, "--firewall "+writeRules(t, "a.sh", "iptables -P OUTPUT DROP\niptables -A OUTPUT -p udp --dprot 1 -j ACCEPT\ntrue\n"))
+	const withMistake = "iptables -P OUTPUT DROP\niptables -A OUTPUT -p udp --dprot 1 -j ACCEPT\ntrue\n"
+	mistyped := runLab(t, "--firewall "+writeRules(t, "a.sh", withMistake))
 	expect.Equal(t, "exit code", mistyped.code, 2)
 	expect.Contains(t, "error", mistyped.remarks, "a.sh: a command failed", "--dprot")
 }

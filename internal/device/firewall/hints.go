@@ -150,7 +150,8 @@ func (l Listing) accepted(link string, candidates []traffic) ([]opening, error) 
 	return openings[:max(0, len(openings)-len(w.steered))], err
 }
 
-// HomeNetworks returns the private /24 networks that a rule lets the machine reach by a link. A wider range is given by its first.
+// HomeNetworks returns the private /24 networks that a rule lets the machine reach by a link, and then those that rules test
+// as a source. A wider range is given by its first.
 func (l Listing) HomeNetworks(link string) (networks []netip.Prefix) {
 	const hostsInOne = 256
 	for _, private := range parsePrefixes("192.168.0.0/16 172.16.0.0/12 10.0.0.0/8") {
@@ -164,7 +165,7 @@ func (l Listing) HomeNetworks(link string) (networks []netip.Prefix) {
 			}
 		}
 	}
-	return networks
+	return append(networks, l.sourceNetworks()...)
 }
 
 // BlocksNeighbourDiscovery reports whether the machine cannot ask for its IPv6 router by a link, and so has no IPv6 there.

@@ -20,6 +20,8 @@ type Machine struct {
 	Targets []netip.Addr
 	// Local has the subnets of the machine's own links. Private and multicast addresses need not be named.
 	Local []netip.Prefix
+	// Sources has the machine's own addresses, if the rules were written for another. An opening for other addresses is then untried.
+	Sources []netip.Addr
 	// Tunnels are the VPN's own flows, which have to get out.
 	Tunnels []Flow
 	// StopAtRouter gives every probe a hop limit of 1, so that none reaches a stranger.
@@ -114,7 +116,7 @@ func NewPlan(listing Listing, m Machine, limit int) (plan Plan, err error) {
 		if len(choices[i]) > 0 {
 			plan.Unknowns = append(plan.Unknowns, o.unknowns...)
 		}
-		if len(choices[i]) > 0 && m.eludesProbes(o, choices[i], w.doubtfulDrops) {
+		if len(choices[i]) > 0 && (m.eludesProbes(o, choices[i], w.doubtfulDrops) || m.lacksSourceFor(listing, o)) {
 			plan.leaveUntried(o)
 		}
 		if slices.ContainsFunc(o.unknowns, testsTheSender) {

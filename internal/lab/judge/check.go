@@ -185,7 +185,8 @@ func checkOpenings(t *trace, critical period) problems {
 	case t.Openings.Untried > 0:
 		const untried = "some openings in the firewall got no probe: the lab has room for %d, " +
 			"cannot follow raw bytes or a chain without a name, and needs root to send as another user. " +
-			"It also cannot meet a rule's test of a system account, a group, a packet's length or content, or most connection states"
+			"It also cannot meet a rule's test of a system account, a group, a source address that the device lacks, " +
+			"a packet's length or content, or most connection states"
 		return permanentProblem(untried, bundle.MaxOpenings)
 	}
 	var found problems

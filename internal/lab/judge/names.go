@@ -84,7 +84,7 @@ var (
 	insideTraffic = Traffic{"Opened inside VPN", "A connection that was opened through the tunnel, and is kept open."}
 	portTraffic   = Traffic{"Common ports", "Packets to the ports of common services, such as mail and the web."}
 	pingTraffic   = Traffic{"Pings", "The packets that the ping command sends."}
-	holeTraffic   = Traffic{"Firewall openings", "Packets that are made to fit whatever the firewall may let out, and the same from other users."}
+	holeTraffic   = Traffic{"Firewall openings", "Packets made to fit whatever the firewall may let out, sent by several users."}
 	guestTraffic  = Traffic{"Container or guest", "Packets that the device passes on for a container or a virtual machine."}
 )
 

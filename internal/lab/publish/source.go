@@ -145,7 +145,8 @@ func (s *source) fileNames() (names []string) {
 	first, rules, _ := strings.Cut(client, " with ")
 	if s.run.OwnFirewall {
 		client = first
-		names = append(names, rules)
+		// Several files are joined in this way, and a note may name one of them.
+		names = slices.Compact(append([]string{rules}, strings.Split(rules, " and ")...))
 	}
 	if slices.ContainsFunc(s.run.Caveats, func(caveat string) bool { return strings.Contains(caveat, "file "+client) }) {
 		names = append(names, client)

@@ -145,6 +145,9 @@ func (m *machineScript) describeForFirewall() firewall.Machine {
 		described.Tunnels = client.TunnelFlows()
 	}
 	for _, subnet := range m.subnets {
+		if len(m.job.Firewall) > 0 {
+			described.Sources = append(described.Sources, subnet.Addr())
+		}
 		// A hostile network may claim the endpoint for its own subnet. That subnet does not count as local.
 		if !slices.ContainsFunc(described.Targets, subnet.Contains) {
 			described.Local = append(described.Local, subnet)

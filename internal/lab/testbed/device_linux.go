@@ -63,6 +63,11 @@ func (t *Testbed) NewDevice(kind scenario.Network) (_ *Device, err error) {
 	if err := d.Firewall(trackConnections); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
+	for _, name := range t.Layout.IdleLinks {
+		if err := d.IP("tuntap add mode tun name " + name); err != nil {
+			return nil, errors.Join(err, d.Close())
+		}
+	}
 	for uplink, network := range d.isps {
 		network.router, err = sandbox.NewHost(network.name)
 		if err == nil {

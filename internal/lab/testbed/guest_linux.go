@@ -3,6 +3,7 @@ package testbed
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"dyetrace/internal/netsim/sandbox"
 	"dyetrace/internal/netsim/simnet"
@@ -15,7 +16,11 @@ func (d *Device) AddGuest() (err error) {
 		return err
 	}
 	link := d.Layout.Guest
+	if slices.Contains(d.Layout.IdleLinks, link) {
+		err = d.IP("link delete dev " + link)
+	}
 	return errors.Join(
+		err,
 		simnet.Forward(d.Host),
 		sandbox.Link(d.Host, link, d.Guest, "eth0"),
 		d.IP(

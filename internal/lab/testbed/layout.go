@@ -20,6 +20,8 @@ type Layout struct {
 	Tunnel  string
 	Uplinks [2]string
 	Guest   string
+	// IdleLinks stay down. They are there because nftables refuses a missing interface after "oif".
+	IdleLinks []string
 	// LAN is the /24 network behind the first uplink.
 	LAN netip.Prefix
 

@@ -47,8 +47,8 @@ func (w WireGuard) Serve(host *sandbox.Host, keys WireGuardKeys) error {
 // Dial starts the device's end, and routes the families that it has addresses
 // for into it, in the way of wg-quick. The routes go with the process.
 func (w WireGuard) Dial(host *sandbox.Host, keys WireGuardKeys, server netip.Addr, addresses []netip.Addr) (*sandbox.Process, error) {
-	endpoint := netip.AddrPortFrom(server, w.Port)
-	process, err := w.startWithKeys(host, keys.Device, keys.Server, fmt.Sprint("FwMark = ", w.Mark), "Endpoint = "+endpoint.String(), addresses)
+	endpoint := "Endpoint = " + netip.AddrPortFrom(server, w.Port).String()
+	process, err := w.startWithKeys(host, keys.Device, keys.Server, fmt.Sprint("FwMark = ", w.Mark), endpoint, addresses)
 	if err != nil {
 		return nil, err
 	}

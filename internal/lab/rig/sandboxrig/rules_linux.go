@@ -20,7 +20,7 @@ func checkRulePrograms(rules ownrules.Set) (checks []prereq.Check) {
 		checks = append(checks, prereq.Program(ownrules.Confiner, "bubblewrap"))
 	}
 	usesIptables := func(f ownrules.File) bool {
-		return f.Kind == ownrules.Iptables || f.Kind == ownrules.Ip6tables || f.IsCommands() && strings.Contains(f.Text, "tables ")
+		return f.Kind == ownrules.Iptables || f.Kind == ownrules.IP6tables || f.IsCommands() && strings.Contains(f.Text, "tables ")
 	}
 	if slices.ContainsFunc(rules, usesIptables) {
 		checks = append(checks, prereq.Program("iptables-restore", "iptables"))
@@ -57,7 +57,7 @@ func FitToRules(ctx context.Context, setup rig.Setup) (rig.Setup, error) {
 }
 
 func wishOf(setup rig.Setup) ownrules.Wish {
-	wish := ownrules.Wish{Layout: setup.Layout, IsSealed: setup.Server == nil}
+	wish := ownrules.Wish{Layout: setup.Layout, IsSealed: setup.Server == nil, HasDriver: setup.Driver != nil}
 	reference, _ := vpn.Find(setup.Client)
 	switch {
 	case setup.ClientIsDefault:

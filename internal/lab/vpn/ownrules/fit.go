@@ -20,6 +20,8 @@ type Wish struct {
 	Layout testbed.Layout
 	// IsSealed means that the lab runs the VPN's server, and so can put it anywhere.
 	IsSealed bool
+	// HasDriver means that the client is not the lab's own.
+	HasDriver bool
 	// UsualPort is that of the client, or zero if the rules may choose the client.
 	UsualPort uint16
 }
@@ -56,6 +58,7 @@ func Fit(listing firewall.Listing, wish Wish) (Fitting, error) {
 			return Fitting{}, err
 		}
 	}
+	layout.IdleLinks = links.idleIn(*layout, wish.HasDriver)
 	*layout = layout.OrUsual()
 	fitting.Assumptions = fitting.describe(links, wish)
 	return fitting, layout.Check()
@@ -115,8 +118,8 @@ func (f Fitting) describe(links namedLinks, wish Wish) []string {
 		sentences = append(sentences, describeServer(layout)...)
 	}
 	if absent := links.absentFrom(layout); len(absent) > 0 {
-		sentences = append(sentences, fmt.Sprintf("The rules also name %s, which the device lacks, so what they let out there was not tested.",
-			terminal.List(absent)))
+		const untested = "The rules also name %s, which the device does not use. What they let out there was not tested."
+		sentences = append(sentences, fmt.Sprintf(untested, terminal.List(absent)))
 	}
 	if links.listing.BlocksNeighbourDiscovery(layout.Uplinks[0]) {
 		sentences = append(sentences, "The rules block neighbour discovery, so IPv6 on the uplink is dead while they are loaded.")

@@ -134,7 +134,16 @@ func (n namedLinks) fill(layout *testbed.Layout) {
 	layout.Guest = choose(guestRole, usual.Guest, "guests")
 }
 
-// absentFrom returns those that a device lacks.
+// idleIn returns those that are neither the tunnel nor an uplink. It leaves another client free to name its tunnels.
+func (n namedLinks) idleIn(layout testbed.Layout, clientIsForeign bool) []string {
+	const most = 40
+	idle := slices.DeleteFunc(slices.Clone(n.all), func(name string) bool {
+		return layout.HasLink(name) && name != layout.Guest || clientIsForeign && slices.Contains(n.byRole[tunnelRole], name)
+	})
+	return idle[:min(len(idle), most)]
+}
+
+// absentFrom returns those that a device does not use.
 func (n namedLinks) absentFrom(layout testbed.Layout) []string {
 	return slices.DeleteFunc(slices.Clone(n.all), layout.HasLink)
 }

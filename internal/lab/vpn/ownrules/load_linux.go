@@ -69,7 +69,7 @@ func (f File) load(ctx context.Context, device Device) (complaints []string, err
 	switch f.Kind {
 	case Nftables:
 		err = explainNftError(feed(ctx, device, f.Text, "nft", "--includepath", filepath.Dir(f.Path), "-f", "-"))
-	case Iptables, Ip6tables:
+	case Iptables, IP6tables:
 		err = feed(ctx, device, f.Text, string(f.Kind)+"-restore")
 	default:
 		complaints, err = f.runConfined(ctx, device)

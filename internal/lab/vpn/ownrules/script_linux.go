@@ -32,8 +32,9 @@ const stockUFW = `mkdir -p ufw/applications.d default
 
 var (
 	// brokenCommand is a complaint after which the loaded rules are not those that the script means.
-	brokenCommand = regexp.MustCompile(`^(ip6?tables\S*( v[\d.]+( \(\S+\))?)?: |Bad argument|ERROR: |ipset v|Unable to access interface|bwrap: )` +
-		`|Error: |[Ss]yntax error|\b(ip6?tables\S*|nft|ufw|ipset|wg|ip|sysctl): (command not found|not found|No such file)`)
+	brokenCommand = regexp.MustCompile(`^(ip6?tables\S*( v[\d.]+( \(\S+\))?)?: |Bad argument|ERROR: |ipset v|` +
+		`Unable to access interface|bwrap: )|Error: |[Ss]yntax error|` +
+		`\b(ip6?tables\S*|nft|ufw|ipset|wg|ip|sysctl): (command not found|not found|No such file)`)
 	// tidyingUp is the complaint of a command that removes what is not there yet, or adds what is.
 	tidyingUp = regexp.MustCompile(`Bad rule \(does a matching|Chain already exists|No chain/target/match by that name|` +
 		`Error: (Could not process rule: )?No such file or directory`)
