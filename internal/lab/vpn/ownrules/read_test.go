@@ -49,6 +49,12 @@ func TestKindFollowsFromContent(t *testing.T) {
 	}
 }
 
+func TestSavedRulesMayBeIndented(t *testing.T) {
+	set, err := readTexts(t, "a", "  *filter \n\t:OUTPUT DROP [0:0]\n  \n  COMMIT ")
+	expect.NoError(t, err)
+	expect.Equal(t, "what iptables-restore gets", set[0].Text, "*filter\n:OUTPUT DROP [0:0]\n\nCOMMIT\n")
+}
+
 func TestOnlyTheCommandsOfAWireGuardFileAreKept(t *testing.T) {
 	set, err := readTexts(t, "wg0.conf", "[Interface]\nPrivateKey = secret\nPostUp = iptables -P OUTPUT DROP\n")
 	expect.NoError(t, err)
