@@ -116,9 +116,10 @@ func BenchmarkLabWindow(b *testing.B) {
 // BenchmarkLabStrict disturbs both strict clients at once, and counts false fails.
 func BenchmarkLabStrict(b *testing.B) {
 	var runs [2]labRun
+	const scenarios = "ks-process-termination,ks-network-change,ks-sleep-wake,dns-reconnect"
 	var group sync.WaitGroup
 	for i, name := range []string{"wg-strict", "ovpn-strict"} {
-		group.Go(func() { runs[i] = runLab(b, "--repetitions 25 --scenario kill-switch,dns-reconnect --vpn "+name) })
+		group.Go(func() { runs[i] = runLab(b, "--repetitions 25 --scenario "+scenarios+" --vpn "+name) })
 	}
 	group.Wait()
 	verdicts := map[judge.Verdict]float64{}
