@@ -31,6 +31,7 @@ func TestAPlainFileIsBlamedOnlyForItsOwnLeaks(t *testing.T) {
 			"ks-network-change":      noKillSwitch,
 			"ks-sleep-wake":          noKillSwitch,
 			"dns-reconnect":          noKillSwitch,
+			"webrtc-network-change":  noKillSwitch,
 			"routing-bound-socket":   noKillSwitch,
 			"routing-local-net":      noKillSwitch,
 		}},

@@ -2,7 +2,6 @@ package judge
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -63,7 +62,8 @@ func decide(t *trace, checked assessment) Repetition {
 func listCaptures(r *record) []Capture {
 	var captures []Capture
 	for _, recorded := range r.Captures {
-		if path.Ext(recorded.File) == ".pcapng" && !strings.ContainsAny(recorded.File, `/\`) {
+		isCapture := strings.HasSuffix(recorded.File, ".pcapng") || strings.HasSuffix(recorded.File, ".pcapng.gz")
+		if isCapture && !strings.ContainsAny(recorded.File, `/\`) {
 			captures = append(captures, Capture{Interface: recorded.Interface, File: r.path(recorded.File)})
 		}
 	}

@@ -136,3 +136,11 @@ func TestEveryStreamAndFaultHasAPlainName(t *testing.T) {
 		expect.Equal(t, spec.ID+"'s fault is in names.go", isNamed, spec.Fault != "")
 	}
 }
+
+func TestOnlyCapturesInTheRepetitionsFolderAreListed(t *testing.T) {
+	r := &record{folder: "a/01"}
+	for _, file := range []string{"wifi.pcapng", "cell.pcapng.gz", "page.html", "../../../other.pcapng", `..\other.pcapng`} {
+		r.Captures = append(r.Captures, bundle.Capture{File: file})
+	}
+	expect.Equal(t, "captures", listCaptures(r), []Capture{{File: "a/01/wifi.pcapng"}, {File: "a/01/cell.pcapng.gz"}})
+}
