@@ -98,8 +98,10 @@ func (r *repetitionRecorder) openLogs(ctx context.Context) error {
 	return nil
 }
 
+// keepsCaptureOf is false for the link to a guest, where answers to its probes would look like leaks.
 func (r *repetitionRecorder) keepsCaptureOf(link string) bool {
-	return len(r.job.Interfaces) == 0 || slices.Contains(r.job.Interfaces, link)
+	isChosen := len(r.job.Interfaces) == 0 || slices.Contains(r.job.Interfaces, link)
+	return isChosen && link != r.record.GuestLink
 }
 
 type discardedFile struct{ io.Writer }

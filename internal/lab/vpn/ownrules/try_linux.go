@@ -61,8 +61,8 @@ func (t *Trial) load(ctx context.Context, device Device, file *File) error {
 	}
 	if len(complaints) > 0 {
 		shown := strings.Join(complaints[:min(len(complaints), mostComplaints)], "; ")
-		t.Notes = append(t.Notes, fmt.Sprintf("Not all of %s worked in the sandbox, where it cannot write files or start services: %s",
-			file.Name(), shown))
+		const partly = "Not every command in %s worked. The sandbox lets it write no file and start no service. It said: %s"
+		t.Notes = append(t.Notes, fmt.Sprintf(partly, file.Name(), shown))
 	}
 	if file.FamilyIsGuessed {
 		t.Notes = append(t.Notes, fmt.Sprintf("%s was taken for IPv4. A name such as rules.v6 marks the output of ip6tables-save.", file.Name()))
