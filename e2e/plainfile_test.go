@@ -34,6 +34,7 @@ func TestAPlainFileIsBlamedOnlyForItsOwnLeaks(t *testing.T) {
 			"webrtc-network-change":  noKillSwitch,
 			"routing-bound-socket":   noKillSwitch,
 			"routing-local-net":      noKillSwitch,
+			"routing-forwarded":      noKillSwitch,
 		}},
 		"no IPv6 route": {",::0/0", map[string]string{"ks-process-termination": fail, "ipv6-dual-stack": fail, "dns-reconnect": noKillSwitch}},
 		"no DNS line":   {"DNS = 10.64.0.1", map[string]string{"dns-connected": fail, "dns-reconnect": fail}},
