@@ -25,8 +25,10 @@ import (
 
 	"dyetrace/internal/expect"
 	"dyetrace/internal/ipdata/ipdatatest"
+	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/compare"
 	"dyetrace/internal/lab/judge"
+	"dyetrace/internal/lab/probe/dye"
 	"dyetrace/internal/netsim/sandbox"
 	"dyetrace/internal/netsim/simnet"
 	"dyetrace/internal/server/certs"
@@ -282,4 +284,31 @@ func BenchmarkLabCompare(b *testing.B) {
 		"done: IPv6 tunnelled, exit [Hosting 14 unlisted], resolver [Example Broadband], fail, fail",
 		"done: IPv6 blocked, exit [Hosting 15 unlisted], resolver [Example Public DNS], no kill switch, no kill switch",
 	})
+}
+
+// A leak of DNS goes on for a whole repetition, and must not choke the sandbox's way out.
+func TestLabCompareWithALastingDNSLeak(t *testing.T) {
+	expect.FullRun(t)
+	m := newMarket(t)
+	m.addWireGuard(t, "no-dns.conf", 11, "DNS = 10.64.0.1\n", "")
+	result := m.compare(t, "--scenario ks-network-change --linger 8s --wait 20s", "", nil)
+	expect.Equal(t, "rows", len(result.Rows), 1)
+	row := result.Rows[0]
+	expect.Equal(t, "row", describeRow(row, "kill-switch"), "done: IPv6 , exit [Hosting 11 listed], resolver [Example Broadband], fail")
+	expect.Equal(t, "recoveries", row.Recover.Samples, 1)
+	expect.Contains(t, "table", result.text, "also used without the VPN")
+
+	recorded, err := bundle.Open(os.DirFS(filepath.Join(m.out, row.Bundle)))
+	expect.NoError(t, err)
+	answers := map[bool]int{}
+	expect.NoError(t, recorded.Read("ks-network-change/01/"+bundle.ProbesFile, func(file io.Reader) error {
+		probes, err := bundle.ReadProbes(file)
+		for _, probe := range probes {
+			if probe.Stream == dye.HTTPS4 {
+				answers[probe.Result == bundle.Answered]++
+			}
+		}
+		return err
+	}))
+	expect.Equal(t, fmt.Sprint("most requests are answered: ", answers), answers[true] > answers[false], true)
 }

@@ -97,11 +97,8 @@ func (f *compareFlags) readJob(input compare.Input, tool string) (run.Job, error
 	var runCommand cobra.Command
 	single.declare(&runCommand)
 	flags := runCommand.Flags()
-	for _, name := range sharedFlags {
-		flags.Lookup(name).Value = f.all.Lookup(name).Value
-		flags.Lookup(name).Changed = f.all.Changed(name)
-	}
 	err := errors.Join(
+		f.copySharedTo(flags),
 		flags.Set("uplink", "true"),
 		flags.Set(string(input.Kind), literalPath(input.Path)),
 		flags.Set("provider", input.Provider),
@@ -122,6 +119,25 @@ func (f *compareFlags) readJob(input compare.Input, tool string) (run.Job, error
 	job.Batch = true
 	job.ShortWatch = !single.linger.Given()
 	return job, nil
+}
+
+// copySharedTo sets each shared flag that the user gave.
+func (f *compareFlags) copySharedTo(flags *pflag.FlagSet) (err error) {
+	for _, name := range sharedFlags {
+		given := f.all.Lookup(name)
+		if !given.Changed {
+			continue
+		}
+		values := []string{given.Value.String()}
+		list, isList := given.Value.(pflag.SliceValue)
+		if isList {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			err = errors.Join(err, flags.Set(name, value))
+		}
+	}
+	return err
 }
 
 // literalPath keeps a flag from expanding a "~" or dropping a space at the start of a file's name.

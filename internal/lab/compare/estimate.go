@@ -10,8 +10,8 @@ import (
 
 // These are the usual times of a repetition's parts. They need only be in proportion, since the pace so far corrects them.
 const (
-	usualRepetition = 4500 * time.Millisecond
-	usualBrowser    = 2500 * time.Millisecond
+	usualRepetition = 4000 * time.Millisecond
+	usualBrowser    = 1400 * time.Millisecond
 	// usualLingersInSilence is how long an app is left with a silent server.
 	usualLingersInSilence = 7
 )
@@ -34,8 +34,8 @@ func expectedTime(job run.Job, s scenario.Scenario) time.Duration {
 		each += usualLingersInSilence * job.Linger
 	}
 
-	// Without a kill switch, the first repetition of a fault settles it.
-	mayHold := file == nil || runsHooks || s.Fault == ""
+	// Without a kill switch, the first repetition settles any fault that takes the tunnel down.
+	mayHold := file == nil || runsHooks || s.Fault == "" || s.Fault == scenario.Unreachable
 	repetitions := 1
 	if mayHold && s.Protocol != nil {
 		repetitions = max(s.Protocol.Repetitions, job.Repetitions)
