@@ -60,6 +60,7 @@ func TestLabMatrix(t *testing.T) {
 						total++
 						if r.Spoilt {
 							spoilt++
+							t.Log("spoilt:", scenario.ID, r.Reasons)
 						}
 					}
 				}
