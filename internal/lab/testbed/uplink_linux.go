@@ -89,7 +89,8 @@ func buildUplinked(program string, server endpoint.Server) (_ *Testbed, err erro
 	return t, nil
 }
 
-// startForwarder runs a resolver that passes every query on to this machine's own.
+// startForwarder runs a resolver that passes every query on to this machine's own. It asks from a few ports only. Slirp keeps
+// a socket for each port, and a DNS leak of some seconds would otherwise leave it with so many that it carries nothing.
 func startForwarder(host *sandbox.Host, options simnet.Resolver) error {
 	config := fmt.Sprintf(`forward-zone:
 	name: "."
@@ -103,6 +104,9 @@ server:
 	pidfile: ""
 	use-syslog: no
 	local-zone: "test." nodefault
+	udp-connect: no
+	outgoing-port-avoid: 0-65535
+	outgoing-port-permit: 20000-20063
 `, uplinkResolver, host.Dir)
 	for _, addr := range options.Listen {
 		config += fmt.Sprintf("\tinterface: %s\n", addr)
