@@ -91,7 +91,7 @@ func (vm labVM) onHost(t *testing.T, flags string) judge.Repetition {
 		sed -E 's/(Link|table|lookup|fwmark) (0x)?[0-9a-f]+\b|^[0-9]+://g' | sort`
 	before := vm.run(t, state)
 	first, run := vm.firstRepetition(t, fmt.Sprintf(
-		"dyetrace lab run --rig host --yes --server %s --lab-key %s --server-ca authority.pem --wait 40s --linger 2s %s",
+		"dyetrace lab run --rig host --yes --server %s --lab-key %s --server-ca authority.pem --wait 8s --linger 2s %s",
 		vm.server, worldKey, flags))
 	expect.Lacks(t, "remarks", run.remarks, "warning", "failed")
 	expect.Equal(t, "the machine afterwards", vm.run(t, state), before)
