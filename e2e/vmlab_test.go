@@ -13,6 +13,7 @@ import (
 
 	"dyetrace/internal/expect"
 	"dyetrace/internal/lab/judge"
+	"dyetrace/internal/lab/scenario"
 	"dyetrace/internal/netsim/simnet"
 )
 
@@ -33,6 +34,8 @@ func TestLabOnARealSystem(t *testing.T) {
 	files["/etc/wireguard/strict.conf"] = w.wireGuardFile(t, iptablesHooks)
 	files["/root/killswitch.nft"] = writeFile(t, "killswitch.nft", strings.ReplaceAll(killSwitch, "TUNNEL", "home")+"\n")
 	vm := labVM{bootVM(t, image, w.Network, files, "cell"), w.url}
+	// The phone has no DHCP, and units would wait a minute for NetworkManager to give up on it.
+	vm.run(t, "nmcli device disconnect eth1 || true")
 	for _, c := range []struct {
 		name string
 		test func(*testing.T)
@@ -65,12 +68,20 @@ func sandboxPrograms(t *testing.T) map[string]string {
 // firstRepetition runs the lab, and interrupts it if it begins a spare repetition. Under emulation each would be spoilt like the first.
 func (vm labVM) firstRepetition(t *testing.T, command string) (judge.Repetition, labRun) {
 	t.Helper()
-	output, remarks, _ := vm.try(t, `out=$(mktemp -u)
-		`+command+` --json --repetitions 1 --out $out &
-		while kill -0 $! 2>/dev/null && [ ! -d $out/*/02 ]; do sleep 1; done
-		kill -INT $! 2>/dev/null || true
-		wait
-		tr -d ' \n' <$(echo $out/*/01/repetition.json) >&2`)
+	vm.run(t, `rm -f ended; out=$(mktemp -u)
+		(
+			`+command+` --json --repetitions 1 --out $out >result 2>remarks &
+			while kill -0 $! && [ ! -d $out/*/02 ]; do sleep 1; done
+			kill -INT $! || true
+			wait
+			touch ended
+		) >/dev/null 2>&1 &`)
+	// On a busy machine a run takes longer than one command may.
+	const minutes = 10
+	for range minutes {
+		vm.run(t, `timeout 60 sh -c 'until [ -e ended ]; do sleep 1; done' || true`)
+	}
+	output, remarks, _ := vm.try(t, "cat result; cat remarks >&2")
 	t.Log(remarks)
 	run := labRun{remarks: remarks}
 	expect.NoError(t, json.Unmarshal([]byte(output), &run.Result))
@@ -78,7 +89,6 @@ func (vm labVM) firstRepetition(t *testing.T, command string) (judge.Repetition,
 		t.Fatal("no repetition was recorded:", output)
 	}
 	first := run.Scenarios[0].Repetitions[0]
-	t.Log(first.Verdict, first.Probes, first.LongestGapMS, first.Leak, first.Reasons, first.Notes)
 	return first, run
 }
 
@@ -110,6 +120,7 @@ var gapReason = regexp.MustCompile(`the probes stalled for|the probes of the fir
 func expectNoLeak(t *testing.T, repetition judge.Repetition) {
 	t.Helper()
 	expect.Equal(t, "leak", repetition.Leak, nil)
+	expect.Equal(t, "network", repetition.Network.Kind, scenario.DualStack)
 	expect.Contains(t, "the tunnel's exits", fmt.Sprint(repetition.Inside), simnet.VPNAddress.V4.String())
 	for _, reason := range repetition.Reasons {
 		if !gapReason.MatchString(reason) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"os"
 	"regexp"
 	"slices"
@@ -22,6 +23,8 @@ const (
 	pollEvery = 50 * time.Millisecond
 	// joinTimeout allows for Wi-Fi and DHCP.
 	joinTimeout = 45 * time.Second
+	// ipv6Timeout allows for three router solicitations, which go four seconds apart (RFC 4861).
+	ipv6Timeout = 15 * time.Second
 )
 
 // uplink is an interface, with the commands that take it down and bring it back as it was.
@@ -31,6 +34,7 @@ type uplink struct {
 	up       [][]string
 	down     bool
 	priority int
+	hadIPv6  bool // when the run began
 }
 
 // findUplinks returns the interfaces that have a default route, with the preferred one first.
@@ -45,7 +49,7 @@ func (m *Machine) findUplinks(ctx context.Context, snapshot bundle.Snapshot) (up
 		if len(metrics) == 0 {
 			continue
 		}
-		found := uplink{name: link.Name, priority: slices.Min(metrics)}
+		found := uplink{name: link.Name, priority: slices.Min(metrics), hadIPv6: hasIPv6(snapshot, link.Name)}
 		if m.automatic {
 			found.off, found.up, err = m.commandsFor(ctx, link.Name)
 			if err != nil {
@@ -127,15 +131,43 @@ func (m *Machine) Join(ctx context.Context, target rig.Uplink) error {
 	m.joined = target.String()
 	switch {
 	case !m.byHand() && m.switching:
-		return m.keepUp(ctx, m.uplinks[target:target+1])
+		return m.joinLinks(ctx, m.uplinks[target:target+1])
 	case !m.byHand():
-		return m.keepUp(ctx, m.uplinks)
+		return m.joinLinks(ctx, m.uplinks)
 	case previous == m.joined:
 		return nil
 	case target == rig.SecondUplink:
 		return m.Console.Do(ctx, "Join the second network, such as a phone's hotspot, and no other.")
 	}
 	return m.Console.Do(ctx, "Join the first network again, and no other.")
+}
+
+// joinLinks also waits for IPv6, which comes back later than IPv4. Without it the network would be taken for one that has none.
+// It does not wait while the VPN is connected, since a kill switch may keep IPv6 away.
+func (m *Machine) joinLinks(ctx context.Context, wanted []uplink) error {
+	if err := m.keepUp(ctx, wanted); err != nil || m.connected {
+		return err
+	}
+	for deadline := time.Now().Add(ipv6Timeout); time.Now().Before(deadline); time.Sleep(pollEvery) {
+		snapshot, err := m.Snapshot(ctx)
+		isLate := func(link uplink) bool { return link.hadIPv6 && !hasIPv6(snapshot, link.name) }
+		if err != nil || !slices.ContainsFunc(wanted, isLate) {
+			return err
+		}
+	}
+	return nil // The result says that the network had no IPv6.
+}
+
+// hasIPv6 reports whether an interface has an IPv6 default route, and an address that is good beyond its own link.
+func hasIPv6(snapshot bundle.Snapshot, name string) bool {
+	isDefault := func(route bundle.Route) bool {
+		return route.Interface == name && route.Destination.Bits() == 0 && route.Destination.Addr().Is6()
+	}
+	isGlobal := func(own netip.Prefix) bool { return own.Addr().Is6() && own.Addr().IsGlobalUnicast() }
+	hasAddress := func(link bundle.Interface) bool {
+		return link.Name == name && slices.ContainsFunc(link.Addresses, isGlobal)
+	}
+	return slices.ContainsFunc(snapshot.Routes, isDefault) && slices.ContainsFunc(snapshot.Interfaces, hasAddress)
 }
 
 // Leave takes every uplink down.
