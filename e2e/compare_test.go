@@ -281,7 +281,8 @@ func BenchmarkLabCompare(b *testing.B) {
 		"done: IPv6 tunnelled, exit [Hosting 11 listed], resolver [Hosting 11], pass, pass",
 		"done: IPv6 tunnelled, exit [Hosting 12 unlisted], resolver [Hosting 12], no kill switch, no kill switch",
 		"done: IPv6 leaked, exit [Hosting 13 unlisted], resolver [Hosting 13], fail, no kill switch",
-		"done: IPv6 tunnelled, exit [Hosting 14 unlisted], resolver [Example Broadband], fail, fail",
+		// Its look-ups reach the router over IPv6 too.
+		"done: IPv6 leaked, exit [Hosting 14 unlisted], resolver [Example Broadband], fail, fail",
 		"done: IPv6 blocked, exit [Hosting 15 unlisted], resolver [Example Public DNS], no kill switch, no kill switch",
 	})
 }

@@ -79,6 +79,7 @@ func (f *compareFlags) compare(command *cobra.Command, args []string) error {
 		return err
 	}
 
+	command.PrintErrln("\nJudging the bundles.")
 	table := runner.Table(entries)
 	for _, problem := range table.LookUpOwners(dataDir) {
 		output.Warn(remarks, problem.Error())
@@ -86,7 +87,7 @@ func (f *compareFlags) compare(command *cobra.Command, args []string) error {
 	if err := folder.Save(table); err != nil {
 		return exit.CouldNot(err, resumeHint)
 	}
-	command.PrintErrf("\nThe table is in %s, and the evidence in %s.\n",
+	command.PrintErrf("The table is in %s, and the evidence in %s.\n",
 		terminal.OneLine(filepath.Join(f.dir(), compare.PageFile)), terminal.OneLine(filepath.Join(f.dir(), compare.BundlesFolder)))
 	unfinished := len(folder.Pending(entries))
 	if unfinished > 0 {
