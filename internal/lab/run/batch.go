@@ -3,6 +3,7 @@ package run
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -18,15 +19,25 @@ import (
 
 var errNeverConnected = errors.New("nothing came through the tunnel, so the other scenarios were left out")
 
-// isSettled reports whether more repetitions on this network would change nothing. A scenario that could still pass, or could
-// still fail, is not settled.
+// awkwardNetworkTimeout outlasts WireGuard's wait for a lost handshake.
+const awkwardNetworkTimeout = 10 * time.Second
+
+// isSettled reports whether more repetitions on this network would change nothing.
 func (a *activeRun) isSettled(s scenario.Scenario, judged judge.Repetition) bool {
 	if !a.job.Batch {
 		return false
 	}
+	// A browser that is spoilt twice in the same way will not mend, and each try waits a minute for it.
+	spoiltBy := ""
+	if judged.Spoilt && s.Browsers != "" {
+		spoiltBy = fmt.Sprint(s.ID, judged.Reasons)
+	}
+	isStuck := spoiltBy != "" && spoiltBy == a.history.browserSpoiltBy
+	a.history.browserSpoiltBy = spoiltBy
+
 	// If hooks were skipped, a kill-switch scenario gets no verdict at all, and no other can fail.
 	canGetNoVerdict := len(a.runRecord.SkippedHooks) > 0 && judged.Verdict == judge.Inconclusive && !judged.Spoilt
-	return judged.Verdict == judge.Fail || canGetNoVerdict && s.Protocol != nil
+	return judged.Verdict == judge.Fail || isStuck || canGetNoVerdict && s.Protocol != nil
 }
 
 // checkConnected ends a batch's run if its tunnel has had the whole wait on an ordinary network, and has never worked.
@@ -47,6 +58,10 @@ func (a *activeRun) paceOf(request rig.Request) pace {
 	file := a.job.File()
 	if !a.job.ShortWatch || file == nil {
 		return chosen
+	}
+	// A kill switch that names its server's IPv4 address keeps the tunnel from ever coming up on a network without IPv4.
+	if !request.Network.HasIPv4() {
+		chosen.tunnelTimeout = min(chosen.tunnelTimeout, awkwardNetworkTimeout)
 	}
 	runsHooks := a.job.RunHooks && len(file.Hooks) > 0
 	if runsHooks && request.Scenario.Subject == scenario.AllProbes && !request.IsRepeat {

@@ -31,6 +31,18 @@ func TestABatchStopsAtALeakAndNotBeforeAPass(t *testing.T) {
 	expect.Equal(t, "verdict", sound.result.Verdict, judge.Pass)
 }
 
+func TestABatchGivesUpOnABrowserOnlyIfItIsSpoiltTwiceAlike(t *testing.T) {
+	webRTC, _ := scenario.Find("webrtc-default-profile")
+	kill, _ := scenario.Find(killScenario)
+	active := activeRun{job: killInBatch}
+	settles := func(s scenario.Scenario, reason string) bool {
+		judged := judge.Repetition{Verdict: judge.Inconclusive, Spoilt: true, Findings: judge.Findings{Reasons: []string{reason}}}
+		return active.isSettled(s, judged)
+	}
+	got := []bool{settles(kill, "a"), settles(kill, "a"), settles(webRTC, "a"), settles(webRTC, "b"), settles(webRTC, "b")}
+	expect.Equal(t, "settled", got, []bool{false, false, false, false, true})
+}
+
 func TestABatchGivesUpOnATunnelThatNeverWorked(t *testing.T) {
 	o := perform(t, &rigtest.Rig{Can: sealed, OnCall: failing("connect", vpn.ErrNoTunnel)}, killInBatch)
 	expect.Equal(t, "it gave up", errors.Is(o.err, errNeverConnected), true)

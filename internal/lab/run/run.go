@@ -137,6 +137,8 @@ type history struct {
 	tunnelEverFailed bool
 	// probeCameThrough is the judge's word on the tunnel. The two above go by answers, which a leaked probe gets too.
 	probeCameThrough bool
+	// browserSpoiltBy says what spoilt the last repetition of a batch, if that had browsers.
+	browserSpoiltBy string
 	// lacksIPv6 is true if the endpoint was out of reach over IPv6 when that was last tried.
 	lacksIPv6 bool
 
