@@ -98,7 +98,7 @@ func (f *Fitting) fitVPN(listing firewall.Listing, wish Wish) error {
 		}
 	}
 	placeServer(layout, chosen, services)
-	if len(marks) > 0 && !slices.Contains(marks, simnet.UsualWireGuard.Mark) && !chosen.Host.IsValid() {
+	if len(marks) > 0 && !slices.Contains(marks, testbed.UsualLayout().Mark) && !chosen.Host.IsValid() {
 		layout.Mark = marks[0]
 	}
 	looksLikeOpenVPN := chosen.Port == testbed.OpenVPNPort || hasOpenVPNsName && chosen.Port != simnet.WireGuardPort
@@ -150,7 +150,7 @@ func describeServer(layout testbed.Layout) []string {
 		}
 		sentences = append(sentences, "Taken as its other servers, since they have the same port: "+terminal.List(names)+".")
 	}
-	if layout.Mark != simnet.UsualWireGuard.Mark {
+	if layout.Mark != testbed.UsualLayout().Mark {
 		sentences = append(sentences, fmt.Sprintf("WireGuard's own packets have the mark %#x.", layout.Mark))
 	}
 	return sentences
