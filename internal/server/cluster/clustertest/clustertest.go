@@ -4,6 +4,7 @@ package clustertest
 import (
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -35,10 +36,7 @@ func Start(tb testing.TB, settings ...string) *Store {
 	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("E2E_REQUIRED") == "" {
 		tb.Skip("redis-server is not on PATH; `make setup` installs it")
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	expect.NoError(tb, err)
-	s := &Store{tb: tb, Port: strconv.Itoa(free.Addr().(*net.TCPAddr).Port)}
-	expect.NoError(tb, free.Close())
+	s := &Store{tb: tb, Port: freePort(tb)}
 	s.settings = []string{
 		"--bind",
 		"127.0.0.1",
@@ -59,6 +57,17 @@ func Start(tb testing.TB, settings ...string) *Store {
 	tb.Cleanup(s.Kill)
 	s.Restart()
 	return s
+}
+
+// freePort returns one below those that the kernel hands out, so that no other socket is given it before the server binds it.
+func freePort(tb testing.TB) (port string) {
+	const first, count = 20000, 12000
+	expect.Eventually(tb, "a port is free", func() bool {
+		port = strconv.Itoa(first + rand.N(count))
+		listener, err := net.Listen("tcp", "127.0.0.1:"+port)
+		return err == nil && listener.Close() == nil
+	})
+	return port
 }
 
 // Restart starts the server again, empty.
