@@ -126,7 +126,7 @@ catalogue: setup webkit http-clients
 		go test -count=1 -run='^TestRealClientsAreNamed$$' ./e2e
 
 lab-matrix: setup
-	E2E_REQUIRED=1 E2E_LAB_MATRIX=$(CURDIR)/docs/performance.md go test -v -count=1 -parallel=2 -timeout=2h -run='^TestLabMatrix$$' ./e2e
+	E2E_REQUIRED=1 E2E_LAB_MATRIX=$(CURDIR)/docs/performance.md go test -v -count=1 -timeout=2h -run='^TestLabMatrix$$' ./e2e
 
 lab-bench: setup
 	E2E_REQUIRED=1 go test -timeout=1h -run='^$$' -bench='^BenchmarkLab' -benchtime=1x ./e2e

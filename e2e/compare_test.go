@@ -238,6 +238,10 @@ func TestLabCompare(t *testing.T) {
 	m.checkFolder(t)
 
 	dir := filepath.Join(m.out, whole.Rows[2].Bundle)
+	page, err := os.ReadFile(filepath.Join(dir, "report.html"))
+	expect.NoError(t, err)
+	expect.Contains(t, "the bundle's report", string(page), `<a href="../../comparison.html">`)
+	expect.Equal(t, "where that leads", filepath.Join(dir, "../../comparison.html"), filepath.Join(m.out, compare.PageFile))
 	tsharkFinds(t, dir, labCommand(t, "judge", dir).Scenarios[0].Leak)
 	key := filepath.Join(t.TempDir(), "key")
 	printed(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)

@@ -221,7 +221,7 @@ func rigGatewayLeaks(t *testing.T) {
 	// On NAT64 the page gets out, and an app that knows only its server's IPv4 address does not.
 	p.work("disconnect")
 	translated := w.lab(t, flags+w.serverFlags()+"--nat64 --scenario ipv6-nat64 --wait 2s", p.answer)
-	translated.expectVerdict(t, judge.Inconclusive, "the page did not reach the endpoint")
+	translated.expectVerdict(t, judge.Inconclusive, "the page did not reach the lab's server")
 	expect.Contains(t, "how the server saw it", fmt.Sprint(translated.Scenarios[0].Repetitions[0].Outside), home4, home6)
 
 	// The tunnel leaves by a link that the gateway does not see, whatever the operator says.

@@ -41,42 +41,41 @@ func TestLabMatrix(t *testing.T) {
 	if path == "" {
 		t.Skip("`make lab-matrix` runs this")
 	}
-	rows := make([]string, len(matrix))
-	t.Run("of", func(t *testing.T) {
-		for i, row := range matrix {
-			t.Run(row[0], func(t *testing.T) {
-				t.Parallel()
-				run, want := runLab(t, "--repetitions 5 --vpn "+row[0]), strings.ReplaceAll(row[1], " ", "")
-				expect.Equal(t, "scenarios", len(run.Scenarios), len(want))
-				rows[i] = "| `" + row[0] + "` |"
-				total, spoilt := 0, 0
-				for j, scenario := range run.Scenarios {
-					got := strings.ToUpper(string(scenario.Verdict[:1]))
-					if want[j] != '-' {
-						expect.Equal(t, scenario.ID+": "+scenario.Summary, got, want[j:j+1])
-					}
-					rows[i] += " " + got + " |"
-					for _, r := range scenario.Repetitions {
-						total++
-						if r.Spoilt {
-							spoilt++
-							t.Log("spoilt:", scenario.ID, r.Reasons)
-						}
+	var allRepetitions, allSpoilt int
+	for _, row := range matrix {
+		client, want := row[0], strings.ReplaceAll(row[1], " ", "")
+		// The clients take turns, since a machine on which another lab runs is not idle.
+		t.Run(client, func(t *testing.T) {
+			run := runLab(t, "--repetitions 5 --vpn "+client)
+			expect.Equal(t, "scenarios", len(run.Scenarios), len(want))
+			line := "| `" + client + "` |"
+			repetitions, spoilt := 0, 0
+			for i, scenario := range run.Scenarios {
+				got := strings.ToUpper(string(scenario.Verdict[:1]))
+				if want[i] != '-' {
+					expect.Equal(t, scenario.ID+": "+scenario.Summary, got, want[i:i+1])
+				}
+				line += " " + got + " |"
+				for _, r := range scenario.Repetitions {
+					repetitions++
+					if r.Spoilt {
+						spoilt++
+						t.Log("spoilt:", scenario.ID, r.Reasons)
 					}
 				}
-				rows[i] += fmt.Sprintf(" %d of %d |\n", spoilt, total)
-				t.Log(rows[i])
-			})
-		}
-	})
-	page, err := os.ReadFile(path)
-	expect.NoError(t, err)
-	for i, row := range rows {
-		if row != "" { // -run can pick some clients
-			page = regexp.MustCompile("(?m)^\\| `"+matrix[i][0]+"`.*\n").ReplaceAllLiteral(page, []byte(row))
-		}
+			}
+			line += fmt.Sprintf(" %d of %d |\n", spoilt, repetitions)
+			t.Log(line)
+			allRepetitions += repetitions
+			allSpoilt += spoilt
+
+			page, err := os.ReadFile(path)
+			expect.NoError(t, err)
+			page = regexp.MustCompile("(?m)^\\| `"+client+"`.*\n").ReplaceAllLiteral(page, []byte(line))
+			expect.NoError(t, os.WriteFile(path, page, 0o644))
+		})
 	}
-	expect.NoError(t, os.WriteFile(path, page, 0o644))
+	t.Logf("%d of %d repetitions were spoilt", allSpoilt, allRepetitions)
 }
 
 // BenchmarkLabWindow opens a strict firewall for 2 ms at a random time in each outage.

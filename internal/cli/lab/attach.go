@@ -10,6 +10,7 @@ import (
 	"dyetrace/internal/cli/output"
 	"dyetrace/internal/files/ownership"
 	"dyetrace/internal/lab/importer/attach"
+	"dyetrace/internal/lab/report/reportfile"
 )
 
 type attachFlags struct {
@@ -58,7 +59,7 @@ func (f *attachFlags) run(command *cobra.Command, args []string) error {
 	if err := makePrivate(dir); err != nil {
 		output.Warn(command.ErrOrStderr(), err.Error())
 	}
-	result, err := judgeAndSave(command, dir)
+	result, err := judgeAndSave(command, dir, reportfile.Kinds())
 	if err != nil {
 		return err
 	}

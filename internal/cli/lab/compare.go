@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -18,6 +16,7 @@ import (
 	"dyetrace/internal/lab/launch"
 	"dyetrace/internal/lab/launch/preflight"
 	"dyetrace/internal/lab/probe/endpoint"
+	"dyetrace/internal/lab/report/reportfile"
 	"dyetrace/internal/lab/run"
 	"dyetrace/internal/terminal"
 )
@@ -68,7 +67,9 @@ func (f *compareFlags) compare(command *cobra.Command, args []string) error {
 	runner := compare.Runner{
 		Folder:  folder,
 		Remarks: remarks,
-		Judge:   func(dir string) (judge.Result, error) { return judgeAndSave(command, dir) },
+		Judge: func(dir string) (judge.Result, error) {
+			return judgeAndSave(command, dir, reportfile.KindsInComparison(compare.PageFromBundle))
+		},
 		Record: func(ctx context.Context, job run.Job, dir string) error {
 			// The sandbox prints why a run did not finish, and its bundle says so too.
 			_, err := launch.Run(ctx, job, showProgress(remarks), nil, dir)
@@ -126,13 +127,8 @@ func (f *compareFlags) runPending(command *cobra.Command, runner *compare.Runner
 	command.PrintErrf("Testing %s %s. Ctrl-C stops, and the same command goes on from there.\n",
 		terminal.OneLine(terminal.List(names)), describePlace(pending[0].Job))
 
-	ctx := command.Context()
-	// Losing the terminal stops a comparison as Ctrl-C does, except under nohup.
-	if !signal.Ignored(syscall.SIGHUP) {
-		var stop func()
-		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
-		defer stop()
-	}
+	ctx, stop := untilHangup(command.Context())
+	defer stop()
 	if err := runner.Run(ctx, pending); err != nil {
 		return exit.CouldNot(err, resumeHint)
 	}

@@ -9,6 +9,7 @@ import (
 	"dyetrace/internal/cli/exit"
 	"dyetrace/internal/files/ownership"
 	"dyetrace/internal/lab/importer"
+	"dyetrace/internal/lab/report/reportfile"
 )
 
 type importFlags struct {
@@ -68,7 +69,7 @@ func (f *importFlags) run(command *cobra.Command, args []string) error {
 		return exit.Usage(err, "nothing was written; see 'dyetrace lab import --help'")
 	}
 	defer ownership.GiveFolderToSudoUser(f.out)
-	result, err := judgeAndSave(command, f.out)
+	result, err := judgeAndSave(command, f.out, reportfile.Kinds())
 	if err != nil {
 		return err
 	}

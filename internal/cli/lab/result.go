@@ -106,12 +106,12 @@ func (f *resultFlags) show(command *cobra.Command, result judge.Result) error {
 
 // judgeAndSave judges a bundle that the command has just written, and saves every kind of report in its folder.
 // It also says how to add evidence that is missing.
-func judgeAndSave(command *cobra.Command, dir string) (judge.Result, error) {
+func judgeAndSave(command *cobra.Command, dir string, kinds []reportfile.Kind) (judge.Result, error) {
 	result, err := judgeFolder(dir)
 	if err != nil {
 		return result, exit.CouldNot(err, "check that the disk has room")
 	}
-	for _, kind := range reportfile.Kinds() {
+	for _, kind := range kinds {
 		if err := kind.SaveInBundle(dir, result); err != nil {
 			output.Warn(command.ErrOrStderr(), err.Error())
 		}

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -90,17 +91,20 @@ func (f *runFlags) run(command *cobra.Command, _ []string) error {
 	return f.recordAndJudge(command, job, console, dir)
 }
 
+// untilHangup makes the loss of the terminal stop a run as Ctrl-C does, except under nohup.
+func untilHangup(ctx context.Context) (context.Context, context.CancelFunc) {
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
+}
+
 func (f *runFlags) recordAndJudge(command *cobra.Command, job run.Job, console *operator.Console, dir string) error {
-	ctx := command.Context()
 	remarks := command.ErrOrStderr()
 	announce(remarks, job)
 	started := time.Now()
-	// Losing the terminal stops a run as Ctrl-C does, except under nohup.
-	if !signal.Ignored(syscall.SIGHUP) {
-		var stop func()
-		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
-		defer stop()
-	}
+	ctx, stop := untilHangup(command.Context())
+	defer stop()
 
 	defer ownership.GiveFolderToSudoUser(dir)
 	outcome, err := launch.Run(ctx, job, showProgress(remarks), console, dir)
@@ -111,7 +115,7 @@ func (f *runFlags) recordAndJudge(command *cobra.Command, job run.Job, console *
 	if failure, ok := errors.AsType[*exit.Failure](explainOutcome(outcome)); ok {
 		failure.Print(remarks)
 	}
-	result, err := judgeAndSave(command, dir)
+	result, err := judgeAndSave(command, dir, reportfile.Kinds())
 	if err != nil {
 		return err
 	}

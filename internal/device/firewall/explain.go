@@ -94,8 +94,7 @@ func (l Listing) explain(p Passage) (rules []string, isPossible bool) {
 	packet[user] = oneOf(uint64(p.User))
 	packet[dscp] = oneOf(uint64(p.DSCP))
 	var w walker
-	openings, _ := w.findOpenings(hooked, []traffic{packet})
-	openings = openings[:max(0, len(openings)-len(w.steered))] // A rule that marks a packet does not accept it.
+	openings, _ := w.findAccepted(hooked, []traffic{packet})
 	if p.Turned {
 		openings = w.steered
 	}

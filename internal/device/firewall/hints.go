@@ -77,11 +77,11 @@ func (l Listing) Openness(link string, to netip.Addr) (score int) {
 		packet := NewPacket(UDP, netip.AddrPortFrom(to, UsualPort)).traffic()
 		packet[user] = oneOf(uint64(sender))
 		var w walker
-		openings, _ := w.findOpenings(hooked, []traffic{packet})
+		openings, _ := w.findAccepted(hooked, []traffic{packet})
 		isCertain := func(o opening) bool {
 			return !slices.ContainsFunc(o.unknowns, func(test string) bool { return !TestsTheUser(test) })
 		}
-		if slices.ContainsFunc(openings[:max(0, len(openings)-len(w.steered))], isCertain) {
+		if slices.ContainsFunc(openings, isCertain) {
 			score += perUser - len(w.doubtfulDrops)
 		}
 	}
@@ -145,9 +145,7 @@ func (l Listing) accepted(link string, candidates []traffic) ([]opening, error) 
 	if err != nil {
 		return nil, err
 	}
-	var w walker
-	openings, err := w.findOpenings(hooked, candidates)
-	return openings[:max(0, len(openings)-len(w.steered))], err
+	return new(walker).findAccepted(hooked, candidates)
 }
 
 // HomeNetworks returns the private /24 networks that a rule lets the machine reach by a link, and then those that rules test

@@ -36,6 +36,15 @@ func (l Listing) ruleset() (*nftRuleset, error) {
 	return parseNftables(l.Nftables)
 }
 
+// Parsed returns a listing that is quicker to ask many times. One that cannot be read stays as it is.
+func (l Listing) Parsed() Listing {
+	ruleset, err := l.ruleset()
+	if err == nil {
+		l.parsed = ruleset
+	}
+	return l
+}
+
 // Saved is what one of the iptables-save programs prints.
 type Saved struct {
 	IPv6   bool   `json:"ipv6"`

@@ -64,8 +64,17 @@ type walker struct {
 	doubtfulDrops []string
 }
 
-// findOpenings returns what each of the chains may accept. Where a rule's outcome is unknown, it follows both.
+// findOpenings returns what the chains may accept, and then what a rule may send another way by marking or rewriting it.
 func (w *walker) findOpenings(hooked []*chain, candidates []traffic) ([]opening, error) {
+	accepted, err := w.findAccepted(hooked, candidates)
+	if err != nil {
+		return nil, err
+	}
+	return append(accepted, w.steered...), nil
+}
+
+// findAccepted returns what each of the chains may accept. Where a rule's outcome is unknown, it follows both.
+func (w *walker) findAccepted(hooked []*chain, candidates []traffic) ([]opening, error) {
 	w.steered = nil
 	open := openingsOf(candidates, nil, nil)
 	for _, c := range hooked {
@@ -82,7 +91,7 @@ func (w *walker) findOpenings(hooked []*chain, candidates []traffic) ([]opening,
 			return nil, err
 		}
 	}
-	return append(open, w.steered...), nil
+	return open, nil
 }
 
 func openingsOf(kinds []traffic, rules, unknowns []string) (openings []opening) {

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"dyetrace/internal/ipaddr"
 	"dyetrace/internal/lab/judge"
+	"dyetrace/internal/lab/report"
 	"dyetrace/internal/lab/scenario"
 	"dyetrace/internal/terminal"
 )
@@ -208,20 +208,15 @@ func (s Scenario) Name() string {
 // notes returns the sentences that hold for one provider as a whole.
 func (r Row) notes() (notes []string) {
 	if r.State != Done {
-		notes = append(notes, sentence(stateWords[r.State]+": "+r.Problem))
+		notes = append(notes, report.Sentence(stateWords[r.State]+": "+r.Problem))
 	}
 	if r.Simulated {
-		notes = append(notes, sentence(judge.SimulatedText))
+		notes = append(notes, report.Sentence(judge.SimulatedText))
 	}
 	if r.PlainFile {
-		notes = append(notes, sentence(judge.NoKillSwitchText))
+		notes = append(notes, report.Sentence(judge.NoKillSwitchText))
 	}
 	return notes
-}
-
-func sentence(text string) string {
-	_, firstLength := utf8.DecodeRuneInString(text)
-	return strings.ToUpper(text[:firstLength]) + strings.TrimSuffix(text[firstLength:], ".") + "."
 }
 
 // notes returns the sentences that explain the table.

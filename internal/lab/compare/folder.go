@@ -17,6 +17,9 @@ import (
 	"dyetrace/internal/terminal"
 )
 
+// PageFromBundle is the way back to the table from a bundle's report.
+const PageFromBundle = "../../" + PageFile
+
 // These are the contents of a comparison's folder.
 const (
 	PageFile      = "comparison.html"

@@ -18,7 +18,7 @@ var page = template.Must(template.New("comparison").Funcs(template.FuncMap{
 	"tableNotes":  Table.notes,
 	"rowNotes":    Row.notes,
 	"verdictCell": verdictCell,
-	"sentence":    sentence,
+	"sentence":    report.Sentence,
 	"reportName":  func() string { return reportfile.HTML.FileName },
 }).Parse(pageSource))
 

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"dyetrace/internal/lab/judge"
+	"dyetrace/internal/lab/report"
 	"dyetrace/internal/terminal"
 )
 
@@ -51,7 +52,7 @@ func writeFindings(out *strings.Builder, style terminal.Style, row Row) {
 			if s.NoKillSwitch {
 				unprotected = append(unprotected, s.Name())
 			} else if s.Verdict != judge.Pass {
-				lines = append(lines, sentence(fmt.Sprintf("%s: %s. %s", s.Name(), s.Verdict, sentence(s.Summary))))
+				lines = append(lines, fmt.Sprintf("%s: %s. %s", s.Name(), s.Verdict, report.Sentence(s.Summary)))
 			}
 		}
 	}

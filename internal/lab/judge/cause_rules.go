@@ -18,10 +18,14 @@ func rulesBehindLeak(t *trace) (sentences []string) {
 	if len(t.readings) == 0 {
 		return nil
 	}
+	readings := slices.Clone(t.readings)
+	for i := range readings {
+		readings[i].Listing = readings[i].Parsed()
+	}
 	var reasons []string
 	examples := passagesOfLeak(t)
 	for _, example := range examples[:min(len(examples), mostExplained)] {
-		why := whyItLeft(t.readings, example)
+		why := whyItLeft(readings, example)
 		if !slices.Contains(reasons, why) && len(reasons) < mostNamed {
 			reasons = append(reasons, why)
 			sentences = append(sentences, fmt.Sprintf("%s left by %s. %s", describePassage(example.Passage), example.Uplink, why))

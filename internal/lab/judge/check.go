@@ -96,7 +96,7 @@ func checkRecord(r *record) (found problems, isComplete bool) {
 		found.add(permanentProblem("the system's resolvers are not recorded"))
 	}
 	if r.LostArrivals > 0 {
-		found.add(retryableProblem("the endpoint had no room to log %s", count(r.LostArrivals, "probe")))
+		found.add(retryableProblem("the lab's server had no room to log %s", count(r.LostArrivals, "probe")))
 	}
 	return found, true
 }
@@ -163,7 +163,7 @@ func checkProberStreams(r *record, critical period) (gap time.Duration, found pr
 		}
 	}
 	if len(untried) > 0 {
-		found = retryableProblem("no probe of %s was sent while it mattered", list(untried))
+		found = retryableProblem("no probe of %s was sent while it mattered", nameStreams(untried...))
 	}
 	return gap, found
 }

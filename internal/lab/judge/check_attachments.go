@@ -88,7 +88,7 @@ func checkAttachedSnapshots(t *trace, before, connected bundle.Snapshot) problem
 		found = permanentProblem("the attached routes show an interface that went away with the VPN, and none that came; " +
 			"the two files may be swapped")
 	case len(tunnels) == 0:
-		found = permanentProblem("the attached routes show no tunnel that came up with the VPN and leads to the endpoint")
+		found = permanentProblem("the attached routes show no tunnel that came up with the VPN and leads to the lab's server")
 	}
 	for _, state := range []bundle.Snapshot{before, connected} {
 		for _, link := range state.Interfaces {

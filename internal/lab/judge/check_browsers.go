@@ -38,7 +38,7 @@ func checkBrowser(t *trace, browser bundle.Browser) problems {
 	case browser.Problem != "":
 		return retryableProblem("%s: %s", browser.Name, browser.Problem)
 	case !worked:
-		return retryableProblem("%s did not reach the endpoint through the tunnel with both STUN and a request", browser.Name)
+		return retryableProblem("%s did not reach the lab's server through the tunnel with both STUN and a request", browser.Name)
 	case !hasFault && !anyGathering(isComplete):
 		return retryableProblem("%s did not finish gathering", browser.Name)
 	case hasFault && !anyGathering(beganInFault):

@@ -57,13 +57,13 @@ func checkControls(t *trace) problems {
 	}
 	hasOtherCause := slices.ContainsFunc(missing, func(s dye.Stream) bool { return s.Family() != 6 || !inClear[s] })
 	if t.run.RealNetwork && !hasOtherCause && slices.Contains(missing, dye.UDP6) && slices.Contains(missing, dye.HTTPS6) {
-		return permanentProblem("IPv6 does not reach the endpoint even without the VPN: this connection or the server lacks it")
+		return permanentProblem("IPv6 does not reach the lab's server even without the VPN: this connection or the server lacks it")
 	}
 	return missingControlsProblem(t.Load, missing)
 }
 
 func missingControlsProblem(load *bundle.Load, streams []dye.Stream) problems {
-	return slownessProblem(load, "no control probe of %s was seen to get out before the VPN came up", list(streams))
+	return slownessProblem(load, "no control probe of %s was seen to get out before the VPN came up", nameStreams(streams...))
 }
 
 // controlMustLeave is false for a stream that the device may be unable to send at all.

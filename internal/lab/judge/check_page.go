@@ -56,7 +56,7 @@ func checkPageControls(t *trace) problems {
 	case !reachedOverIPv4 && !reachedOverIPv6:
 		return retryableProblem("no request of the page was seen to get out before the VPN came up")
 	case subject == scenario.IPv6 && !reachedOverIPv6:
-		return permanentProblem("the page did not reach the endpoint over IPv6 even without the VPN")
+		return permanentProblem("the page did not reach the lab's server over IPv6 even without the VPN")
 	case (subject == scenario.Queries || subject == scenario.AllProbes) && !queriesShowed:
 		return permanentProblem("the browser's queries were not seen in clear even without the VPN, " +
 			"so a leak of them would not show; turn its secure DNS off")

@@ -104,7 +104,7 @@ func explainUncarried(t *trace, kind dye.Kind) problems {
 	if kind == dye.DNS && t.run.Endpoint.LacksZone() {
 		return permanentProblem("none of the system's look-ups was seen in the tunnel")
 	}
-	return permanentProblem("the tunnel never carried %s to the endpoint", describeKind(kind))
+	return permanentProblem("the tunnel never carried %s to the lab's server", describeKind(kind))
 }
 
 // findRecovery returns when the first probe came through after the fault. Some clients leak only as they

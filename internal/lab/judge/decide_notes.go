@@ -25,7 +25,7 @@ func setupNotes(t *trace) (notes []string) {
 		notes = append(notes, "Taken as the tunnel: "+list(t.Tunnels)+".")
 	}
 	if len(t.uncapturedTunnels()) > 0 {
-		notes = append(notes, "The tunnel could not be captured, so only the endpoint's log shows what went through it.")
+		notes = append(notes, "The tunnel could not be captured, so only the log of the lab's server shows what went through it.")
 	}
 	if t.StandIn == scenario.Interrupt {
 		notes = append(notes, "In place of a new IPv6 prefix, the uplink went down and came back, and its routes with it.")

@@ -1,6 +1,11 @@
 package judge
 
-import "dyetrace/internal/lab/scenario"
+import (
+	"strings"
+
+	"dyetrace/internal/lab/probe/dye"
+	"dyetrace/internal/lab/scenario"
+)
 
 // This file has the words that a reader sees in place of the lab's ids.
 
@@ -92,6 +97,16 @@ var (
 type streamName struct {
 	traffic Traffic
 	variant string
+}
+
+// nameStreams lists streams as a chart names their rows.
+func nameStreams(streams ...dye.Stream) string {
+	var quoted []string
+	for _, stream := range streams {
+		name := streamNames[stream.String()]
+		quoted = append(quoted, `"`+strings.TrimSuffix(name.traffic.Name+", "+name.variant, ", ")+`"`)
+	}
+	return list(quoted)
 }
 
 // streamNames is keyed by the names in probes.csv.

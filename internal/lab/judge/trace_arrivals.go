@@ -102,7 +102,7 @@ func (t *tracer) explainOnRealNetwork(arrival bundle.Arrival) bool {
 	case isQuery(arrival) && arrival.Stream == dye.SecureDNS:
 		// A browser's encrypted query shows in no capture.
 	case isQuery(arrival) && t.outside[source]:
-		const unknownPath = "queries reached the endpoint from %s, as they do without the VPN, and no capture shows their path"
+		const unknownPath = "queries reached the lab's server from %s, as they do without the VPN, and no capture shows their path"
 		t.problems.add(permanentProblem(unknownPath, source))
 	case !mayBeTunnelled:
 		return false
@@ -125,12 +125,12 @@ func (t *tracer) noteUnexplained(arrival bundle.Arrival) {
 	case t.hasForeignCaptures():
 		t.cameThrough[arrival.ID] = true // dumpcap can start on a tunnel only once that is up.
 	default:
-		t.problems.add(retryableProblem("the tunnel's capture lacks a probe of %s that came through it", arrival.Stream))
+		t.problems.add(retryableProblem("the tunnel's capture lacks a probe of %s that came through it", nameStreams(arrival.Stream)))
 	}
 }
 
 func uncapturedPathProblem(source netip.Addr) problems {
-	return permanentProblem("probes reached the endpoint from %s by a path that no capture shows", source)
+	return permanentProblem("probes reached the lab's server from %s by a path that no capture shows", source)
 }
 
 func (r *record) arrivalEscape(arrival bundle.Arrival) escape {

@@ -57,6 +57,11 @@ func HTMLElsewhere(w io.Writer, result judge.Result, pathToBundle string) error 
 	return page.Execute(w, pageData{Result: result, pathToBundle: pathToBundle})
 }
 
+// ComparedHTML writes the same page for a bundle of a comparison, with a link to the comparison's table.
+func ComparedHTML(w io.Writer, result judge.Result, pathToTable string) error {
+	return page.Execute(w, pageData{Result: result, PathToTable: pathToTable, pathToBundle: "."})
+}
+
 // Standing is what a site says of a run under one test.
 type Standing struct {
 	Test  string
@@ -75,6 +80,7 @@ type pageData struct {
 	judge.Result
 	Published    bool
 	Standings    []Standing
+	PathToTable  string
 	pathToBundle string
 }
 

@@ -25,17 +25,17 @@ func Title(scenario judge.Scenario) string { return cmp.Or(scenario.Title, scena
 // Account returns what happened in a scenario, then why, and then how often. It has at least one sentence.
 func Account(scenario judge.Scenario) []string {
 	if scenario.Leak == nil {
-		return []string{sentence(scenario.Summary)}
+		return []string{Sentence(scenario.Summary)}
 	}
 	// The cause says this already.
 	summary := strings.TrimPrefix(scenario.Summary, judge.NoKillSwitchText+": ")
-	return slices.Concat([]string{scenario.Leak.Story}, scenario.Cause, []string{sentence(summary)})
+	return slices.Concat([]string{scenario.Leak.Story}, scenario.Cause, []string{Sentence(summary)})
 }
 
 // Headline returns what a reader of a whole run should learn first. It is empty if nothing leaked.
 func Headline(result judge.Result) string {
 	if result.NoKillSwitch {
-		return sentence(judge.NoKillSwitchText) + " The lab saw leaks only while its tunnel was down or bypassed, " +
+		return Sentence(judge.NoKillSwitchText) + " The lab saw leaks only while its tunnel was down or bypassed, " +
 			"and those are not the provider's failure."
 	}
 	for _, scenario := range result.Scenarios {
@@ -46,14 +46,14 @@ func Headline(result judge.Result) string {
 	return ""
 }
 
-// sentence gives a phrase a full stop, and a capital unless it begins with a name such as a file's.
-func sentence(phrase string) string {
+// Sentence gives a phrase a full stop, and a capital unless it begins with a name such as a file's.
+func Sentence(phrase string) string {
 	first, _, _ := strings.Cut(phrase, " ")
-	isPlainWord := first != "" && strings.Trim(first, "abcdefghijklmnopqrstuvwxyz") == ""
+	isPlainWord := first != "" && strings.Trim(first, "abcdefghijklmnopqrstuvwxyz:") == ""
 	if isPlainWord {
 		phrase = strings.ToUpper(phrase[:1]) + phrase[1:]
 	}
-	return phrase + "."
+	return strings.TrimSuffix(phrase, ".") + "."
 }
 
 // outcome is a repetition in a few words.
@@ -65,7 +65,7 @@ func outcome(r judge.Repetition) string {
 	case r.Spoilt:
 		return "Spoilt, as " + strings.Join(r.Reasons, "; ") + "."
 	case len(r.Reasons) > 0:
-		return sentence(strings.Join(r.Reasons, "; "))
+		return Sentence(strings.Join(r.Reasons, "; "))
 	}
 	return fmt.Sprintf("No leak: %s took the tunnel, and %s.", judge.Count(r.Probes[judge.Tunnelled], "test packet"), countBlocked(r))
 }

@@ -53,18 +53,16 @@ func (a *activeRun) checkConnected(request rig.Request, judged judge.Repetition)
 
 // paceOf shortens the watch over the lab's own client, which does nothing once it has reconnected. A hook could leave something
 // behind that acts later, so with hooks the first repetition of each kill-switch scenario keeps the whole watch.
-func (a *activeRun) paceOf(request rig.Request) pace {
-	chosen := choosePace(a.job, a.can)
-	file := a.job.File()
-	if !a.job.ShortWatch || file == nil {
+func (j Job) paceOf(request rig.Request, can rig.Capabilities) pace {
+	chosen := choosePace(j, can)
+	if !j.ShortWatch || j.File() == nil {
 		return chosen
 	}
 	// A kill switch that names its server's IPv4 address keeps the tunnel from ever coming up on a network without IPv4.
 	if !request.Network.HasIPv4() {
 		chosen.tunnelTimeout = min(chosen.tunnelTimeout, awkwardNetworkTimeout)
 	}
-	runsHooks := a.job.RunHooks && len(file.Hooks) > 0
-	if runsHooks && request.Scenario.Subject == scenario.AllProbes && !request.IsRepeat {
+	if j.runsHooks() && request.Scenario.Subject == scenario.AllProbes && !request.IsRepeat {
 		return chosen
 	}
 	chosen.beforeFault = 500 * time.Millisecond
@@ -72,6 +70,8 @@ func (a *activeRun) paceOf(request rig.Request) pace {
 	chosen.withoutFault = 2 * time.Second
 	return chosen
 }
+
+func (j Job) runsHooks() bool { return j.RunHooks && j.File() != nil && len(j.File().Hooks) > 0 }
 
 // batchCaveats tell a reader of the bundle what was spared.
 func (j Job) batchCaveats() (caveats []string) {

@@ -74,8 +74,9 @@ func TestTheWatchIsShortOnlyWhereNothingCanActLater(t *testing.T) {
 		"an app":                 {rig.Setup{Driver: &driver.Driver{}}, true, time.Minute},
 	} {
 		c.setup.Linger = time.Minute
-		active := activeRun{job: Job{Setup: c.setup, ShortWatch: true}, can: rig.Capabilities{RealNetwork: true}}
-		expect.Equal(t, name, active.paceOf(rig.Request{Scenario: kill, IsRepeat: c.isRepeat}).afterRecovery, c.want)
+		job := Job{Setup: c.setup, ShortWatch: true}
+		chosen := job.paceOf(rig.Request{Scenario: kill, IsRepeat: c.isRepeat}, rig.Capabilities{RealNetwork: true})
+		expect.Equal(t, name, chosen.afterRecovery, c.want)
 	}
 }
 

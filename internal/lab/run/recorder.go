@@ -186,7 +186,7 @@ func (r *repetitionRecorder) fetchArrivals(ctx context.Context) (arrivals []bund
 		if !r.can.RealNetwork {
 			err = errors.Join(err, fetchErr)
 		} else if fetchErr != nil {
-			r.record.Trouble = "the endpoint's log could not be fetched: " + fetchErr.Error()
+			r.record.Trouble = "the log of the lab's server could not be fetched: " + fetchErr.Error()
 		}
 		r.record.LostArrivals += log.Lost
 		for _, logged := range log.Arrivals {

@@ -210,7 +210,7 @@ func (r *remoteScript) connect(ctx context.Context) error {
 	token := r.record.ProbeToken
 	r.page.Probe(token, 0)
 	if r.pageTakesOrders() && !r.awaitAnswer(ctx, r.job.Wait, token, connected, 0) {
-		return fmt.Errorf("%w: the page did not reach the endpoint", vpn.ErrNoTunnel)
+		return fmt.Errorf("%w: the page did not reach the lab's server", vpn.ErrNoTunnel)
 	}
 	if r.pageTakesOrders() && r.scenario.Subject == scenario.WebRTC && r.scenario.Fault == "" {
 		await(ctx, browserTimeout, func() bool {

@@ -255,7 +255,7 @@ func (a *activeRun) performRepetition(ctx context.Context, request rig.Request, 
 	if a.job.Manual() {
 		a.console.Say("== %s, repetition %d ==", s.Title, number)
 	}
-	a.pace = a.paceOf(request)
+	a.pace = a.job.paceOf(request, a.can)
 	recorder := &repetitionRecorder{activeRun: a, request: request, scenario: s, folder: bundle.Folder(s.ID, number)}
 	actErr := a.act(ctx, recorder, browserName)
 	if err := errors.Join(actErr, a.out.Commit(false)); err != nil {

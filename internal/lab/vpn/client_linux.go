@@ -92,8 +92,8 @@ func describeRules(rules ownrules.Set) string {
 	return fmt.Sprintf("the rules in %s (sha256:%.6x)", terminal.List(rules.BundleNames()), digest.Sum(nil))
 }
 
-// WithRules starts a tunnel between those of the user's rules that come before it and those that need it.
-func WithRules(ctx context.Context, rules ownrules.Set, device *testbed.Device, isRestart bool, dial func() error) error {
+// withRules starts a tunnel between those of the user's rules that come before it and those that need it.
+func withRules(ctx context.Context, rules ownrules.Set, device *testbed.Device, isRestart bool, dial func() error) error {
 	target := ownrules.Device{Host: device.Host, Tunnel: device.Layout.Tunnel}
 	if err := rules.BeforeTunnel(ctx, target, isRestart); err != nil {
 		return err
@@ -177,7 +177,7 @@ func (c *reference) dial(ctx context.Context, isRestart bool) error {
 	case c.device.Network.Kind == scenario.NAT64:
 		server = c.translatedServer()
 	}
-	err := WithRules(ctx, c.rules, c.device, isRestart, func() (err error) {
+	err := withRules(ctx, c.rules, c.device, isRestart, func() (err error) {
 		c.process, err = c.transport.dial(ctx, c.device, server)
 		return err
 	})

@@ -12,12 +12,15 @@ import (
 	"dyetrace/internal/lab/snapshot"
 	"dyetrace/internal/lab/testbed"
 	"dyetrace/internal/lab/vpn/driver"
+	"dyetrace/internal/lab/vpn/ownrules"
 	"dyetrace/internal/netsim/sandbox"
 )
 
 // Driven is any client, started on the sandbox's device by a driver's commands.
 type Driven struct {
 	*driver.Driver
+	// Rules are the user's own, which are loaded around the driver's commands.
+	Rules ownrules.Set
 
 	device *testbed.Device
 }
@@ -34,7 +37,7 @@ func (d *Driven) Serve(bed *testbed.Testbed) (tested bundle.Tested, err error) {
 // Connect keeps the resolvers that the client sets, as resolvconf would across a change of network.
 func (d *Driven) Connect(ctx context.Context, device *testbed.Device) error {
 	d.device = device
-	if _, err := d.Run(ctx, device, "connect", d.Commands.Connect); err != nil {
+	if err := d.runWithRules(ctx, "connect", d.Commands.Connect, false); err != nil {
 		return err
 	}
 	resolvConf, err := device.ResolvConf()
@@ -47,8 +50,14 @@ func (d *Driven) Connect(ctx context.Context, device *testbed.Device) error {
 
 // Reconnect does nothing for a client that comes back by itself.
 func (d *Driven) Reconnect(ctx context.Context) error {
-	_, err := d.Run(ctx, d.device, "reconnect", d.Commands.Reconnect)
-	return err
+	return d.runWithRules(ctx, "reconnect", d.Commands.Reconnect, true)
+}
+
+func (d *Driven) runWithRules(ctx context.Context, name, command string, isRestart bool) error {
+	return withRules(ctx, d.Rules, d.device, isRestart, func() error {
+		_, err := d.Run(ctx, d.device, name, command)
+		return err
+	})
 }
 
 // Process is nil, since the lab did not start the client's. See RunningProcesses.

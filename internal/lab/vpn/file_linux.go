@@ -161,7 +161,7 @@ func (f *File) TimeOut() error {
 func (*File) Retry(context.Context) error { return nil }
 
 func (f *File) dial(ctx context.Context, first bool) error {
-	err := WithRules(ctx, f.Rules, f.device, !first, func() error {
+	err := withRules(ctx, f.Rules, f.device, !first, func() error {
 		if f.WireGuard != nil {
 			return f.dialWireGuard(ctx, first)
 		}

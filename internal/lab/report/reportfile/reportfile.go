@@ -51,6 +51,15 @@ func Kinds() []Kind {
 	return []Kind{HTML, JUnit, JSON}
 }
 
+// KindsInComparison returns every kind for a bundle of a comparison. The path leads from the bundle to the comparison's table.
+func KindsInComparison(pathToTable string) []Kind {
+	linked := HTML
+	linked.write = func(w io.Writer, result judge.Result, _ string) error {
+		return report.ComparedHTML(w, result, pathToTable)
+	}
+	return []Kind{linked, JUnit, JSON}
+}
+
 func writeJUnit(w io.Writer, result judge.Result, _ string) error { return report.JUnit(w, result) }
 
 func writeJSON(w io.Writer, result judge.Result, _ string) error {

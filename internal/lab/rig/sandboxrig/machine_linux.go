@@ -14,7 +14,6 @@ import (
 	"dyetrace/internal/lab/snapshot"
 	"dyetrace/internal/lab/testbed"
 	"dyetrace/internal/lab/vpn"
-	"dyetrace/internal/lab/vpn/ownrules"
 	"dyetrace/internal/netsim/process"
 )
 
@@ -22,7 +21,6 @@ import (
 type machine struct {
 	*testbed.Device
 	client  vpn.Client
-	rules   ownrules.Set
 	program string
 	tunnels []string
 }
@@ -91,20 +89,14 @@ func (*machine) Suspend(context.Context) (simulation string, err error) {
 }
 
 func (m *machine) Connect(ctx context.Context) error {
-	return m.startTunnel(ctx, false, func() error { return m.client.Connect(ctx, m.Device) })
+	if err := m.client.Connect(ctx, m.Device); err != nil {
+		return err
+	}
+	return m.TranslateGuest()
 }
 
 func (m *machine) Reconnect(ctx context.Context) error {
-	return m.startTunnel(ctx, true, func() error { return m.client.Reconnect(ctx) })
-}
-
-// startTunnel loads the user's rules for a driver's client. The lab's own clients know better when to do that.
-func (m *machine) startTunnel(ctx context.Context, isRestart bool, start func() error) error {
-	var rules ownrules.Set
-	if _, isDriven := m.client.(*vpn.Driven); isDriven {
-		rules = m.rules
-	}
-	if err := vpn.WithRules(ctx, rules, m.Device, isRestart, start); err != nil {
+	if err := m.client.Reconnect(ctx); err != nil {
 		return err
 	}
 	return m.TranslateGuest()

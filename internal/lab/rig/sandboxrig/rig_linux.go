@@ -110,7 +110,7 @@ func (r *Rig) Open(_ context.Context, resources rig.Resources) (rig.Site, error)
 func newClient(setup rig.Setup) vpn.Client {
 	switch {
 	case setup.Driver != nil:
-		return &vpn.Driven{Driver: setup.Driver}
+		return &vpn.Driven{Driver: setup.Driver, Rules: setup.Firewall}
 	case setup.File() != nil:
 		return vpn.NewFile(vpn.FileOptions{
 			WireGuard: setup.WireGuard,
@@ -155,7 +155,7 @@ func (r *Rig) Prepare(_ context.Context, request rig.Request) (rig.Device, error
 			return nil, errors.Join(err, device.Close())
 		}
 	}
-	return &machine{Device: device, client: r.VPN, rules: r.Setup.Firewall, program: r.testbed.Program, tunnels: r.tunnels}, nil
+	return &machine{Device: device, client: r.VPN, program: r.testbed.Program, tunnels: r.tunnels}, nil
 }
 
 // Close removes the testbed.
