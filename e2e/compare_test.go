@@ -291,6 +291,17 @@ func BenchmarkLabCompare(b *testing.B) {
 	})
 }
 
+// With IPv6 blocked, the browsers wait for a STUN server that never answers, and have to be seen giving up.
+func TestLabCompareWithIPv6Blocked(t *testing.T) {
+	expect.FullRun(t)
+	m := newMarket(t)
+	m.addOpenVPN(t, "blocked", 15, "a-long-password")
+	result := m.compare(t, "--scenario webrtc-default-profile --browser firefox", "", nil)
+	expect.Equal(t, "rows", len(result.Rows), 1)
+	gathered := result.Rows[0].Tests[0].Scenarios[0]
+	expect.Equal(t, gathered.Summary, gathered.Verdict, judge.Pass)
+}
+
 // A leak of DNS goes on for a whole repetition, and must not choke the sandbox's way out.
 func TestLabCompareWithALastingDNSLeak(t *testing.T) {
 	expect.FullRun(t)

@@ -46,20 +46,29 @@ const complain = (error: unknown): void => {
   reports.push({ type: "problem", number: 0, time: Date.now(), text: String(error) });
 };
 
+/** Firefox throws away a connection that nothing refers to, even while it waits for a STUN server. */
+const openConnections = new Set<RTCPeerConnection>();
+
+function close(connection: RTCPeerConnection): void {
+  connection.close();
+  openConnections.delete(connection);
+}
+
 async function gather(plan: Plan, number: number): Promise<void> {
   const connection = new RTCPeerConnection({ iceServers: [{ urls: plan.stun }] });
+  openConnections.add(connection);
   reports.push({ type: "gathering", number, time: Date.now() });
   connection.onicecandidate = ({ candidate }) => {
     if (!candidate) {
       reports.push({ type: "complete", number, time: Date.now() });
-      connection.close();
+      close(connection);
     } else if (candidate.candidate) {
       reports.push({ type: "candidate", number, time: Date.now(), text: candidate.candidate });
     }
   };
   connection.createDataChannel("");
   await connection.setLocalDescription();
-  if (number > 0) setTimeout(() => connection.close(), GATHER_FOR_MS);
+  if (number > 0) setTimeout(() => close(connection), GATHER_FOR_MS);
 }
 
 async function request({ stream, url }: Plan["requests"][number], number: number): Promise<void> {
