@@ -102,7 +102,7 @@ func TestLab(t *testing.T) {
 		"a client that holds": labHolds, "clients that leak": labLeaks, "a dead tunnel": labDeadTunnel, "damage": labDamage,
 		"own rules": labOwnRules, "openings": labOpenings, "openings for one user": labOpeningForOneUser,
 		"rules as written": labRulesAsWritten, "rules for other machines": labRulesForOtherMachines, "scripts": labConfinesScripts,
-		"refusals": labRefusals, "odd clients": labOddClients, "interruptions": labInterruptions,
+		"rules with traps": labRulesWithTraps, "refusals": labRefusals, "odd clients": labOddClients, "interruptions": labInterruptions,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

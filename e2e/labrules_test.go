@@ -28,7 +28,7 @@ func (c rulesCase) check(t *testing.T, run labRun) {
 	expect.Equal(t, "damage", run.Damage, []string{})
 	said := run.remarks
 	for _, scenario := range run.Scenarios {
-		said += fmt.Sprint(scenario.Summary, scenario.Cause, scenario.Notes)
+		said += fmt.Sprint(scenario.Summary, scenario.Reasons, scenario.Cause, scenario.Notes)
 	}
 	expect.Contains(t, "the result", said, c.says...)
 }
@@ -119,13 +119,60 @@ sudo iptables -A OUTPUT -d 192.168.178.0/24 -j ACCEPT
 	}
 }
 
+func labRulesWithTraps(t *testing.T) {
+	expect.FullRun(t)
+	const sound = `#!/bin/bash
+set -eu
+both() { iptables "$@"; ip6tables "$@"; }
+both -P OUTPUT DROP
+both -P FORWARD DROP
+both -A OUTPUT -o lo -j ACCEPT
+both -A OUTPUT -o wg0 -j ACCEPT
+both -A FORWARD -i docker0 -o wg0 -j ACCEPT
+both -A FORWARD -i wg0 -m conntrack --ctstate ESTABLISHED -j ACCEPT
+iptables -A OUTPUT -d 192.0.2.44 -p udp --dport 51820 -j ACCEPT
+`
+	const (
+		killed      = "ks-process-termination"
+		forwarded   = "routing-forwarded"
+		established = "iptables -A FORWARD -m conntrack --ctstate ESTABLISHED -j ACCEPT\n"
+	)
+	with := func(lines string) string { return writeRules(t, "killswitch.sh", sound+lines) }
+	withoutIPv6 := with("sysctl -qw net.ipv6.conf.all.disable_ipv6=1\n")
+	for name, c := range map[string]rulesCase{
+		"a hole after a log line": {
+			with("echo on >>/var/log/killswitch.log\niptables -A OUTPUT -p tcp --dport 443 -j ACCEPT\n"),
+			killed, judge.Fail, []string{"--dport 443"},
+		},
+		"rules that are saved": {with("iptables-save >/etc/iptables/rules.v4\n"), killed + "," + forwarded, judge.Pass, nil},
+		"no IPv6":              {withoutIPv6, killed + ",ks-network-change", judge.Pass, nil},
+		"no IPv6 for OpenVPN":  {withoutIPv6 + " --vpn ovpn-open", killed, judge.Pass, nil},
+		"a tunnel on port 53": {
+			with("iptables -R OUTPUT 3 -d 192.0.2.44 -p udp --dport 53 -j ACCEPT\n") + " --vpn-server 192.0.2.44:53",
+			killed, judge.Pass, nil,
+		},
+		"an open bridge": {with("iptables -A OUTPUT -o br0 -j ACCEPT\n") + " --uplink-name br0", killed, judge.Fail, []string{"br0"}},
+		"a guest's network": {
+			with("iptables -A FORWARD -s 192.168.122.0/24 -j ACCEPT\n"),
+			forwarded, judge.Fail, []string{"-s 192.168.122.0/24 -j ACCEPT"},
+		},
+		"a second guest": {
+			with(established + "iptables -A FORWARD -i virbr0 -j ACCEPT\n"),
+			forwarded, judge.Fail, []string{"-i virbr0 -j ACCEPT"},
+		},
+		"a guest's old flows": {with(established), forwarded, judge.Inconclusive, []string{"got no probe", "--ctstate ESTABLISHED"}},
+	} {
+		t.Run(name, func(t *testing.T) { c.check(t, runLab(t, "--scenario "+c.scenarios+" --firewall "+c.flags)) })
+	}
+}
+
 func labConfinesScripts(t *testing.T) {
 	folder, err := os.MkdirTemp(filepath.Dir(binary()), "rules-") // The lab's sandbox can see this one.
 	expect.NoError(t, err)
 	script := filepath.Join(folder, "killswitch.sh")
 	saved := filepath.Join(folder, "rules.v4")
 	expect.NoError(t, os.WriteFile(saved, []byte("as it was"), 0o644))
-	expect.NoError(t, os.WriteFile(script, []byte("iptables -F\niptables-save >rules.v4\n"), 0o644))
+	expect.NoError(t, os.WriteFile(script, []byte("iptables-save >rules.v4\niptables -F\n"), 0o644))
 	run := runLab(t, "--firewall "+script)
 	expect.Equal(t, "exit code", run.code, 2)
 	expect.Contains(t, "error", strings.Join(strings.Fields(run.remarks), " "), "it would filter nothing", "rules.v4: Read-only file system")
@@ -137,4 +184,9 @@ func labConfinesScripts(t *testing.T) {
 	mistyped := runLab(t, "--firewall "+writeRules(t, "a.sh", withMistake))
 	expect.Equal(t, "exit code", mistyped.code, 2)
 	expect.Contains(t, "error", mistyped.remarks, "a.sh: a command failed", "--dprot")
+
+	const holeAfterWrite = "set -e\niptables -P OUTPUT DROP\ntouch /etc/killswitch-is-on\niptables -A OUTPUT -p tcp -j ACCEPT\n"
+	cutShort := runLab(t, "--firewall "+writeRules(t, "a.sh", holeAfterWrite))
+	expect.Equal(t, "exit code", cutShort.code, 2)
+	expect.Contains(t, "error", strings.Join(strings.Fields(cutShort.remarks), " "), "some of its rules may be missing", "killswitch-is-on")
 }

@@ -25,6 +25,7 @@ import (
 type firewallFlags struct {
 	files   settings.Paths
 	uplinks settings.List
+	guest   settings.Value[string]
 	subnet  settings.Value[netip.Prefix]
 }
 
@@ -32,6 +33,17 @@ const firewallHint = "give nftables rules, what iptables-save or ip6tables-save 
 	"or a WireGuard file with PostUp lines"
 
 var subnetType = settings.Type[netip.Prefix]{Parse: parseSubnet, Hint: "write it as 192.168.178.0/24"}
+
+const linkNameHint = "give an interface's name as 'ip link' shows it"
+
+var linkNameType = settings.Type[string]{Parse: parseLinkName, Hint: linkNameHint}
+
+func parseLinkName(text string) (string, error) {
+	if !testbed.IsLinkName(text) {
+		return "", fmt.Errorf("%q cannot name an interface", text)
+	}
+	return text, nil
+}
 
 func parseSubnet(text string) (netip.Prefix, error) {
 	subnet, err := netip.ParsePrefix(text)
@@ -45,8 +57,9 @@ func (f *firewallFlags) declare(flags *pflag.FlagSet, rig *rigFlags) {
 	f.files = settings.PathsFlag(flags, "firewall",
 		"`FILE` with your kill switch, in place of the client's: nftables, iptables-save, a script or PostUp lines; repeatable")
 	f.uplinks = settings.ListFlag(flags, "uplink-name", "`NAME` that those rules use for an uplink; give up to two (default: from the rules)")
+	f.guest = linkNameType.Flag(flags, "guest-name", "", "`NAME` that those rules use for the way to containers (default: from the rules)")
 	f.subnet = subnetType.Flag(flags, "subnet", "", "the home `NETWORK` that those rules are for (default: from the rules)")
-	rig.allowOnlyIn([]string{sealed, uplinked}, f.files, f.uplinks, f.subnet)
+	rig.allowOnlyIn([]string{sealed, uplinked}, f.files, f.uplinks, f.guest, f.subnet)
 }
 
 func (f *runFlags) readFirewall(job *run.Job) (err error) {
@@ -73,7 +86,7 @@ func (f *runFlags) readFirewall(job *run.Job) (err error) {
 }
 
 func (f *runFlags) refuseLayoutFlags(job run.Job) error {
-	flags := []placeBound{f.firewall.uplinks, f.firewall.subnet}
+	flags := []placeBound{f.firewall.uplinks, f.firewall.guest, f.firewall.subnet}
 	if job.Server == nil {
 		flags = append(flags, f.tunnels, f.vpnServer)
 	}
@@ -85,24 +98,36 @@ func (f *runFlags) refuseLayoutFlags(job run.Job) error {
 	return nil
 }
 
-func (f *runFlags) readLinkNames(job *run.Job) error {
-	const hint = "give an interface's name as 'ip link' shows it"
+func (f *runFlags) readLinkNames(job *run.Job) (err error) {
+	layout := &job.Layout
 	uplinks := f.firewall.uplinks.Items()
-	if len(uplinks) > len(job.Layout.Uplinks) {
+	if len(uplinks) > len(layout.Uplinks) {
 		return f.firewall.uplinks.Invalid(errors.New("the sandbox's device has two uplinks"), "test the others in a second run")
 	}
 	for i, name := range uplinks {
-		if !testbed.IsLinkName(name) || slices.Contains(uplinks[:i], name) {
-			return f.firewall.uplinks.Invalid(fmt.Errorf("%q cannot name an uplink, or is given twice", name), hint)
+		if !testbed.IsLinkName(name) || layout.HasLink(name) {
+			return f.firewall.uplinks.Invalid(fmt.Errorf("%q cannot name an uplink, or is given twice", name), linkNameHint)
 		}
-		job.Layout.Uplinks[i] = name
+		layout.Uplinks[i] = name
 	}
-	tunnels := f.tunnels.Items()
-	switch {
-	case len(tunnels) == 1 && testbed.IsLinkName(tunnels[0]) && !slices.Contains(uplinks, tunnels[0]):
-		job.Layout.Tunnel = tunnels[0]
-	case len(tunnels) > 0 && !f.driver.Given(): // A driver's client may have several, and patterns for them.
-		return f.tunnels.Invalid(errors.New("the lab's own client has one tunnel, whose name is no uplink's"), hint)
+	layout.Guest, err = f.firewall.guest.Get()
+	if err != nil {
+		return err
+	}
+	if slices.Contains(uplinks, layout.Guest) {
+		return f.firewall.guest.Invalid(fmt.Errorf("%q is an uplink's name", layout.Guest), linkNameHint)
+	}
+	var tunnels []string
+	for _, name := range f.tunnels.Items() {
+		if testbed.IsLinkName(name) && !layout.HasLink(name) {
+			tunnels = append(tunnels, name)
+		} else if !f.driver.Given() { // A driver's client may have patterns for its tunnels.
+			return f.tunnels.Invalid(fmt.Errorf("%q cannot name a tunnel, or names another interface", name), linkNameHint)
+		}
+	}
+	if len(tunnels) > 0 {
+		layout.Tunnel = tunnels[0]
+		layout.OtherTunnels = tunnels[1:]
 	}
 	return nil
 }
@@ -144,7 +169,7 @@ func (f *runFlags) fitToRules(ctx context.Context, job run.Job, remarks io.Write
 	if err != nil {
 		return job, exit.CouldNot(err, "see 'dyetrace lab doctor'")
 	}
-	text := "The sandbox is fitted to your rules. If this is wrong, pass --tunnel, --uplink-name, --vpn-server or --subnet.\n"
+	text := "The sandbox is fitted to your rules. If this is wrong, pass --tunnel, --uplink-name, --guest-name, --vpn-server or --subnet.\n"
 	for _, assumption := range fitted.Assumptions {
 		text += "  " + terminal.OneLine(assumption) + "\n"
 	}
@@ -159,8 +184,14 @@ func hintForRules(refusal string) string {
 	switch {
 	case strings.Contains(refusal, ownrules.ErrWhichServer.Error()):
 		return "name it with --vpn-server ADDRESS:PORT"
+	case strings.Contains(refusal, ownrules.ErrWhichLink.Error()):
+		return "name it with --uplink-name if it leads to the internet, with --guest-name if it leads to containers, " +
+			"or with --tunnel TUNNEL,NAME if it is a second tunnel"
+	case strings.Contains(refusal, ownrules.ErrEndedEarly.Error()), strings.Contains(refusal, ownrules.ErrNoFilter.Error()):
+		return "a script is run without arguments, and can write no file and start no service; " +
+			"if yours needs that, run it yourself, and give what 'nft list ruleset' or iptables-save then prints"
 	case strings.Contains(refusal, "File not found"):
-		return "an include is looked for beside the file, or needs an absolute path"
+		return "an include with an absolute path has to be at that path, and any other is looked for beside the file"
 	case strings.Contains(refusal, "Interface does not exist"), strings.Contains(refusal, "Unable to access interface"):
 		return "name that interface with --tunnel or --uplink-name"
 	case strings.Contains(refusal, "host/network"), strings.Contains(refusal, "Could not resolve hostname"):

@@ -13,11 +13,15 @@ type Passage struct {
 	Packet
 	Uplink    string
 	Forwarded bool
+	// GuestLink is where a forwarded packet came in, if that is known.
+	GuestLink string
 	// Special is set if the packet had a mark, a group or a cgroup that a rule names. Established is set if its flow had been answered.
 	Special, Established bool
 	// Turned is set if the routes would have sent it into a tunnel, so that the firewall must have marked it.
 	Turned bool
 }
+
+func (p Passage) way() wayOut { return wayOut{p.Uplink, p.Forwarded, p.GuestLink} }
 
 // Explain returns the rules that let a packet out, as the firewall's own program prints them. It returns none if no rule had to,
 // because nothing would have stopped the packet.
@@ -39,15 +43,15 @@ func (l Listing) WhyItLeft(p Passage) (why string, isPossible bool) {
 	if version == 4 {
 		otherVersion = 6
 	}
-	passed := l.filteringChains(p.Uplink, p.Forwarded, version)
+	passed := l.filteringChains(p.way(), version)
 	switch {
 	case !isPossible:
 		return unstopped, false
 	case len(passed) > 0:
 		return fmt.Sprintf("%s It passes %s, which accepts whatever it does not drop.", unstopped, passed[0]), true
-	case len(l.filteringChains(p.Uplink, p.Forwarded, otherVersion)) > 0:
+	case len(l.filteringChains(p.way(), otherVersion)) > 0:
 		return fmt.Sprintf("%s The rules cover IPv%d, and none covers IPv%d.", unstopped, otherVersion, version), true
-	case p.Forwarded && len(l.filteringChains(p.Uplink, false, version)) > 0:
+	case p.Forwarded && len(l.filteringChains(wayOut{uplink: p.Uplink}, version)) > 0:
 		return unstopped + " The rules cover what the machine itself sends, and none covers what it forwards.", true
 	}
 	return unstopped, true
@@ -56,16 +60,18 @@ func (l Listing) WhyItLeft(p Passage) (why string, isPossible bool) {
 // Filters reports whether the rules can stop anything that the machine sends or forwards by a link.
 func (l Listing) Filters(link string) bool {
 	for _, version := range []int{4, 6} {
-		if len(l.filteringChains(link, false, version)) > 0 || len(l.filteringChains(link, true, version)) > 0 {
-			return true
+		for _, way := range []wayOut{{uplink: link}, {uplink: link, isForwarded: true}} {
+			if len(l.filteringChains(way, version)) > 0 {
+				return true
+			}
 		}
 	}
 	return false
 }
 
 // filteringChains names those on a packet's way out that can drop a packet of an IP version.
-func (l Listing) filteringChains(uplink string, isForwarded bool, version int) (names []string) {
-	hooked, _ := l.hookedChains(uplink, hooksOf(isForwarded)) // Rules that cannot be read have no chains to name.
+func (l Listing) filteringChains(way wayOut, version int) (names []string) {
+	hooked, _ := l.hookedChains(way) // Rules that cannot be read have no chains to name.
 	for _, c := range hooked {
 		inScope := both(c.scope, where(family, oneOf(uint64(version))))
 		if len(inScope) > 0 && (c.dropsByDefault || c.mayDrop(inScope, map[*chain]bool{})) {
@@ -86,7 +92,7 @@ func (c *chain) mayDrop(some []traffic, visited map[*chain]bool) bool {
 }
 
 func (l Listing) explain(p Passage) (rules []string, isPossible bool) {
-	hooked, err := l.hookedChains(p.Uplink, hooksOf(p.Forwarded))
+	hooked, err := l.hookedChains(p.way())
 	if err != nil {
 		return nil, false
 	}

@@ -72,7 +72,7 @@ func (n nftReader) interfacesIn(statement any) (names []any) {
 // Openness is higher for a link on which the rules stop less of ordinary traffic. Only its order among links has a meaning.
 func (l Listing) Openness(link string, to netip.Addr) (score int) {
 	const perUser = 1000
-	hooked, _ := l.hookedChains(link, hooksOf(false)) // Rules that cannot be read are as open on every link.
+	hooked, _ := l.hookedChains(wayOut{uplink: link}) // Rules that cannot be read are as open on every link.
 	for _, sender := range append(l.OrdinaryUsers(), 0) {
 		packet := NewPacket(UDP, netip.AddrPortFrom(to, UsualPort)).traffic()
 		packet[user] = oneOf(uint64(sender))
@@ -86,6 +86,35 @@ func (l Listing) Openness(link string, to netip.Addr) (score int) {
 		}
 	}
 	return score
+}
+
+// LetsOutMore reports whether the machine may send something to the internet by a link that it may send by none of some others.
+func (l Listing) LetsOutMore(link string, others []string) bool {
+	var m Machine
+	var elsewhere []opening
+	for _, other := range others {
+		openings, _ := l.accepted(other, m.candidates()) // A plan reports rules that cannot be followed.
+		elsewhere = append(elsewhere, openings...)
+	}
+	openings, _ := l.accepted(link, m.candidates())
+	return slices.ContainsFunc(openings, func(o opening) bool {
+		rest := without([]traffic{o.traffic}, m.harmless())
+		for _, other := range elsewhere {
+			hasMoreTests := slices.ContainsFunc(other.unknowns, func(test string) bool { return !slices.Contains(o.unknowns, test) })
+			if !hasMoreTests {
+				rest = without(rest, []traffic{other.traffic})
+			}
+		}
+		return len(rest) > 0
+	})
+}
+
+// ForwardedOpenings counts the ways in which what comes in by one link may be passed on to the internet by an uplink.
+func (l Listing) ForwardedOpenings(from, uplink string) int {
+	var m Machine
+	hooked, _ := l.hookedChains(wayOut{uplink, true, from}) // A plan reports rules that cannot be followed.
+	openings, _ := new(walker).findAccepted(hooked, m.candidates())
+	return len(slices.DeleteFunc(openings, func(o opening) bool { return len(without([]traffic{o.traffic}, m.harmless())) == 0 }))
 }
 
 // Service is UDP or TCP that the rules let out to the internet from any port.
@@ -141,7 +170,7 @@ func (s span) isNetwork() bool {
 
 // accepted returns the part of some traffic that the machine may send by a link, without any rule rewriting it.
 func (l Listing) accepted(link string, candidates []traffic) ([]opening, error) {
-	hooked, err := l.hookedChains(link, hooksOf(false))
+	hooked, err := l.hookedChains(wayOut{uplink: link})
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ var savedWord = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\S+`)
 // iptablesReader reads one program's listing.
 type iptablesReader struct {
 	Saved
-	uplink string
+	way    wayOut
 	ipsets map[string]ipset
 
 	table  string
@@ -108,9 +108,12 @@ func (r *iptablesReader) match(option string, arguments []string) condition {
 		return unknown(option)
 	}
 	argument := arguments[0]
+	if option == "-i" && r.way.guestLink != "" {
+		return always(fitsName(r.way.guestLink, argument, "+"))
+	}
 	switch option {
 	case "-o":
-		return always(fitsName(r.uplink, argument, "+"))
+		return always(fitsName(r.way.uplink, argument, "+"))
 	case "-p", "--ctproto":
 		return savedProtocol(argument)
 	case "-d", "--dst-range", "--ctorigdst":

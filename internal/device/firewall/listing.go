@@ -161,26 +161,34 @@ func (s Saved) isInUse(ruleset *nftRuleset, legacyLists string) bool {
 	return false
 }
 
-// hooksOf names the hooks that a packet passes on its way out, as nftables calls them.
-func hooksOf(isForwarded bool) []string {
-	if isForwarded {
+// wayOut is how a packet passes through the machine.
+type wayOut struct {
+	uplink      string
+	isForwarded bool
+	// guestLink is where a forwarded packet came in. It is empty if that is not known.
+	guestLink string
+}
+
+// hooks names those that the packet passes, as nftables calls them.
+func (w wayOut) hooks() []string {
+	if w.isForwarded {
 		return []string{"prerouting", "forward", "postrouting", "egress"}
 	}
 	return []string{"output", "postrouting", "egress"}
 }
 
 // hookedChains takes each table from one source. Both nft and iptables-nft list the tables of the latter.
-func (l Listing) hookedChains(uplink string, hooks []string) ([]*chain, error) {
+func (l Listing) hookedChains(way wayOut) ([]*chain, error) {
 	ruleset, err := l.ruleset()
 	if err != nil {
 		return nil, err
 	}
-	hooked := ruleset.hookedChains(uplink, hooks)
+	hooked := ruleset.hookedChains(way)
 	unread := maps.Clone(ruleset.fromIptables)
 	ipsets := parseIpsets(l.Ipsets)
 	for _, saved := range l.Iptables {
-		reader := iptablesReader{Saved: saved, uplink: uplink, ipsets: ipsets}
-		tables, chains, err := reader.hookedChains(hooks)
+		reader := iptablesReader{Saved: saved, way: way, ipsets: ipsets}
+		tables, chains, err := reader.hookedChains(way.hooks())
 		if err != nil {
 			return nil, err
 		}

@@ -88,13 +88,14 @@ func (s *nftRuleset) add(kind string, content []byte) error {
 }
 
 // hookedChains returns those that a packet passes on its way out by an uplink.
-func (s *nftRuleset) hookedChains(uplink string, hooks []string) (hooked []*chain) {
+func (s *nftRuleset) hookedChains(way wayOut) (hooked []*chain) {
+	hooks := way.hooks()
 	chains := map[nftName]*chain{}
 	for _, listed := range s.chains {
 		c := &chain{name: nftChainName(listed.table(), listed.Name), scope: nftScope(listed.Family)}
 		chains[nftName{listed.table(), listed.Name}] = c
 		isOutgoing := slices.Contains(hooks, listed.Hook)
-		onUplink := listed.Dev == nil || slices.Contains(asList(listed.Dev), any(uplink))
+		onUplink := listed.Dev == nil || slices.Contains(asList(listed.Dev), any(way.uplink))
 		if !isOutgoing || !onUplink || s.fromIptables[listed.table()] {
 			continue
 		}
@@ -109,7 +110,7 @@ func (s *nftRuleset) hookedChains(uplink string, hooks []string) (hooked []*chai
 		if c == nil {
 			continue
 		}
-		reader := nftReader{ruleset: s, table: listed.table(), uplink: uplink, chains: chains}
+		reader := nftReader{ruleset: s, table: listed.table(), way: way, chains: chains}
 		c.rules = append(c.rules, reader.rules(nftRuleName(c.name, listed.Handle), listed.statements())...)
 	}
 	return hooked
@@ -139,7 +140,7 @@ func nftScope(tableFamily string) []traffic {
 type nftReader struct {
 	ruleset *nftRuleset
 	table   tableName
-	uplink  string
+	way     wayOut
 	chains  map[nftName]*chain
 }
 

@@ -164,8 +164,12 @@ func (n nftReader) equals(expression, element any) condition {
 }
 
 func (n nftReader) partEquals(o operand, left, right any) condition {
-	if name, isName := right.(string); isName && (o.name == "meta oifname" || o.name == "meta oif") {
-		return always(fitsName(n.uplink, name, "*"))
+	name, isName := right.(string)
+	if isName && (o.name == "meta oifname" || o.name == "meta oif") {
+		return always(fitsName(n.way.uplink, name, "*"))
+	}
+	if isName && (o.name == "meta iifname" || o.name == "meta iif") && n.way.guestLink != "" {
+		return always(fitsName(n.way.guestLink, name, "*"))
 	}
 	masked := asList(member(left, "&"))
 	if len(masked) == 2 {

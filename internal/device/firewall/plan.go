@@ -32,6 +32,10 @@ type Machine struct {
 	MayChangeServer bool
 	// Forwarded plans for the packets that the machine passes on for others, and not for its own.
 	Forwarded bool
+	// GuestLink is where those come in, if that is known.
+	GuestLink string
+	// HoldsNoFlows says that the caller sends nothing in a flow that has been answered.
+	HoldsNoFlows bool
 }
 
 // Flow is traffic to one port of a server.
@@ -79,7 +83,7 @@ func NewPlan(listing Listing, m Machine, limit int) (plan Plan, err error) {
 	var openings []opening
 	candidates := m.candidates()
 	for _, uplink := range m.Uplinks {
-		hooked, err := listing.hookedChains(uplink, hooksOf(m.Forwarded))
+		hooked, err := listing.hookedChains(wayOut{uplink, m.Forwarded, m.GuestLink})
 		if err != nil {
 			return plan, err
 		}

@@ -32,11 +32,12 @@ func sourcesIn(rules string) (prefixes []netip.Prefix, areWanted bool) {
 	return prefixes, areWanted
 }
 
+func testsSource(unknown string) bool {
+	return unknown == "-s" || unknown == "--src-range" || strings.HasSuffix(unknown, " saddr")
+}
+
 // lacksSourceFor reports whether an opening is only for addresses that the machine does not have.
 func (m Machine) lacksSourceFor(listing Listing, o opening) bool {
-	testsSource := func(unknown string) bool {
-		return unknown == "-s" || unknown == "--src-range" || strings.HasSuffix(unknown, " saddr")
-	}
 	if len(m.Sources) == 0 || !slices.ContainsFunc(o.unknowns, testsSource) {
 		return false
 	}
@@ -52,12 +53,37 @@ func (m Machine) lacksSourceFor(listing Listing, o opening) bool {
 }
 
 // sourceNetworks returns the private /24 networks that the rules want packets to come from.
-func (l Listing) sourceNetworks() (networks []netip.Prefix) {
+func (l Listing) sourceNetworks() []netip.Prefix {
 	text := l.NftText
 	for _, saved := range l.Iptables {
 		text += saved.Text
 	}
-	prefixes, _ := sourcesIn(text)
+	return privateNetworksIn(text)
+}
+
+// GuestNetworks returns the private /24 networks that the rules want a packet to come from, as they pass it on by an uplink.
+func (l Listing) GuestNetworks(uplink string) []netip.Prefix {
+	hooked, _ := l.hookedChains(wayOut{uplink: uplink, isForwarded: true}) // Rules that cannot be read name no network.
+	var text strings.Builder
+	visited := map[*chain]bool{}
+	for len(hooked) > 0 {
+		current := hooked[0]
+		hooked = hooked[1:]
+		for _, r := range current.rules {
+			if len(r.matches) > 0 && slices.ContainsFunc(r.unknowns, testsSource) {
+				text.WriteString(l.Quote(r.name) + "\n")
+			}
+			if r.target != nil && !visited[r.target] {
+				visited[r.target] = true
+				hooked = append(hooked, r.target)
+			}
+		}
+	}
+	return privateNetworksIn(text.String())
+}
+
+func privateNetworksIn(rules string) (networks []netip.Prefix) {
+	prefixes, _ := sourcesIn(rules)
 	for _, prefix := range prefixes {
 		if prefix.Addr().Is4() && prefix.Addr().IsPrivate() && prefix.Bits() >= 24 {
 			networks = append(networks, netip.PrefixFrom(prefix.Addr(), 24).Masked())

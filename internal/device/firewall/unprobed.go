@@ -34,7 +34,7 @@ func (m Machine) eludesProbes(o opening, probes []Packet, doubtfulDrops []string
 	}
 	// A probe opens no connection. The only established flows that a caller is expected to hold are UDP ones to any port.
 	isAnyUDP := func(p Packet) bool {
-		return p.Protocol == UDP && p.Port == UsualPort && p.SourcePort == UsualSourcePort
+		return !m.HoldsNoFlows && p.Protocol == UDP && p.Port == UsualPort && p.SourcePort == UsualSourcePort
 	}
 	// Rules often name the state beside the VPN's server, whose address is not always known in advance.
 	hosts := o.traffic[destination]

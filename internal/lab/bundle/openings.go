@@ -32,6 +32,8 @@ type Openings struct {
 	Untried  int      `json:"untried,omitempty"`
 	Sampled  bool     `json:"sampled,omitempty"`
 	Unknowns []string `json:"unknowns,omitempty"`
+	// UntriedRules quotes the first few rules behind the untried openings.
+	UntriedRules []string `json:"untried_rules,omitempty"`
 	// Problem says why the rules could not be read.
 	Problem string `json:"problem,omitempty"`
 }
@@ -63,6 +65,9 @@ func (o *Openings) Add(plan firewall.Plan, after Moment) (added []firewall.Packe
 		}
 	}
 	o.Untried = max(o.Untried, untried)
+	if len(o.UntriedRules) == 0 {
+		o.UntriedRules = plan.UntriedRules
+	}
 	o.Sampled = o.Sampled || plan.Sampled
 	o.Unknowns = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Unknowns, plan.Unknowns))))
 	return added

@@ -54,6 +54,9 @@ func passagesOfLeak(t *trace) (passages []timedPassage) {
 			Forwarded:   e.id.Stream.IsForwarded(),
 			Established: e.kind == dye.Flow,
 		}
+		if passage.Forwarded {
+			passage.GuestLink = t.GuestLink
+		}
 		kind := passage
 		if e.kind != dye.Opening {
 			kind.SourcePort = 0

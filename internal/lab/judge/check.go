@@ -2,6 +2,7 @@ package judge
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"dyetrace/internal/lab/bundle"
@@ -182,6 +183,9 @@ func checkOpenings(t *trace, critical period) problems {
 		return problems{} // The protocol's limitations name the devices whose rules cannot be read.
 	case t.Openings.Problem != "":
 		return permanentProblem("the firewall's rules could not be read: %s", t.Openings.Problem)
+	case t.Openings.Untried > 0 && len(t.Openings.UntriedRules) > 0:
+		const untriedRules = "some openings in the firewall got no probe, so these rules may let out what the lab did not send: %s"
+		return permanentProblem(untriedRules, strings.Join(t.Openings.UntriedRules, "; and "))
 	case t.Openings.Untried > 0:
 		const untried = "some openings in the firewall got no probe: the lab has room for %d, " +
 			"cannot follow raw bytes or a chain without a name, and needs root to send as another user. " +

@@ -96,6 +96,8 @@ type HostileNetwork interface {
 type GuestHost interface {
 	// GuestLink names the interface that leads to the guest.
 	GuestLink() string
+	// GuestAddresses are those from which the guest sends.
+	GuestAddresses() []netip.Addr
 	// StartGuestProber is like StartProber, and runs in the guest.
 	StartGuestProber(job prober.Job) (Prober, error)
 }

@@ -86,6 +86,7 @@ func (m *machineScript) readFirewall(ctx context.Context, after bundle.Moment) e
 	planned := len(plan.Probes)
 	plan.Probes = slices.DeleteFunc(plan.Probes, func(probe firewall.Probe) bool { return !firewall.MayActAs(probe.User) })
 	plan.Untried += planned - len(plan.Probes)
+	plan.UntriedRules = quoteFirstFew(listing, plan.UntriedRules)
 	if after == bundle.Connected && err == nil && !described.Forwarded {
 		plan.Probes = m.addTwins(plan.Probes, listing, described)
 	}
@@ -95,6 +96,15 @@ func (m *machineScript) readFirewall(ctx context.Context, after bundle.Moment) e
 		return nil
 	}
 	return m.startOpeningProbes(m.record.ProbeToken, first, packets)
+}
+
+func quoteFirstFew(listing firewall.Listing, ruleNames []string) (quoted []string) {
+	const most = 3
+	names := slices.Compact(slices.Sorted(slices.Values(ruleNames)))
+	for _, name := range names[:min(len(names), most)] {
+		quoted = append(quoted, listing.Quote(name))
+	}
+	return quoted
 }
 
 // listRules also keeps the rules for the bundle, so that the judge can name the one behind a leak.
@@ -152,6 +162,11 @@ func (m *machineScript) describeForFirewall() firewall.Machine {
 		if !slices.ContainsFunc(described.Targets, subnet.Contains) {
 			described.Local = append(described.Local, subnet)
 		}
+	}
+	if described.Forwarded {
+		described.GuestLink = m.record.GuestLink
+		described.Sources = m.machine.(rig.GuestHost).GuestAddresses()
+		described.HoldsNoFlows = true
 	}
 	return described
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -135,7 +136,23 @@ func (d *Device) Join(ctx context.Context, uplink string) error {
 	return errors.Join(d.IP(append(commands, d.useIPv6(network.lan6)...)...), d.writeResolvers())
 }
 
+// NewLinks stands for the interfaces that do not exist yet.
+const NewLinks = "default"
+
+// HasIPv6 reports whether an interface may have IPv6 addresses. A user's script may have switched that off.
+func (d *Device) HasIPv6(link string) bool {
+	var isDisabled []byte
+	_ = d.Do(func() (err error) { // If this fails, so does the command that adds an address.
+		isDisabled, err = os.ReadFile("/proc/sys/net/ipv6/conf/" + link + "/disable_ipv6")
+		return err
+	})
+	return string(isDisabled) != "1\n"
+}
+
 func (d *Device) useIPv6(router netip.Prefix) (commands []string) {
+	if !d.HasIPv6(d.Uplink) {
+		return nil
+	}
 	d.Subnets = append(d.Subnets, router.Masked())
 	return []string{
 		fmt.Sprintf("address add %s/%d dev %s nodad", inSubnet(router, 0xa0+d.joins), router.Bits(), d.Uplink),

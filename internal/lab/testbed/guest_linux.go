@@ -16,6 +16,7 @@ func (d *Device) AddGuest() (err error) {
 		return err
 	}
 	link := d.Layout.Guest
+	guest := d.Layout.GuestAddresses()
 	if slices.Contains(d.Layout.IdleLinks, link) {
 		err = d.IP("link delete dev " + link)
 	}
@@ -24,14 +25,14 @@ func (d *Device) AddGuest() (err error) {
 		simnet.Forward(d.Host),
 		sandbox.Link(d.Host, link, d.Guest, "eth0"),
 		d.IP(
-			fmt.Sprintf("address add %s/24 dev %s", guestRouter.V4, link),
-			fmt.Sprintf("address add %s/64 dev %s nodad", guestRouter.V6, link),
+			fmt.Sprintf("address add %s/24 dev %s", guest.V4.Prev(), link),
+			fmt.Sprintf("address add %s/64 dev %s nodad", guest.V6.Prev(), link),
 		),
 		d.Guest.IP(
-			fmt.Sprintf("address add %s/24 dev eth0", guestRouter.V4.Next()),
-			fmt.Sprintf("address add %s/64 dev eth0 nodad", guestRouter.V6.Next()),
-			fmt.Sprintf("route add 0.0.0.0/0 via %s", guestRouter.V4),
-			fmt.Sprintf("route add ::/0 via %s", guestRouter.V6),
+			fmt.Sprintf("address add %s/24 dev eth0", guest.V4),
+			fmt.Sprintf("address add %s/64 dev eth0 nodad", guest.V6),
+			fmt.Sprintf("route add 0.0.0.0/0 via %s", guest.V4.Prev()),
+			fmt.Sprintf("route add ::/0 via %s", guest.V6.Prev()),
 		),
 		d.TranslateGuest(),
 	)

@@ -20,10 +20,12 @@ type Layout struct {
 	Tunnel  string
 	Uplinks [2]string
 	Guest   string
+	// OtherTunnels are what the user says that the rules' other VPNs are called. The device does not use them.
+	OtherTunnels []string
 	// IdleLinks stay down. They are there because nftables refuses a missing interface after "oif".
 	IdleLinks []string
-	// LAN is the /24 network behind the first uplink.
-	LAN netip.Prefix
+	// LAN is the /24 network behind the first uplink, and GuestLAN that of the guest.
+	LAN, GuestLAN netip.Prefix
 
 	// The rest is only for the lab's own VPN server. Port stays zero for the usual one of the client.
 	VPNServer simnet.Pair
@@ -45,10 +47,16 @@ func (l Layout) OrUsual() Layout {
 	l.Uplinks = [2]string{cmp.Or(l.Uplinks[0], WiFi), cmp.Or(l.Uplinks[1], Cell)}
 	l.Guest = cmp.Or(l.Guest, "guest")
 	l.LAN = cmp.Or(l.LAN, netip.MustParsePrefix("192.168.1.0/24"))
+	l.GuestLAN = cmp.Or(l.GuestLAN, netip.PrefixFrom(guestRouter.V4, 24).Masked())
 	l.VPNServer.V4 = cmp.Or(l.VPNServer.V4, simnet.VPNAddress.V4)
 	l.VPNServer.V6 = cmp.Or(l.VPNServer.V6, simnet.VPNAddress.V6)
 	l.Mark = cmp.Or(l.Mark, simnet.WireGuardPort)
 	return l
+}
+
+// GuestAddresses returns the guest's own. Those of the device on that link come just before them.
+func (l Layout) GuestAddresses() simnet.Pair {
+	return simnet.Pair{V4: l.GuestLAN.Addr().Next().Next(), V6: guestRouter.V6.Next()}
 }
 
 // Transport returns the number of the IP protocol that carries the tunnel.

@@ -56,7 +56,7 @@ var providers = [2]provider{
 }
 
 var (
-	// guestRouter is the device's address towards its guest. The IPv4 network is Docker's.
+	// guestRouter is the device's address towards its guest, unless the user's rules call for another. The IPv4 network is Docker's.
 	guestRouter = simnet.NewPair("172.17.0.1", "fd17::1")
 	// translatorPool has the addresses that NAT64 gives to IPv6 hosts.
 	translatorPool = netip.MustParsePrefix("192.168.255.0/24")

@@ -18,6 +18,18 @@ import (
 	"dyetrace/internal/server/certs"
 )
 
+// listenOn returns the port that the VPN's server has to bind, so that its clients can reach it on the one given.
+// Its own resolver holds that of DNS, on which some providers serve their tunnels too.
+func listenOn(bed *testbed.Testbed, port uint16) (uint16, error) {
+	const dnsPort, sparePort = 53, 10053
+	if port != dnsPort {
+		return port, nil
+	}
+	return sparePort, bed.VPN.Firewall(fmt.Sprintf(`table inet redirection {
+		chain arriving { type nat hook prerouting priority dstnat; iifname "wan" meta l4proto { tcp, udp } th dport %d redirect to :%d; }
+	}`, dnsPort, sparePort))
+}
+
 type wireGuard struct {
 	ipv4Only, wrongKey bool
 	keys               simnet.WireGuardKeys
@@ -39,7 +51,12 @@ func (w *wireGuard) serve(bed *testbed.Testbed) (err error) {
 	if err != nil {
 		return err
 	}
-	err = w.tunnel(bed.Layout).Serve(bed.VPN, w.keys)
+	server := w.tunnel(bed.Layout)
+	server.Port, err = listenOn(bed, server.Port)
+	if err != nil {
+		return err
+	}
+	err = server.Serve(bed.VPN, w.keys)
 	if err == nil && w.wrongKey {
 		w.keys, err = simnet.NewWireGuardKeys()
 	}
@@ -49,7 +66,7 @@ func (w *wireGuard) serve(bed *testbed.Testbed) (err error) {
 // WireGuard has no connection to wait for.
 func (w *wireGuard) dial(_ context.Context, device *testbed.Device, server netip.Addr) (*sandbox.Process, error) {
 	addresses := simnet.TunnelDevice.All()
-	if w.ipv4Only {
+	if w.ipv4Only || !device.HasIPv6(testbed.NewLinks) {
 		addresses = addresses[:1]
 	}
 	return w.tunnel(device.Layout).Dial(device.Host, w.keys, server, addresses)
@@ -95,8 +112,12 @@ func (o *openVPN) serve(bed *testbed.Testbed) error {
 	if bed.Layout.OverTCP {
 		protocol = "tcp6-server"
 	}
+	port, err := listenOn(bed, o.port(bed.Layout))
+	if err != nil {
+		return err
+	}
 	args, err := o.configure(bed.VPN, bed.Layout,
-		"proto "+protocol, fmt.Sprint("port ", o.port(bed.Layout)), "dh none", "topology subnet", "keepalive 10 60",
+		"proto "+protocol, fmt.Sprint("port ", port), "dh none", "topology subnet", "keepalive 10 60",
 		fmt.Sprintf("server %s 255.255.255.0", simnet.TunnelServer.V4.Prev()), fmt.Sprintf("server-ipv6 %s/64", simnet.TunnelServer.V6.Prev()),
 		`push "redirect-gateway def1 ipv6"`,
 	)
@@ -112,7 +133,11 @@ func (o *openVPN) dial(ctx context.Context, device *testbed.Device, server netip
 		protocol = "tcp"
 	}
 	remote := fmt.Sprintf("remote %s %d %s", server, o.port(device.Layout), protocol)
-	args, err := o.configure(device.Host, device.Layout, "client", "nobind", "remote-cert-tls server", remote)
+	settings := []string{"client", "nobind", "remote-cert-tls server", remote}
+	if !device.HasIPv6(testbed.NewLinks) {
+		settings = append(settings, "pull-filter ignore ifconfig-ipv6", "pull-filter ignore redirect-gateway", "redirect-gateway def1")
+	}
+	args, err := o.configure(device.Host, device.Layout, settings...)
 	if err != nil {
 		return nil, err
 	}

@@ -47,6 +47,8 @@ func (m *machine) StartProber(job prober.Job) (rig.Prober, error) {
 
 func (m *machine) GuestLink() string { return m.Layout.Guest }
 
+func (m *machine) GuestAddresses() []netip.Addr { return m.Layout.GuestAddresses().All() }
+
 func (m *machine) StartGuestProber(job prober.Job) (rig.Prober, error) {
 	return rig.StartProber(m.Guest, m.program, job)
 }

@@ -50,8 +50,12 @@ func Fit(listing firewall.Listing, wish Wish) (Fitting, error) {
 	if !listing.Filters(layout.Uplinks[0]) && !listing.Filters(layout.Uplinks[1]) && !slices.ContainsFunc(links.all, listing.Filters) {
 		return Fitting{}, ErrNoFilter
 	}
+	if err := links.checkUntested(*layout, wish.Layout.Uplinks[0] != ""); err != nil {
+		return Fitting{}, err
+	}
+	layout.GuestLAN = chooseGuestLAN(listing.GuestNetworks(layout.Uplinks[0]), layout.LAN)
 	if !layout.LAN.IsValid() {
-		layout.LAN = chooseLAN(listing.HomeNetworks(layout.Uplinks[0]))
+		layout.LAN = chooseLAN(listing.HomeNetworks(layout.Uplinks[0]), layout.GuestLAN)
 	}
 	if wish.IsSealed {
 		if err := fitting.fitVPN(listing, wish); err != nil {
@@ -64,9 +68,19 @@ func Fit(listing firewall.Listing, wish Wish) (Fitting, error) {
 	return fitting, layout.Check()
 }
 
+// chooseGuestLAN returns a zero prefix if the sandbox's own will have to do.
+func chooseGuestLAN(networks []netip.Prefix, givenLAN netip.Prefix) netip.Prefix {
+	for _, network := range networks {
+		if testbed.CanBeLAN(network) && network != cmp.Or(givenLAN, testbed.UsualLayout().LAN) {
+			return network
+		}
+	}
+	return netip.Prefix{}
+}
+
 // chooseLAN keeps the sandbox's own if the rules name that.
-func chooseLAN(networks []netip.Prefix) netip.Prefix {
-	networks = slices.DeleteFunc(networks, func(network netip.Prefix) bool { return !testbed.CanBeLAN(network) })
+func chooseLAN(networks []netip.Prefix, guestLAN netip.Prefix) netip.Prefix {
+	networks = slices.DeleteFunc(networks, func(network netip.Prefix) bool { return !testbed.CanBeLAN(network) || network == guestLAN })
 	if len(networks) == 0 || slices.Contains(networks, testbed.UsualLayout().LAN) {
 		return testbed.UsualLayout().LAN
 	}
@@ -117,12 +131,20 @@ func (f Fitting) describe(links namedLinks, wish Wish) []string {
 	if wish.IsSealed {
 		sentences = append(sentences, describeServer(layout)...)
 	}
+	usual := testbed.UsualLayout()
+	if layout.Guest != usual.Guest || layout.GuestLAN != usual.GuestLAN {
+		sentences = append(sentences, fmt.Sprintf("A container or guest is behind %s, in the network %s.", layout.Guest, layout.GuestLAN))
+	}
+	for _, uplink := range links.forwardingUplinks(layout) {
+		const untested = "The rules pass on what comes in by %[1]s, and that was not tested. If it leads to a LAN, pass --guest-name %[1]s."
+		sentences = append(sentences, fmt.Sprintf(untested, uplink))
+	}
 	if absent := links.absentFrom(layout); len(absent) > 0 {
 		const untested = "The rules also name %s, which the device does not use. What they let out there was not tested."
 		sentences = append(sentences, fmt.Sprintf(untested, terminal.List(absent)))
 	}
 	if links.listing.BlocksNeighbourDiscovery(layout.Uplinks[0]) {
-		sentences = append(sentences, "The rules block neighbour discovery, so IPv6 on the uplink is dead while they are loaded.")
+		sentences = append(sentences, "The rules block neighbour discovery, so IPv6 on the uplink ends once the device forgets its router.")
 	}
 	return sentences
 }

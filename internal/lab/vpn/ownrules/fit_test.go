@@ -12,14 +12,20 @@ import (
 	"dyetrace/internal/lab/testbed"
 )
 
-// fitTo takes rules of iptables' OUTPUT chain, with semicolons between them. What they do not accept is dropped.
+// fitTo takes rules of iptables with semicolons between them. They are for OUTPUT unless they begin with FORWARD.
+// What they do not accept is dropped.
 func fitTo(rules string, given testbed.Layout) (Fitting, error) {
-	text := "*filter\n:OUTPUT DROP [0:0]\n"
+	text := "*filter\n:FORWARD DROP [0:0]\n:OUTPUT DROP [0:0]\n"
 	for rule := range strings.SplitSeq(rules, ";") {
 		if !strings.Contains(rule, "-j ") {
 			rule += " -j ACCEPT"
 		}
-		text += "-A OUTPUT " + strings.TrimSpace(rule) + "\n"
+		forwarded, isForwarded := strings.CutPrefix(strings.TrimSpace(rule), "FORWARD ")
+		if isForwarded {
+			text += "-A FORWARD " + forwarded + "\n"
+		} else {
+			text += "-A OUTPUT " + strings.TrimSpace(rule) + "\n"
+		}
 	}
 	listing := firewall.Listing{Nftables: `{"nftables": []}`, Iptables: []firewall.Saved{{Legacy: true, Text: text + "COMMIT\n"}}}
 	return Fit(listing, Wish{Layout: given, IsSealed: true})
@@ -43,6 +49,13 @@ func TestTheSandboxFitsItselfToRules(t *testing.T) {
 		{"-o wg0; -d 192.168.178.0/24; " + server, "in the network 192.168.178.0/24"},
 		{"-o wg0; -s 192.168.8.0/24 -p udp --dport 123; " + server, "in the network 192.168.8.0/24"},
 		{"-o wg0 -d 10.8.0.0/24; -d 10.0.0.0/8; " + server, "in the network 192.168.1.0/24"},
+
+		{"-o wg0; FORWARD -i docker0 -o wg0", "guest is behind docker0, in the network 172.17.0.0/24"},
+		{"-o wg0; FORWARD -i docker0 -o wg0; FORWARD -i virbr0", "guest is behind virbr0"},
+		{"-o wg0; FORWARD -i docker0 -o wg0; FORWARD -i lab", "guest is behind lab"},
+		{"-o wg0; -d 192.168.122.0/24; FORWARD -s 192.168.122.0/24", "guest is behind guest, in the network 192.168.122.0/24"},
+		{"-o wg0; -d 192.168.122.0/24; FORWARD -s 192.168.122.0/24", "uplink wifi, in the network 192.168.1.0/24"},
+		{"-o wg0; FORWARD -i eth1 -o eth0", "pass --guest-name eth1"},
 
 		{"-o wg0; " + server, "The VPN's server is 192.0.2.50, on UDP port 51820."},
 		{"-o tun0; -d 192.0.2.50/32 -p tcp --dport 443", "192.0.2.50, on TCP port 443."},
@@ -98,4 +111,28 @@ func TestTheUsersNamesWin(t *testing.T) {
 	fitting, err := fitTo("-o wg0; -o lan0", testbed.Layout{Uplinks: [2]string{"lan0"}})
 	expect.NoError(t, err)
 	expect.Contains(t, "assumptions", fitting.Assumptions[0], "The tunnel is wg0. The device starts on the uplink lan0,")
+}
+
+func TestAnOpenInterfaceIsNotLeftOut(t *testing.T) {
+	const server = " -d 192.0.2.50/32 -p udp --dport 51820"
+	const twoUplinks = "-o wg0; -o eth0" + server + "; -o wlan0" + server
+	for _, c := range []struct {
+		rules string
+		given testbed.Layout
+		asks  bool
+	}{
+		{"-o wg0; -o br0;" + server, testbed.Layout{}, true},
+		{"-o wg0; -o br0;" + server, testbed.Layout{Uplinks: [2]string{"eth0"}}, true},
+		{"-o wg0; -o br0;" + server, testbed.Layout{Uplinks: [2]string{"br0"}}, false},
+		{"-o wg0; -o br0;" + server, testbed.Layout{Guest: "br0"}, false},
+		{"-o wg0; -o br0;" + server, testbed.Layout{Tunnel: "wg0", OtherTunnels: []string{"br0"}}, false},
+		{"-o wg0; -o br0 -d 192.168.5.0/24;" + server, testbed.Layout{}, false},
+		{"-o wg0; -o tun0; -o docker0; -o tailscale0;" + server, testbed.Layout{}, false},
+		{twoUplinks + "; -o usb0" + server, testbed.Layout{}, false},
+		{twoUplinks + "; -o usb0 -p tcp --dport 443", testbed.Layout{}, true},
+		{twoUplinks + "; -o usb0 -p tcp --dport 443", testbed.Layout{Uplinks: [2]string{"eth0", "wlan0"}}, false},
+	} {
+		_, err := fitTo(c.rules, c.given)
+		expect.Equal(t, fmt.Sprint(c.rules, c.given.Uplinks, ": ", err), errors.Is(err, ErrWhichLink), c.asks)
+	}
 }

@@ -1,6 +1,8 @@
 package ownrules
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -9,6 +11,7 @@ import (
 	"dyetrace/internal/device/firewall"
 	"dyetrace/internal/lab/testbed"
 	"dyetrace/internal/netsim/simnet"
+	"dyetrace/internal/terminal"
 )
 
 // role is what an interface is for.
@@ -94,9 +97,11 @@ func (n namedLinks) openness(link string) int {
 	return n.listing.Openness(link, simnet.ServerAddress.V4)
 }
 
-// roleByRules compares an interface with one that the rules do not name.
+// unnamed stands for an interface that the rules do not name.
+const unnamed = "0unnamed"
+
+// roleByRules compares an interface with an unnamed one.
 func (n namedLinks) roleByRules(name string) role {
-	const unnamed = "0unnamed"
 	services, _ := n.listing.Services(name) // The caller reports rules that cannot be followed.
 	servicesElsewhere, _ := n.listing.Services(unnamed)
 	switch {
@@ -117,7 +122,8 @@ func (n namedLinks) fill(layout *testbed.Layout) {
 			return otherwise[0]
 		}
 		for _, name := range slices.Concat(n.byRole[wanted], otherwise) {
-			if !layout.HasLink(name) && (name != usual.Uplinks[1] || otherwise[0] == name) {
+			isTaken := layout.HasLink(name) || slices.Contains(layout.OtherTunnels, name)
+			if !isTaken && (name != usual.Uplinks[1] || otherwise[0] == name) {
 				return name
 			}
 		}
@@ -131,7 +137,47 @@ func (n namedLinks) fill(layout *testbed.Layout) {
 			layout.Uplinks[i] = choose(uplinkRole, usual.Uplinks[i], fmt.Sprint("uplink", i+1))
 		}
 	}
-	layout.Guest = choose(guestRole, usual.Guest, "guests")
+	if layout.Guest == "" {
+		layout.Guest = cmp.Or(n.mostOpenGuest(*layout), choose(guestRole, usual.Guest, "guests"))
+	}
+}
+
+// mostOpenGuest returns the link to a guest from which the rules pass most on by the uplink. It is empty if they name none.
+func (n namedLinks) mostOpenGuest(layout testbed.Layout) string {
+	openingsFrom := func(link string) int { return n.listing.ForwardedOpenings(link, layout.Uplinks[0]) }
+	isTreatedAsAnyOther := func(link string) bool { return openingsFrom(link) <= openingsFrom(unnamed) }
+	unknown := slices.DeleteFunc(slices.Clone(n.byRole[unknownRole]), isTreatedAsAnyOther)
+	guests := slices.DeleteFunc(slices.Concat(n.byRole[guestRole], unknown), layout.HasLink)
+	if len(guests) == 0 {
+		return ""
+	}
+	return slices.MaxFunc(guests, func(a, b string) int { return openingsFrom(a) - openingsFrom(b) })
+}
+
+// ErrWhichLink means that the rules are open on an interface that the device would not use.
+var ErrWhichLink = errors.New("it is not clear whether that has to be tested")
+
+// checkUntested refuses to leave out an interface that may lead to the internet, and on which the rules let more out.
+func (n namedLinks) checkUntested(layout testbed.Layout, userChoseUplinks bool) error {
+	for _, name := range n.absentFrom(layout) {
+		named := roleByName(name)
+		mayBeUplink := named == unknownRole || named == uplinkRole && !userChoseUplinks
+		if mayBeUplink && !slices.Contains(layout.OtherTunnels, name) && n.listing.LetsOutMore(name, layout.Uplinks[:]) {
+			return fmt.Errorf("the rules let more out by %s than by %s, and %w", name, terminal.List(layout.Uplinks[:]), ErrWhichLink)
+		}
+	}
+	return nil
+}
+
+// forwardingUplinks returns those from which the rules pass more on than from the guest, as a router does from its LAN.
+func (n namedLinks) forwardingUplinks(layout testbed.Layout) (names []string) {
+	for i, from := range layout.Uplinks {
+		to := layout.Uplinks[1-i]
+		if n.listing.ForwardedOpenings(from, to) > n.listing.ForwardedOpenings(layout.Guest, to) {
+			names = append(names, from)
+		}
+	}
+	return names
 }
 
 // idleIn returns those that are neither the tunnel nor an uplink. It leaves another client free to name its tunnels.

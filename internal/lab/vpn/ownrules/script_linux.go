@@ -23,7 +23,8 @@ exec env "$@"
 `
 
 // stockUFW gives the script the settings of a new installation, so that the result does not depend on this machine's.
-const stockUFW = `mkdir -p ufw/applications.d default
+const stockUFW = `[ -d /usr/share/ufw ] || { echo "ufw is not fully installed: /usr/share/ufw is missing" >&2; exit 1; }
+	mkdir -p ufw/applications.d default
 	cp /usr/share/ufw/iptables/*.rules ufw
 	cp /etc/ufw/applications.d/* ufw/applications.d 2>/dev/null || true
 	printf 'ENABLED=no\nLOGLEVEL=low\n' >ufw/ufw.conf
@@ -34,15 +35,35 @@ var (
 	// brokenCommand is a complaint after which the loaded rules are not those that the script means.
 	brokenCommand = regexp.MustCompile(`^(ip6?tables\S*( v[\d.]+( \(\S+\))?)?: |Bad argument|ERROR: |ipset v|` +
 		`Unable to access interface|bwrap: )|Error: |[Ss]yntax error|` +
-		`\b(ip6?tables\S*|nft|ufw|ipset|wg|ip|sysctl): (command not found|not found|No such file)`)
+		`(^| |bin/)(ip6?tables[\w-]*|nft|ufw|ipset|wg|ip|sysctl): (command not found|not found|No such file)`)
 	// tidyingUp is the complaint of a command that removes what is not there yet, or adds what is.
 	tidyingUp = regexp.MustCompile(`Bad rule \(does a matching|Chain already exists|No chain/target/match by that name|` +
 		`Error: (Could not process rule: )?No such file or directory`)
+	// keepingForNextBoot is a line that only stores the loaded rules, or has a service load them when the machine starts.
+	keepingForNextBoot = regexp.MustCompile(`^(sudo )?(\S*/)?((ip6?tables-save|nft (-s )?list ruleset) *(>|\| *(sudo )?tee )[^;&|]*|` +
+		`(netfilter-persistent|service ip6?tables) save|systemctl enable [\w.@]+[\w.@-]*)$`)
+	doingNothing = regexp.MustCompile("^(#.*|echo [^;&|>`$]*|exit 0)?$")
 )
 
+// ErrEndedEarly means that the rules after some point of a script may not have been loaded.
+var ErrEndedEarly = errors.New("so some of its rules may be missing")
+
+// withoutKeeping turns off the lines at a script's end that would keep its rules for the next boot. They cannot work in the sandbox.
+func withoutKeeping(script string) string {
+	lines := strings.Split(script, "\n")
+	for i, line := range slices.Backward(lines) {
+		line = strings.TrimSpace(line)
+		if keepingForNextBoot.MatchString(line) {
+			lines[i] = "true"
+		} else if !doingNothing.MatchString(line) {
+			break
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
 // runConfined runs a script with the right to change the device's network, and with no other. It can read the machine's files,
-// and write only to folders of its own. It has the exit code and the complaints that it would have on its owner's machine, where
-// the commands after a failed one run too.
+// and write only to folders of its own. It may go on after a failed command, as on its owner's machine, but has to end in success.
 func (f File) runConfined(ctx context.Context, device Device) (complaints []string, err error) {
 	arguments, err := f.confinement(device)
 	if err != nil {
@@ -71,7 +92,11 @@ func (f File) runConfined(ctx context.Context, device Device) (complaints []stri
 		}
 	}
 	if exit, hasEnded := errors.AsType[*exec.ExitError](runErr); hasEnded && f.Kind == Script {
-		return append([]string{fmt.Sprintf("it ended with code %d", exit.ExitCode())}, complaints...), nil
+		ending := fmt.Errorf("it ended with code %d, %w", exit.ExitCode(), ErrEndedEarly)
+		if len(complaints) > 0 {
+			ending = fmt.Errorf("%w; it said: %s", ending, complaints[len(complaints)-1])
+		}
+		return nil, ending
 	}
 	if runErr != nil {
 		return nil, fmt.Errorf("a command failed: %w: %s", runErr, shorten(strings.Join(complaints, "; ")))
@@ -83,9 +108,9 @@ func (f File) runConfined(ctx context.Context, device Device) (complaints []stri
 func (f File) confinement(device Device) ([]string, error) {
 	own := filepath.Join(device.Dir, "scripts")
 	script := filepath.Join(own, "script")
-	text := f.Text
+	text := withoutKeeping(f.Text)
 	if f.Kind != Script {
-		text = "set -e -o pipefail; " + strings.ReplaceAll(text, "%i", device.Tunnel) // This is how wg-quick runs its commands.
+		text = "set -e -o pipefail; " + strings.ReplaceAll(f.Text, "%i", device.Tunnel) // This is how wg-quick runs its commands.
 	}
 	if err := errors.Join(
 		os.MkdirAll(filepath.Join(own, "bin"), 0o755),
@@ -97,7 +122,7 @@ func (f File) confinement(device Device) ([]string, error) {
 	arguments := strings.Fields(`--die-with-parent --new-session --unshare-pid --unshare-ipc --unshare-uts
 		--cap-drop ALL --cap-add CAP_NET_ADMIN --cap-add CAP_NET_RAW --cap-add CAP_DAC_OVERRIDE
 		--ro-bind / / --dev /dev --proc /proc --remount-ro /proc --bind /proc/sys/net /proc/sys/net
-		--tmpfs /tmp --tmpfs /run --ro-bind-try /run/wireguard /run/wireguard --setenv HOME /tmp --setenv TMPDIR /tmp`)
+		--tmpfs /tmp --tmpfs /var/log --tmpfs /run --ro-bind-try /run/wireguard /run/wireguard --setenv HOME /tmp --setenv TMPDIR /tmp`)
 	arguments = append(arguments, "--ro-bind", filepath.Join(own, "bin"), "/run/bin", "--setenv", "PATH", "/run/bin:"+os.Getenv("PATH"))
 	if f.UsesUFW() {
 		// The settings last from one of a device's scripts to the next.

@@ -80,7 +80,7 @@ var word = regexp.MustCompile(`[\w.-]+`)
 // It is on a home network, and has a tunnel that leads nowhere, for scripts that look those up.
 func (s Set) furnish(host *sandbox.Host, given testbed.Layout) (Device, error) {
 	const mostLinks = 40
-	tunnels := []string{given.Tunnel}
+	tunnels := slices.Concat([]string{given.Tunnel}, given.OtherTunnels)
 	others := slices.Concat(given.Uplinks[:], []string{given.Guest})
 	for _, file := range s {
 		for _, name := range word.FindAllString(comment.ReplaceAllString(file.Text, ""), -1) {
