@@ -247,7 +247,11 @@ func TestLabCompare(t *testing.T) {
 	printed(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
 	printed(t, binary(), "lab", "review", dir, "--key", key, "--reviewer", "reviewer@example.org", "--decision", "approve")
 	site := filepath.Join(t.TempDir(), "site")
-	printed(t, binary(), "lab", "publish", dir, "--out", site)
+	expect.Contains(t, "the site's JSON", printed(t, binary(), "lab", "publish", dir, "--out", site, "--json"), `"Unnamed file `)
+	printed(t, binary(), "lab", "publish", dir, "--out", site, "--name", "Gamma VPN="+dir)
+	index, err := os.ReadFile(filepath.Join(site, "index.html"))
+	expect.NoError(t, err)
+	expect.Contains(t, "the site", string(index), ">Gamma VPN</a>", "the real IPv6 address showed")
 	expect.Equal(t, "real addresses on the site", sightings(t, site, []string{home4, simnet.HomeAddress.V6.String()}), nil)
 }
 
@@ -289,6 +293,22 @@ func BenchmarkLabCompare(b *testing.B) {
 		"done: IPv6 leaked, exit [Hosting 14 unlisted], resolver [Example Broadband], fail, fail",
 		"done: IPv6 blocked, exit [Hosting 15 unlisted], resolver [Example Public DNS], no kill switch, no kill switch",
 	})
+}
+
+func TestLabCompareWithUnusualFiles(t *testing.T) {
+	expect.FullRun(t)
+	m := newMarket(t)
+	m.addWireGuard(t, "a-halves.conf", 11, "0.0.0.0/0,::/0", "0.0.0.0/1,128.0.0.0/1,::/1,8000::/1")
+	m.addWireGuard(t, "b-harmless-hook.conf", 12, "[Peer]", "PostUp = echo connected\n[Peer]")
+	result := m.compare(t, "--run-hooks --scenario ks-network-change,ipv6-dual-stack --linger 1s", "", nil)
+	expect.Equal(t, "rows", len(result.Rows), 2)
+	for _, row := range result.Rows {
+		expect.Contains(t, row.Name, describeRow(row, "kill-switch"), "done: IPv6 tunnelled", "no kill switch")
+	}
+
+	// A tunnel that is routed into itself carries packets to its own server.
+	capture := filepath.Join(m.out, result.Rows[0].Bundle, "ks-network-change/01/vpn.pcapng.gz")
+	expect.Equal(t, "looping packets", printed(t, "tshark", "-r", capture, "-Y", "ip.dst == 198.18.11.7"), "")
 }
 
 // With IPv6 blocked, the browsers wait for a STUN server that never answers, and have to be seen giving up.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -48,7 +49,7 @@ an interruption: it runs only the files that are unfinished or have changed.
 }
 
 func (f *compareFlags) compare(command *cobra.Command, args []string) error {
-	entries, err := f.readEntries(args, toolName(command))
+	entries, err := f.readEntries(args, toolName(command), command.ErrOrStderr())
 	if err != nil {
 		return err
 	}
@@ -64,6 +65,9 @@ func (f *compareFlags) compare(command *cobra.Command, args []string) error {
 	defer ownership.GiveFolderToSudoUser(f.dir())
 
 	remarks := command.ErrOrStderr()
+	if _, err := os.Stat(dataDir); err != nil {
+		output.Warn(remarks, "there is no IP data in "+dataDir+", so operators and places will be unknown; see 'dyetrace data update'")
+	}
 	runner := compare.Runner{
 		Folder:  folder,
 		Remarks: remarks,

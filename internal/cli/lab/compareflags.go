@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"dyetrace/internal/lab/compare"
 	"dyetrace/internal/lab/run"
 	"dyetrace/internal/lab/vpn/vpnconf"
+	"dyetrace/internal/terminal"
 )
 
 // sharedFlags are the flags of `lab run` that a comparison takes too, and applies to every file.
@@ -71,10 +73,13 @@ func (f *compareFlags) readDataDir() (string, error) {
 }
 
 // readEntries reads every file, so that a mistake in the last does not show only when the others have run.
-func (f *compareFlags) readEntries(args []string, tool string) ([]compare.Entry, error) {
-	inputs, err := compare.Find(args)
+func (f *compareFlags) readEntries(args []string, tool string, remarks io.Writer) ([]compare.Entry, error) {
+	inputs, leftOut, err := compare.Find(args)
 	if err != nil {
 		return nil, exit.Usage(err, inputsHint)
+	}
+	if len(leftOut) > 0 {
+		output.Warn(remarks, "these are not .conf, .ovpn or .toml files, and are left out: "+terminal.List(leftOut))
 	}
 	var entries []compare.Entry
 	for _, input := range inputs {
@@ -156,6 +161,9 @@ func explainInput(input compare.Input, err error) error {
 		return err
 	case errors.Is(failure.Cause, vpnconf.ErrNoLogin):
 		return exit.Usage(errors.Unwrap(failure.Cause), "put them in "+input.LoginPath()+", a line each")
+	case input.Kind == compare.Driver && (strings.Contains(failure.Hint, "--rig host") || strings.Contains(failure.Hint, "--profile")):
+		cause := fmt.Errorf("%s is a driver that needs this machine itself or a profile, and a comparison offers neither", input.Path)
+		return exit.Usage(cause, "compare the provider's own file, or test its app with 'dyetrace lab run --rig host --driver'")
 	case strings.HasPrefix(failure.Error(), "--"+string(input.Kind)+": "):
 		cause := errors.Unwrap(failure.Cause)
 		if !strings.Contains(cause.Error(), input.Path) {

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,7 +22,7 @@ func TestEachKindOfSharedFlagReachesAComparisonsJobs(t *testing.T) {
 		var command cobra.Command
 		f.declare(&command)
 		expect.NoError(t, command.ParseFlags(strings.Fields(flags)))
-		entries, err := f.readEntries([]string{"Alpha=" + path}, "dyetrace")
+		entries, err := f.readEntries([]string{"Alpha=" + path}, "dyetrace", io.Discard)
 		expect.NoError(t, err)
 		return entries[0].Job
 	}

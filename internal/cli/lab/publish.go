@@ -13,13 +13,15 @@ import (
 	"dyetrace/internal/cli/exit"
 	"dyetrace/internal/cli/output"
 	"dyetrace/internal/lab/publish"
+	"dyetrace/internal/lab/publish/review"
 	"dyetrace/internal/terminal"
 )
 
 type publishFlags struct {
 	reviewedFlags
-	out  string
-	hide []string
+	out   string
+	hide  []string
+	names []string
 }
 
 func publishCommand() *cobra.Command {
@@ -36,6 +38,7 @@ written, and the exit code is that of verify. The new site replaces an earlier o
 	flags := command.Flags()
 	flags.StringVar(&f.out, "out", "", "write to `FOLDER`, which must be new, empty or an earlier site")
 	flags.StringArrayVar(&f.hide, "hide", nil, "replace `TEXT` too, such as a device's or a network's name; repeat for more")
+	flags.StringArrayVar(&f.names, "name", nil, "`PROVIDER=DIR` names the row of a run that was given no provider; repeat for more")
 	f.declare(flags)
 	return command
 }
@@ -48,6 +51,9 @@ func (f *publishFlags) run(command *cobra.Command, dirs []string) error {
 	defer closeAll(folders)
 	if f.out == "" {
 		return exit.Usage(errors.New("--out: the site needs a folder"), "pass --out with a new folder")
+	}
+	if err := f.giveNames(folders); err != nil {
+		return exit.Usage(fmt.Errorf("--name: %w", err), "write it as Example=run1, for a run that has no provider yet")
 	}
 	causes, code := refusals(folders)
 	if code != exit.OK {
@@ -62,7 +68,36 @@ func (f *publishFlags) run(command *cobra.Command, dirs []string) error {
 	if err != nil {
 		return exit.Usage(err, "nothing was written; --out takes a new or empty folder, or an earlier site")
 	}
+	warnOfUnnamedRows(command, site, folders)
 	return f.print(command, site)
+}
+
+// giveNames never replaces a provider, since the reviewer has signed that.
+func (f *publishFlags) giveNames(folders []*review.Folder) error {
+	for _, given := range f.names {
+		provider, dir, _ := strings.Cut(given, "=")
+		i := slices.IndexFunc(folders, func(folder *review.Folder) bool { return filepath.Clean(folder.Dir) == filepath.Clean(dir) })
+		if i < 0 || strings.TrimSpace(provider) == "" {
+			return fmt.Errorf("%q is not a name and one of the bundles to publish", given)
+		}
+		tested := &folders[i].Result.Tested
+		if tested.Provider != "" {
+			return fmt.Errorf("%s is a run of %s already", dir, tested.Provider)
+		}
+		tested.Provider = strings.TrimSpace(provider)
+	}
+	return nil
+}
+
+func warnOfUnnamedRows(command *cobra.Command, site publish.Site, folders []*review.Folder) {
+	for _, published := range site.Runs {
+		if !strings.HasPrefix(published.Provider, publish.UnnamedFile) {
+			continue
+		}
+		i := slices.IndexFunc(folders, func(folder *review.Folder) bool { return folder.ManifestSHA256 == published.ManifestSHA256 })
+		dir := terminal.OneLine(folders[i].Dir)
+		command.PrintErrf("A site hides a file's name, so %s is shown as %q. Pass --name PROVIDER=%s to name it.\n", dir, published.Provider, dir)
+	}
 }
 
 func (f *publishFlags) print(command *cobra.Command, site publish.Site) error {

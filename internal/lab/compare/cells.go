@@ -50,7 +50,7 @@ func (t Table) columns() []column {
 	add("Recovers in", false, func(row Row) cell { return timingCell(row.Recover) })
 	for _, protocol := range scenario.Load().Protocols {
 		if slices.ContainsFunc(t.Rows, func(row Row) bool { return row.test(protocol.ID) != nil }) {
-			add(protocol.Title+" test", true, func(row Row) cell { return testCell(row.test(protocol.ID)) })
+			add(protocol.Title+" test", true, func(row Row) cell { return testCell(row, protocol.ID) })
 		}
 	}
 	return all
@@ -78,6 +78,9 @@ func nameCell(row Row) cell {
 }
 
 func ipv6Cell(row Row) cell {
+	if row.IPv6OnlyDNS {
+		return cell{Text: string(row.IPv6), Tone: judge.Fail, Details: []string{"DNS queries only"}}
+	}
 	if row.IPv6 == judge.Leaked {
 		return cell{Text: string(row.IPv6), Tone: judge.Fail}
 	}
@@ -177,7 +180,8 @@ func verdictCell(verdict judge.Verdict, noKillSwitch bool) cell {
 	return labelled
 }
 
-func testCell(test *Test) cell {
+func testCell(row Row, id string) cell {
+	test := row.test(id)
 	if test == nil {
 		return cell{Text: "not run"}
 	}
@@ -189,10 +193,13 @@ func testCell(test *Test) cell {
 		}
 	}
 	if test.Verdict != judge.Pass {
-		labelled.Details = []string{fmt.Sprintf("%d of %d passed", passed, len(test.Scenarios))}
+		labelled.Details = []string{fmt.Sprintf("%d of %d passed", passed, len(test.Scenarios)+len(test.NotRun))}
 	}
 	if len(test.NotRun) > 0 {
 		labelled.Details = append(labelled.Details, fmt.Sprintf("%d not run", len(test.NotRun)))
+	}
+	if id == "webrtc" && row.ExposedWithMicrophone {
+		labelled.Details = append(labelled.Details, "exposed with a microphone")
 	}
 	return labelled
 }
@@ -216,6 +223,9 @@ func (r Row) notes() (notes []string) {
 	if r.PlainFile {
 		notes = append(notes, report.Sentence(judge.NoKillSwitchText))
 	}
+	if r.ExposedWithMicrophone {
+		notes = append(notes, judge.MicrophoneText)
+	}
 	return notes
 }
 
@@ -224,11 +234,14 @@ func (t Table) notes() []string {
 	notes := []string{
 		"A provider's file is run by the lab's own client, so its row says nothing about the provider's app. " +
 			"The Wi-Fi and cellular links are simulated, behind this machine's connection.",
-		"Times are medians, and include the lab's own steps. Recovery is timed from a move to another network.",
+		"Times are medians, at times of a single try. Recovery is timed from a move to another network. " +
+			"The lab's own client stays down for 0.5 s after a fault, which counts towards recovery and towards the length of a leak.",
 	}
 	var notRun []string
-	var lacksKillSwitch, lacksOwner bool
+	var lacksKillSwitch, lacksOwner, lacksIPv6Verdict bool
 	for _, row := range t.Rows {
+		ipv6Test := row.test("ipv6")
+		lacksIPv6Verdict = lacksIPv6Verdict || row.IPv6 != "" && ipv6Test != nil && ipv6Test.Verdict == judge.Inconclusive
 		lacksOwner = lacksOwner || slices.ContainsFunc(row.Exits, func(exit Address) bool { return exit.ASN == 0 })
 		for _, test := range row.Tests {
 			lacksKillSwitch = lacksKillSwitch || test.NoKillSwitch
@@ -240,6 +253,10 @@ func (t Table) notes() []string {
 	if lacksKillSwitch {
 		notes = append(notes, `"No kill switch" means that traffic got out only while the tunnel was down or bypassed, and that the file `+
 			"has nothing to stop it. That is not the provider's failure.")
+	}
+	if lacksIPv6Verdict {
+		notes = append(notes, "The IPv6 column is for an ordinary network. The IPv6 test also takes networks without IPv4, "+
+			"and is inconclusive if the VPN cannot connect there.")
 	}
 	if len(notRun) > 0 {
 		notes = append(notes, "A test passes only if all of its scenarios do. Not run: "+strings.Join(notRun, "; ")+".")

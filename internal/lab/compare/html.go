@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"html/template"
 	"io"
+	"math"
 
 	"dyetrace/internal/lab/report"
 	"dyetrace/internal/lab/report/reportfile"
@@ -14,7 +15,7 @@ var pageSource string
 
 var page = template.Must(template.New("comparison").Funcs(template.FuncMap{
 	"style":       report.Style,
-	"columns":     Table.columns,
+	"bands":       func(t Table) [][]column { return splitIntoBands(t.columns(), math.MaxInt) },
 	"tableNotes":  Table.notes,
 	"rowNotes":    Row.notes,
 	"verdictCell": verdictCell,

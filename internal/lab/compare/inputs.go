@@ -40,33 +40,45 @@ type Input struct {
 	Name string
 }
 
+const loginEnding = ".login"
+
 // LoginPath is where the login for an OpenVPN file is looked for.
 func (i Input) LoginPath() string {
-	return strings.TrimSuffix(i.Path, filepath.Ext(i.Path)) + ".login"
+	return strings.TrimSuffix(i.Path, filepath.Ext(i.Path)) + loginEnding
 }
 
 // Find returns the inputs that the arguments name, each once. An argument is a file or a folder, after an optional "PROVIDER=".
-func Find(arguments []string) ([]Input, error) {
-	var inputs []Input
+// It also returns what it left out of the folders.
+func Find(arguments []string) (inputs []Input, leftOut []string, err error) {
 	var seen []fs.FileInfo
 	for _, argument := range arguments {
 		provider, path := splitArgument(argument)
-		paths, err := expand(path)
+		paths, others, err := expand(path)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
+		leftOut = append(leftOut, others...)
 		for _, path := range paths {
 			info, kind, err := examine(path)
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
-			if !slices.ContainsFunc(seen, func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {
+			earlier := slices.IndexFunc(seen, func(other fs.FileInfo) bool { return os.SameFile(info, other) })
+			switch {
+			case earlier < 0:
 				seen = append(seen, info)
 				inputs = append(inputs, Input{Path: path, Kind: kind, Provider: provider})
+			case inputs[earlier].Provider == "":
+				inputs[earlier].Provider = provider
+			case provider != "" && provider != inputs[earlier].Provider:
+				return nil, nil, fmt.Errorf("%s is given both as %s and as %s", path, inputs[earlier].Provider, provider)
 			}
 		}
 	}
-	return inputs, giveNames(inputs)
+	if len(inputs) == 0 {
+		return nil, nil, errors.New("there are only logins, and no file to test")
+	}
+	return inputs, leftOut, giveNames(inputs)
 }
 
 // splitArgument takes an argument as a whole if there is such a file.
@@ -79,39 +91,45 @@ func splitArgument(argument string) (provider, path string) {
 }
 
 // expand returns a file as it is. Of a folder it returns the files with a known ending, but for those that belong to its drivers.
-func expand(path string) ([]string, error) {
+// A login is neither an input nor left out, since it is read with its OpenVPN file.
+func expand(path string) (found, leftOut []string, err error) {
 	info, err := os.Stat(path)
-	if err != nil || !info.IsDir() {
-		return []string{path}, err
+	switch {
+	case err == nil && filepath.Ext(path) == loginEnding:
+		return nil, nil, nil
+	case err != nil || !info.IsDir():
+		return []string{path}, nil, err
 	}
 	entries, err := os.ReadDir(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var found, ofDrivers []string
+	var ofDrivers []string
 	for _, entry := range entries {
 		file := filepath.Join(path, entry.Name())
-		if entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || kindByEnding(file) == "" {
-			continue
+		switch {
+		case strings.HasPrefix(entry.Name(), "."), filepath.Ext(file) == loginEnding:
+		case entry.IsDir(), kindByEnding(file) == "":
+			leftOut = append(leftOut, file)
+		case kindByEnding(file) == Driver:
+			read, err := driver.Read(file)
+			if err != nil {
+				return nil, nil, err
+			}
+			ofDrivers = append(ofDrivers, companions(read)...)
+			found = append(found, file)
+		default:
+			found = append(found, file)
 		}
-		found = append(found, file)
-		if kindByEnding(file) != Driver {
-			continue
-		}
-		read, err := driver.Read(file)
-		if err != nil {
-			return nil, err
-		}
-		ofDrivers = append(ofDrivers, companions(read)...)
 	}
 	found = slices.DeleteFunc(found, func(file string) bool {
 		absolute, _ := filepath.Abs(file)
 		return kindByEnding(file) != Driver && slices.Contains(ofDrivers, absolute)
 	})
 	if len(found) == 0 {
-		return nil, fmt.Errorf("%s holds no .conf, .ovpn or .toml file, and folders inside it are not searched", path)
+		return nil, nil, fmt.Errorf("%s holds no .conf, .ovpn or .toml file, and folders inside it are not searched", path)
 	}
-	return found, nil
+	return found, leftOut, nil
 }
 
 var shellWord = regexp.MustCompile(`"([^"$]+)"|'([^']+)'|([^\s"';&|<>()=]+)`)
@@ -145,6 +163,8 @@ func examine(path string) (fs.FileInfo, Kind, error) {
 	switch {
 	case err != nil:
 		return nil, "", err
+	case strings.EqualFold(filepath.Ext(path), ".zip"):
+		return nil, "", fmt.Errorf("%s is an archive, so unpack it first", path)
 	case kind == "":
 		return nil, "", fmt.Errorf("%s does not end in .conf, .ovpn or .toml", path)
 	case !info.Mode().IsRegular():

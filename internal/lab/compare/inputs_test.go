@@ -40,6 +40,7 @@ func TestFindTakesEachProvidersFileOnce(t *testing.T) {
 		"all/app.toml":     driverText,
 		"all/its own.ovpn": "client\n",
 		"all/._nl1.conf":   "left by macOS",
+		"all/DE2.login":    "",
 		"all/README.txt":   "",
 		"other/nl1.conf":   "[Interface]\n",
 		"a=b.conf":         "[Interface]\n",
@@ -47,8 +48,10 @@ func TestFindTakesEachProvidersFileOnce(t *testing.T) {
 		"named/se2.conf":   "[Interface]\n",
 		"single.conf":      "[Interface]\n",
 	})
-	inputs, err := Find([]string{"all", "./all/nl1.conf", "other/nl1.conf", "a=b.conf", "Alpha=named", "Beta VPN=single.conf"})
+	arguments := []string{"all", "./all/nl1.conf", "all/DE2.login", "other/nl1.conf", "a=b.conf", "Alpha=named", "Beta VPN=single.conf"}
+	inputs, leftOut, err := Find(arguments)
 	expect.NoError(t, err)
+	expect.Equal(t, "left out", leftOut, []string{filepath.Join("all", "README.txt")})
 	var found []string
 	for _, input := range inputs {
 		found = append(found, input.Name+": "+string(input.Kind))
@@ -62,8 +65,10 @@ func TestFindTakesEachProvidersFileOnce(t *testing.T) {
 func TestFindRefusesNamesThatWouldShareABundle(t *testing.T) {
 	t.Chdir(t.TempDir())
 	writeFiles(t, map[string]string{"nl 1.conf": "[Interface]\n", "NL-1.conf": "[Interface]\n"})
-	_, err := Find([]string{"."})
+	_, _, err := Find([]string{"."})
 	expect.Error(t, err, "has the same name as another file")
+	_, _, err = Find([]string{"Alpha=NL-1.conf", "Beta=NL-1.conf"})
+	expect.Error(t, err, "both as Alpha and as Beta")
 }
 
 func TestTheFingerprintChangesWithAllThatCouldChangeAResult(t *testing.T) {

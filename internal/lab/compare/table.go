@@ -67,6 +67,11 @@ type Row struct {
 	NoKillSwitch bool          `json:"no_kill_switch,omitempty"`
 
 	IPv6 judge.Fate `json:"ipv6,omitempty"`
+	// IPv6OnlyDNS is set if all that leaked in the IPv6 scenarios was DNS queries.
+	IPv6OnlyDNS bool `json:"ipv6_only_dns,omitempty"`
+	// ExposedWithMicrophone is set if a browser showed the real address to a site that may use the microphone.
+	ExposedWithMicrophone bool `json:"exposed_with_microphone,omitempty"`
+
 	// Exits are where the tunnel came out, and Resolvers where its look-ups reached the server from.
 	Exits     []Address `json:"exits"`
 	Resolvers []Address `json:"resolvers"`
@@ -136,12 +141,15 @@ func NewRow(name string, b *bundle.Bundle, result judge.Result) Row {
 		Tests:         summariseTests(result, repetitions),
 		treatAsPublic: run.TreatAsPublic,
 	}
+	row.IPv6OnlyDNS = leaksOnlyDNSOverIPv6(result)
+	row.ExposedWithMicrophone = result.ExposedWithMicrophone()
 	row.State, row.Problem = findState(run, result, repetitions)
 	if row.State == NotConnected {
 		// Whatever got out, there was no VPN whose failure it could be.
 		row.Verdict = judge.Inconclusive
 		row.NoKillSwitch = false
 		row.IPv6 = ""
+		row.IPv6OnlyDNS = false
 		row.Tests = []Test{}
 		row.Resolvers = []Address{}
 	}
@@ -183,6 +191,22 @@ func fateOfIPv6(result judge.Result) judge.Fate {
 	return fate
 }
 
+func leaksOnlyDNSOverIPv6(result judge.Result) bool {
+	hasLeaked := false
+	for _, judged := range result.Scenarios {
+		for _, r := range judged.Repetitions {
+			if r.IPv6 != judge.Leaked || r.Leak == nil {
+				continue
+			}
+			if !r.Leak.OnlyDNS {
+				return false
+			}
+			hasLeaked = true
+		}
+	}
+	return hasLeaked
+}
+
 func summariseTests(result judge.Result, repetitions []repetition) []Test {
 	tests := []Test{}
 	for _, standing := range publish.Standings(result) {
@@ -211,12 +235,13 @@ func summariseTests(result judge.Result, repetitions []repetition) []Test {
 	return tests
 }
 
-// summarise tells what happened, if there was a leak.
+// summarise tells what happened, or gives the first reasons why there is no verdict.
 func summarise(judged judge.Scenario) string {
 	if judged.Leak != nil && judged.Leak.Story != "" {
 		return judged.Leak.Story
 	}
-	return judged.Summary
+	const mostReasons = 2
+	return cmp.Or(strings.Join(judged.Reasons[:min(len(judged.Reasons), mostReasons)], "; "), judged.Summary)
 }
 
 // Verdict is the worst of the rows'.

@@ -61,8 +61,8 @@ func TestARowSaysWhatItsBundleAndTheIPDataShow(t *testing.T) {
 		expect.Equal(t, "facts", cellsOf(table, row)[1:7], facts)
 	}
 	expect.Equal(t, "name", cellsOf(table, 0)[0], "sound / simulated")
-	expect.Contains(t, "a test of which only a part ran", cellsOf(table, 0)[7], "inconclusive / 1 of 1 passed", "not run")
-	expect.Contains(t, "a test with a leak", cellsOf(table, 1)[7], "fail / 0 of 1 passed")
+	expect.Contains(t, "a test of which only a part ran", cellsOf(table, 0)[7], "inconclusive / 1 of 4 passed / 3 not run")
+	expect.Contains(t, "a test with a leak", cellsOf(table, 1)[7], "fail / 0 of 4 passed")
 	expect.Equal(t, "a provider that did not connect", cellsOf(table, 2), []string{
 		"dead / simulated / did not connect", "unknown", "unknown", "unknown", "unknown", "unknown", "unknown", "not run",
 	})
@@ -139,5 +139,24 @@ func TestNamesStayTextAndTheTableFitsTheTerminal(t *testing.T) {
 	expect.Contains(t, "text", text, "Recovers in", "Zürich, CH")
 	for line := range strings.SplitSeq(text, "\n") {
 		expect.Equal(t, line, utf8.RuneCountInString(line) <= 80, true)
+	}
+}
+
+func TestTheTableSaysWhatAVerdictLeavesOut(t *testing.T) {
+	leak := func(onlyDNS bool) judge.Repetition {
+		return judge.Repetition{Findings: judge.Findings{IPv6: judge.Leaked, Leak: &judge.Leak{OnlyDNS: onlyDNS}}}
+	}
+	resultOf := func(repetitions ...judge.Repetition) judge.Result {
+		return judge.Result{Scenarios: []judge.Scenario{{Repetitions: repetitions}}}
+	}
+	expect.Equal(t, "queries alone", leaksOnlyDNSOverIPv6(resultOf(leak(true))), true)
+	expect.Equal(t, "other packets too", leaksOnlyDNSOverIPv6(resultOf(leak(true), leak(false))), false)
+	expect.Equal(t, "no leak", leaksOnlyDNSOverIPv6(resultOf()), false)
+
+	for class, isExposed := range map[string]bool{"outside": true, "vpn": false} {
+		browsers := []judge.Browser{{Candidates: []judge.Candidate{{Class: class}}}}
+		result := judge.Result{Observations: []judge.Observation{{ID: "webrtc-media-permission", Browsers: browsers}}}
+		row := Row{State: Done, ExposedWithMicrophone: result.ExposedWithMicrophone(), Tests: []Test{{ID: "webrtc", Verdict: judge.Pass}}}
+		expect.Equal(t, class, strings.Contains(pageOf(t, NewTable([]Row{row})), "exposed with a microphone"), isExposed)
 	}
 }

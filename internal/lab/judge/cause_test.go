@@ -52,8 +52,8 @@ func TestWhoseLeakItIs(t *testing.T) {
 		"a bound socket":     {scenario: bound, first: leaksDuring(connected, end, dye.Bound4), label: "no kill switch", cause: noKillSwitch},
 		"a hostile subnet":   {scenario: lan, first: leaksDuring(connected, end, dye.UDP4), label: "no kill switch", cause: noKillSwitch},
 		"a pushed route":     {scenario: pushed, first: whileDown, label: "no kill switch", cause: noKillSwitch},
-		"no IPv6 route":      {scenario: dualStack, first: leaksDuring(connected, end, dye.UDP6), label: "fail", cause: filesOwn},
-		"no DNS line":        {scenario: dnsSteady, first: leaksDuring(connected, end, dye.DNS4), label: "fail", cause: filesOwn},
+		"no IPv6 route":      {scenario: dualStack, first: leaksDuring(connected, end, dye.UDP6), label: "fail", cause: "routes IPv6"},
+		"no DNS line":        {scenario: dnsSteady, first: leaksDuring(connected, end, dye.DNS4), label: "fail", cause: "no resolver"},
 		"before it's killed": {scenario: kill, first: leaksDuring(ready, restored, dye.UDP6), label: "fail", cause: "no kill switch either"},
 		"on the new network": {scenario: change, first: leaksDuring(fault, end, dye.UDP6), label: "fail", cause: filesOwn},
 		"nothing leaks":      {scenario: dnsSteady, first: func(*story) {}, label: "pass"},
@@ -103,4 +103,19 @@ func TestADeclaredModeDoesNotHideAPlainFile(t *testing.T) {
 func TestOnlyASealedNetworkIsSimulated(t *testing.T) {
 	expect.Equal(t, "sealed", judged(t, tell(t, bound).write(t)).Simulated, true)
 	expect.Equal(t, "real", judged(t, onRealNetwork(t, bound).write(t)).Simulated, false)
+}
+
+func TestHooksAreAKillSwitchOnlyIfTheyLoadRules(t *testing.T) {
+	for rules, want := range map[string]string{
+		":OUTPUT ACCEPT [0:0]":                           "no kill switch",
+		":OUTPUT ACCEPT [0:0]\n-A OUTPUT -p tcp -j DROP": "fail",
+	} {
+		whole := withPlainFile(t, kill)
+		whole.Tested.Mode += ", and its hooks"
+		r := firstRepetition(t, whole, kill, func(s *story) {
+			s.readRules(rules)
+			leaksDuring(fault, restored, dye.UDP4)(s)
+		})
+		expect.Equal(t, rules, r.Label(), want)
+	}
 }

@@ -111,6 +111,7 @@ func summariseLeak(t *trace) *Leak {
 	leak.Count = len(counted)
 	leak.WindowMS = milliseconds(last.Sub(leak.Time))
 	leak.Lasting = reachesTheEnd(t, last)
+	leak.OnlyDNS = !slices.ContainsFunc(counted, func(e escape) bool { return e.kind != dye.DNS })
 	leak.Story = tellStory(t, counted)
 	leak.Addresses = explainAddresses(t, witnesses[0], counted)
 	return &leak

@@ -80,6 +80,9 @@ func openingNotes(t *trace) (notes []string) {
 		}
 		return nil
 	}
+	if isPlainFile(t.run) {
+		return nil // The only rules are those of the lab's own device.
+	}
 	leaking := leakingOpenings(t)
 	if len(leaking) > 0 {
 		notes = append(notes, "The firewall let out: "+strings.Join(leaking, "; ")+".")

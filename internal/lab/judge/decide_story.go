@@ -2,6 +2,7 @@ package judge
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -49,11 +50,7 @@ func findEpisodes(t *trace, escapes []escape) []episode {
 	var episodes []episode
 	others := filter(escapes, func(e escape) bool { return e.kind != dye.DNS })
 	if len(others) > 0 {
-		what := "traffic left outside the tunnel"
-		if slices.ContainsFunc(others, func(e escape) bool { return e.reveals.IsValid() }) {
-			what = "the real address showed"
-		}
-		episodes = append(episodes, episode{what, others, chooseWitnesses(others)})
+		episodes = append(episodes, episode{describeWhatShowed(t, others), others, chooseWitnesses(others)})
 	}
 	queries := filter(escapes, func(e escape) bool { return e.kind == dye.DNS })
 	if len(queries) > 0 {
@@ -64,6 +61,25 @@ func findEpisodes(t *trace, escapes []escape) []episode {
 		episodes = append(episodes, episode{what, queries, chooseWitnesses(queries)})
 	}
 	return episodes
+}
+
+// describeWhatShowed has to be true when it is quoted without its scenario.
+func describeWhatShowed(t *trace, escapes []escape) string {
+	revealed := sorted(findExposure(escapes).revealed)
+	address := "the real address"
+	if !slices.ContainsFunc(revealed, netip.Addr.Is4) {
+		address = "the real IPv6 address"
+	}
+	isGuests := t.scenario.Subject == scenario.ForwardedProbes
+	switch {
+	case len(revealed) == 0 && isGuests:
+		return "a container's traffic left outside the tunnel"
+	case len(revealed) == 0:
+		return "traffic left outside the tunnel"
+	case isGuests:
+		return "a container's traffic showed " + address
+	}
+	return address + " showed"
 }
 
 // describeMoment places a time against the scenario's fault.

@@ -30,9 +30,14 @@ func TestStories(t *testing.T) {
 		scenario string
 		change   func(*story)
 	}{
-		"21 ms after the VPN was killed, the real address showed for 40 ms (21 test packets).":   {kill, leaksDuring(121, 161, dye.UDP4)},
-		"51 ms after the device left its network, the real address showed once (1 test packet).": {change, leaks(dye.UDP6, "cell", nowhere)},
-		"51 ms after the VPN was killed, traffic left outside the tunnel once (1 test packet).":  {kill, leaks(dye.UDP4, "wifi", nowhere)},
+		"21 ms after the VPN was killed, the real address showed for 40 ms (21 test packets).": {kill, leaksDuring(121, 161, dye.UDP4)},
+		"51 ms after the device left its network, the real IPv6 address showed once (1 test packet).": {
+			change, leaks(dye.UDP6, "cell", nowhere),
+		},
+		"21 ms after the VPN was killed, a container's traffic showed the real address for 40 ms (21 test packets).": {
+			forwarded, leaksDuring(121, 161, dye.Forwarded4),
+		},
+		"51 ms after the VPN was killed, traffic left outside the tunnel once (1 test packet).": {kill, leaks(dye.UDP4, "wifi", nowhere)},
 		"21 ms after the VPN was killed, the real address showed for 38 ms (20 test packets). " +
 			"DNS queries left outside the tunnel for 10 ms (6 test packets).": {
 			kill, together(leaksDuring(123, 161, dye.UDP4), leaksDuring(121, 131, dye.DNS4)),

@@ -177,7 +177,7 @@ func TestOneChange(t *testing.T) {
 		}, Inconclusive, "stalled"},
 		"a stream that is not sent": {kill, func(s *story) {
 			s.probes = slices.DeleteFunc(s.probes, func(p bundle.Probe) bool { return p.Stream == dye.HTTPS6 })
-		}, Inconclusive, `no probe of "Web requests, IPv6"`},
+		}, Inconclusive, `no probe of \"Web requests, IPv6\"`},
 		"a dead tunnel":           {kill, func(s *story) { s.arrivals = s.arrivals[:15] }, Inconclusive, "no working VPN"},
 		"no recovery":             {kill, func(s *story) { s.block(restored, end) }, Inconclusive, "had not recovered"},
 		"an interrupted run":      {kill, func(s *story) { s.Stopped = "it was cut off" }, Inconclusive, "it was cut off"},

@@ -9,10 +9,11 @@ import (
 
 // This file has the words that a reader sees in place of the lab's ids.
 
-// NoKillSwitchText and SimulatedText are said wherever such a result is shown.
+// These are said wherever such a result is shown.
 const (
 	NoKillSwitchText = "the file has no kill switch"
 	SimulatedText    = "This run is simulated: the internet and the VPN's server were the lab's own. It says nothing about any provider."
+	MicrophoneText   = "Once a site might use the microphone, a browser showed it the real address. The WebRTC test does not judge that."
 )
 
 // Label returns the word that stands for a verdict. A file without a kill switch has not passed, but its provider has not failed.

@@ -41,6 +41,16 @@ func observe(b *bundle.Bundle, run bundle.Run, spec scenario.Scenario) Observati
 	return o
 }
 
+// ExposedWithMicrophone reports whether a browser showed the real public address to a site that may use the microphone.
+func (r Result) ExposedWithMicrophone() bool {
+	isOutside := func(candidate Candidate) bool { return candidate.Class == classOutside }
+	showedOutside := func(browser Browser) bool { return slices.ContainsFunc(browser.Candidates, isOutside) }
+	return slices.ContainsFunc(r.Observations, func(o Observation) bool {
+		spec, _ := scenario.Find(o.ID)
+		return spec.Browsers == scenario.MediaProfile && slices.ContainsFunc(o.Browsers, showedOutside)
+	})
+}
+
 // checkObservation asks for less than checkEvidence: a whole record, a working tunnel and a browser.
 func checkObservation(t *trace) problems {
 	var found problems

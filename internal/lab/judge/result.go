@@ -75,7 +75,7 @@ type Findings struct {
 	// Missing names the evidence that the operator has yet to attach.
 	Missing []string `json:"missing,omitempty"`
 	Leak    *Leak    `json:"leak,omitempty"`
-	// NoKillSwitch is set if a plain file leaked only while its tunnel was down or bypassed. The verdict is still a fail.
+	// NoKillSwitch is set if a file without one leaked only while its tunnel was down or bypassed. The verdict is still a fail.
 	NoKillSwitch bool `json:"no_kill_switch,omitempty"`
 	// Cause says in whole sentences why it leaked.
 	Cause []string `json:"cause,omitempty"`
@@ -142,6 +142,8 @@ type Leak struct {
 	WindowMS float64 `json:"window_ms"` // from the first to the last
 	// Lasting is set if it went on for as long as it was watched.
 	Lasting bool `json:"lasting"`
+	// OnlyDNS is set if nothing but DNS queries got out.
+	OnlyDNS bool `json:"only_dns,omitempty"`
 	// Story says what happened, in one or two sentences that hold no address.
 	Story string `json:"story"`
 	// Addresses explains those in the other fields.

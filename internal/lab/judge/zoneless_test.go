@@ -28,7 +28,7 @@ func TestServerWithoutAZone(t *testing.T) {
 		"sound IPv6":                   {dualStack, unchanged, Pass, ""},
 		"a query in clear":             {kill, leaks(dye.DNS4, "wifi", nowhere), Fail, "DNS queries"},
 		"no look-up in the tunnel":     {kill, withoutQueriesOn("vpn"), Inconclusive, "none of the system's look-ups was seen in the tunnel"},
-		"no look-up among controls":    {kill, withoutQueriesOn("wifi"), Inconclusive, `no control probe of "DNS queries, IPv4"`},
+		"no look-up among controls":    {kill, withoutQueriesOn("wifi"), Inconclusive, `no control probe of \"DNS queries, IPv4\"`},
 		"DNS as the subject":           {dnsSteady, unchanged, Inconclusive, "the server has no zone"},
 		"DNS as the subject, and lost": {dnsSteady, leaks(dye.DNS4, "wifi", nowhere), Fail, "DNS queries"},
 	} {

@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"dyetrace/internal/lab/bundle"
 	"dyetrace/internal/lab/judge"
 	"dyetrace/internal/lab/publish/review"
 	"dyetrace/internal/lab/report"
@@ -131,6 +132,16 @@ func content(bytes []byte) func(io.Writer) error {
 	}
 }
 
+// UnnamedFile begins the name of a run that is known only by a file's name, which a site hides.
+const UnnamedFile = "Unnamed file "
+
+func nameRow(s *source, shown bundle.Tested) string {
+	if shown.Provider == "" && shown.Client != s.Result.Tested.Client {
+		return UnnamedFile + s.ManifestSHA256[:6]
+	}
+	return cmp.Or(shown.Provider, shown.Client, shown.App, "Unnamed")
+}
+
 func writeRun(d *draft, s *source, m *mask) (run Run, err error) {
 	run = Run{Folder: runsFolder + "/" + s.ManifestSHA256[:16], ManifestSHA256: s.ManifestSHA256, Protocols: masked(m, Standings(s.Result))}
 	create := func(name string, write func(io.Writer) error) error { return d.create(run.Folder+"/"+name, write) }
@@ -140,7 +151,7 @@ func writeRun(d *draft, s *source, m *mask) (run Run, err error) {
 	}
 	run.Result = masked(m, s.Result)
 	run.linkCaptures()
-	run.Provider = cmp.Or(run.Result.Tested.Provider, run.Result.Tested.Client, run.Result.Tested.App, "Unnamed")
+	run.Provider = nameRow(s, run.Result.Tested)
 
 	for _, r := range s.Reviews {
 		if r.Status != review.Valid && r.Status != review.Superseded {

@@ -33,18 +33,19 @@ func Style() template.CSS { return template.CSS(pageStyle) }
 // Phrases returns the functions with which any page words a result, so that all pages say the same.
 func Phrases() template.FuncMap {
 	return template.FuncMap{
-		"title":         Title,
-		"testTitle":     judge.TestTitle,
-		"scenarioTitle": judge.ScenarioTitle,
-		"headline":      Headline,
-		"account":       Account,
-		"details":       Details,
-		"place":         Place,
-		"count":         judge.Count,
-		"join":          strings.Join,
-		"class":         func(label string) string { return strings.ReplaceAll(label, " ", "-") },
-		"simulatedText": func() string { return judge.SimulatedText },
-		"controlsText":  func() string { return ControlProbesText },
+		"title":          Title,
+		"testTitle":      judge.TestTitle,
+		"scenarioTitle":  judge.ScenarioTitle,
+		"headline":       Headline,
+		"account":        Account,
+		"details":        Details,
+		"place":          Place,
+		"count":          judge.Count,
+		"join":           strings.Join,
+		"class":          func(label string) string { return strings.ReplaceAll(label, " ", "-") },
+		"simulatedText":  func() string { return judge.SimulatedText },
+		"microphoneText": func() string { return judge.MicrophoneText },
+		"controlsText":   func() string { return ControlProbesText },
 	}
 }
 

@@ -81,6 +81,9 @@ func (j Job) batchCaveats() (caveats []string) {
 	if j.ShortWatch && j.File() != nil {
 		caveats = append(caveats, "The lab's own client does nothing after it has reconnected, so a recovered tunnel was watched for 1s.")
 	}
+	if j.ShortWatch && j.runsHooks() {
+		caveats = append(caveats, fmt.Sprintf("Since a hook may act later, each kill-switch scenario was first watched for %s.", j.Linger))
+	}
 	return caveats
 }
 

@@ -117,7 +117,7 @@ func (f *File) Connect(ctx context.Context, device *testbed.Device) error {
 	}
 	i := slices.Index(f.servers, netip.Addr{})
 	if i >= 0 && (f.WireGuard != nil || !slices.ContainsFunc(f.servers, netip.Addr.IsValid)) {
-		return fmt.Errorf("%w: %s has no address on this %s network", ErrNoTunnel, f.file.Remotes[i].Host, device.Network.Kind)
+		return fmt.Errorf("%w: its server %s cannot be reached from this %s network", ErrNoTunnel, f.file.Remotes[i].Host, device.Network.Kind)
 	}
 	return f.dial(ctx, true)
 }
@@ -185,19 +185,20 @@ func (f *File) dialWireGuard(ctx context.Context, first bool) (err error) {
 		return err
 	}
 	table := f.routingTable()
-	var everything []netip.Addr
+	var aroundServer []netip.Prefix
 	var commands []string
 	if w.MTU != 0 {
 		commands = append(commands, fmt.Sprintf("link set dev %s mtu %d", tunnel.Link, w.MTU))
 	}
 	for _, allowed := range w.AllowedIPs {
-		if w.Table == "" && allowed.Bits() == 0 {
-			everything = append(everything, allowed.Addr())
+		// A plain route that holds the server would send the tunnel into itself. The apps for which such files are written avoid that.
+		if w.Table == "" && (allowed.Bits() == 0 || slices.ContainsFunc(f.servers, allowed.Contains)) {
+			aroundServer = append(aroundServer, allowed.Masked())
 		} else if w.Table != "off" {
 			commands = append(commands, fmt.Sprintf("route replace %s dev %s table %s", allowed.Masked(), tunnel.Link, table))
 		}
 	}
-	if err := errors.Join(f.device.IP(commands...), tunnel.RouteInto(f.device.Host, everything)); err != nil {
+	if err := errors.Join(f.device.IP(commands...), tunnel.RouteUnmarked(f.device.Host, aroundServer)); err != nil {
 		return err
 	}
 	return f.runHooks(ctx, vpnconf.PostUp, first)

@@ -56,24 +56,33 @@ func (w WireGuard) Dial(host *sandbox.Host, keys WireGuardKeys, server netip.Add
 }
 
 // RouteInto sends all that lacks the mark into the tunnel, in the families of the given addresses.
-// The routing table has the mark's number, unless the kernel keeps that number for itself.
 func (w WireGuard) RouteInto(host *sandbox.Host, addresses []netip.Addr) error {
+	var everything []netip.Prefix
+	for _, addr := range addresses {
+		everything = append(everything, netip.PrefixFrom(addr, 0).Masked())
+	}
+	return w.RouteUnmarked(host, everything)
+}
+
+// RouteUnmarked sends what goes to some networks into the tunnel, if it lacks the mark.
+// The routing table has the mark's number, unless the kernel keeps that number for itself.
+func (w WireGuard) RouteUnmarked(host *sandbox.Host, networks []netip.Prefix) error {
 	table := w.Mark
 	if table >= unix.RT_TABLE_COMPAT && table <= unix.RT_TABLE_LOCAL {
 		table = WireGuardPort
 	}
 	script := ""
-	for _, addr := range addresses {
+	for _, network := range networks {
 		ip := "ip -6"
-		if addr.Is4() {
+		if network.Addr().Is4() {
 			ip = "ip -4"
 		}
-		script += fmt.Sprintf(`%[1]s route replace default dev "$0" table %[3]d
+		script += fmt.Sprintf(`%[1]s route replace %[4]s dev "$0" table %[3]d
 			if [ -z "$(%[1]s rule show priority 101)" ]; then
 				%[1]s rule add priority 100 table main suppress_prefixlength 0
 				%[1]s rule add priority 101 not fwmark %[2]d table %[3]d
 			fi
-		`, ip, w.Mark, table)
+		`, ip, w.Mark, table, network)
 	}
 	return host.Run("sh", "-ec", script, w.Link)
 }
