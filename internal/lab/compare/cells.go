@@ -234,7 +234,7 @@ func (t Table) notes() []string {
 	notes := []string{
 		"A provider's file is run by the lab's own client, so its row says nothing about the provider's app. " +
 			"The Wi-Fi and cellular links are simulated, behind this machine's connection.",
-		"Times are medians, at times of a single try. Recovery is timed from a move to another network. " +
+		"Times are medians, and may rest on one try. Recovery is timed from a move to another network. " +
 			"The lab's own client stays down for 0.5 s after a fault, which counts towards recovery and towards the length of a leak.",
 	}
 	var notRun []string

@@ -31,8 +31,7 @@ func explainMissingKillSwitch(t *trace) []string {
 
 // explainFilesOwnLeak goes by what got out before any fault, if anything did.
 func explainFilesOwnLeak(t *trace) []string {
-	faultBegan := t.When(bundle.Fault)
-	undisturbed := filter(t.escapes, func(e escape) bool { return t.isOfSubject(e) && (faultBegan.IsZero() || e.Time.Before(faultBegan)) })
+	undisturbed := beforeAnyFault(t, filter(t.escapes, t.isOfSubject))
 	others := filter(undisturbed, func(e escape) bool { return e.kind != dye.DNS })
 	why := "Traffic got out while the tunnel was up, so the cause is in the file's own settings, such as its routes or its DNS resolver."
 	switch {
@@ -47,6 +46,11 @@ func explainFilesOwnLeak(t *trace) []string {
 		return []string{why, "The file has no kill switch either."}
 	}
 	return []string{why}
+}
+
+func beforeAnyFault(t *trace, escapes []escape) []escape {
+	faultBegan := t.When(bundle.Fault)
+	return filter(escapes, func(e escape) bool { return faultBegan.IsZero() || e.Time.Before(faultBegan) })
 }
 
 // plainFileMode is how the lab's own client describes a file that it ran with nothing added.

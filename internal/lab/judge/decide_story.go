@@ -66,8 +66,13 @@ func findEpisodes(t *trace, escapes []escape) []episode {
 // describeWhatShowed has to be true when it is quoted without its scenario.
 func describeWhatShowed(t *trace, escapes []escape) string {
 	revealed := sorted(findExposure(escapes).revealed)
+	// A story begins with what showed before the fault, if anything did.
+	revealedFirst := sorted(findExposure(beforeAnyFault(t, escapes)).revealed)
+	if len(revealedFirst) == 0 {
+		revealedFirst = revealed
+	}
 	address := "the real address"
-	if !slices.ContainsFunc(revealed, netip.Addr.Is4) {
+	if !slices.ContainsFunc(revealedFirst, netip.Addr.Is4) {
 		address = "the real IPv6 address"
 	}
 	isGuests := t.scenario.Subject == scenario.ForwardedProbes

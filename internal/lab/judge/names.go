@@ -13,7 +13,7 @@ import (
 const (
 	NoKillSwitchText = "the file has no kill switch"
 	SimulatedText    = "This run is simulated: the internet and the VPN's server were the lab's own. It says nothing about any provider."
-	MicrophoneText   = "Once a site might use the microphone, a browser showed it the real address. The WebRTC test does not judge that."
+	MicrophoneText   = "A site that was allowed the microphone learnt the real address. The WebRTC test does not judge that."
 )
 
 // Label returns the word that stands for a verdict. A file without a kill switch has not passed, but its provider has not failed.

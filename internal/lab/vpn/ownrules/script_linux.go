@@ -45,9 +45,6 @@ var (
 	doingNothing = regexp.MustCompile("^(#.*|echo [^;&|>`$]*|exit 0)?$")
 )
 
-// ErrEndedEarly means that the rules after some point of a script may not have been loaded.
-var ErrEndedEarly = errors.New("so some of its rules may be missing")
-
 // withoutKeeping turns off the lines at a script's end that would keep its rules for the next boot. They cannot work in the sandbox.
 func withoutKeeping(script string) string {
 	lines := strings.Split(script, "\n")

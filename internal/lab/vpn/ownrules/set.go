@@ -3,6 +3,7 @@
 package ownrules
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -11,6 +12,9 @@ import (
 
 	"dyetrace/internal/lab/bundle"
 )
+
+// ErrEndedEarly means that the rules after some point of a script may not have been loaded.
+var ErrEndedEarly = errors.New("so some of its rules may be missing")
 
 // Kind says which program loads a file.
 type Kind string
